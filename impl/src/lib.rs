@@ -1,0 +1,4 @@
+//! A distributed lock whose protocol is model-checked.
+
+pub mod store;
+pub mod stores;

@@ -1,0 +1,46 @@
+/// One thing that [`Store::diagnose`](super::Store::diagnose) learned about a server.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Finding {
+    /// What was examined, in one stable word such as `eviction` or `persistence`.
+    pub topic: String,
+    /// How much it matters.
+    pub severity: Severity,
+    /// What was found.
+    pub detail: String,
+    /// What to change, for a risk.
+    pub remedy: Option<String>,
+}
+
+/// How much a [`Finding`] matters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Severity {
+    /// The setting is safe.
+    Ok,
+    /// Worth knowing, or could not be examined. No guarantee is known to be at risk.
+    Note,
+    /// The store can lose or roll back a record, and the guarantees go with it.
+    Risk,
+}
+
+impl Finding {
+    /// A setting that is safe.
+    pub fn ok(topic: impl Into<String>, detail: impl Into<String>) -> Self {
+        Self { topic: topic.into(), severity: Severity::Ok, detail: detail.into(), remedy: None }
+    }
+
+    /// Something worth knowing, or that could not be examined.
+    pub fn note(topic: impl Into<String>, detail: impl Into<String>) -> Self {
+        Self { severity: Severity::Note, ..Self::ok(topic, detail) }
+    }
+
+    /// A setting that puts the guarantees at risk, and what to change.
+    pub fn risk(
+        topic: impl Into<String>,
+        detail: impl Into<String>,
+        remedy: impl Into<String>,
+    ) -> Self {
+        Self { severity: Severity::Risk, remedy: Some(remedy.into()), ..Self::ok(topic, detail) }
+    }
+}

@@ -1,0 +1,146 @@
+//! What a lock needs from a store: one linearizable compare-and-swap register per key.
+//!
+//! The stores that ship with leasehold are in [`stores`](crate::stores). Implement [`Store`] to
+//! add your own.
+
+mod error;
+mod finding;
+
+use std::fmt::Debug;
+use std::time::Duration;
+
+pub use async_trait::async_trait;
+pub use bytes::Bytes;
+pub use error::{Failure, StoreError};
+pub use finding::{Finding, Severity};
+
+/// A namespace of compare-and-swap registers.
+///
+/// A store knows nothing of leases and sets no TTL. It must be linearizable per key, and it must
+/// not retry writes: a hidden retry reports an applied write as refused. Keys are 1 to 128 bytes
+/// of `a-z`, `0-9`, `.`, `_` and `-`, and begin with a letter. Bodies are UTF-8 JSON of at most
+/// 4 MiB, and no body is written twice, so a hash of the body can serve as its version.
+///
+/// # Cancel safety
+///
+/// The client drops any request that takes too long, and treats its outcome as unknown. Later
+/// requests must not queue for ever behind a dropped one.
+#[async_trait]
+pub trait Store: Debug + Send + Sync + 'static {
+    /// Reads a key, or `None` if it is absent.
+    async fn read(&self, key: &str) -> Result<Option<Object>, StoreError>;
+
+    /// Writes a key if it still has the `expected` version, or, given `None`, if it is absent.
+    async fn write(
+        &self,
+        key: &str,
+        body: Bytes,
+        expected: Option<&Version>,
+    ) -> Result<Written, StoreError>;
+
+    /// Deletes a key if it still has the `expected` version.
+    async fn delete(&self, key: &str, expected: &Version) -> Result<Deleted, StoreError>;
+
+    /// Lists one page of the keys that begin with `prefix`, in any order.
+    ///
+    /// `cursor` is the previous page's [`Page::next`]. A key may appear more than once.
+    async fn list(&self, prefix: &str, cursor: Option<&str>) -> Result<Page, StoreError>;
+
+    /// Where `key` lives, as the store's own tools would name it. Never contains a secret.
+    fn locate(&self, key: &str) -> String;
+
+    /// How fast this store may be used.
+    fn limits(&self) -> Limits {
+        Limits::default()
+    }
+
+    /// Hints that `key` may have changed, if this store can give any.
+    ///
+    /// A hint only causes a read, so hints may be lost or spurious. Yield one whenever the
+    /// subscription begins or resumes, since changes before that went unseen. Dropping the stream
+    /// ends the subscription.
+    fn watch(&self, key: &str) -> Option<Hints> {
+        let _ = key;
+        None
+    }
+
+    /// Examines the server's settings for anything that puts a guarantee at risk.
+    async fn diagnose(&self) -> Vec<Finding> {
+        Vec::new()
+    }
+}
+
+/// The stream that [`Store::watch`] returns.
+pub type Hints = futures_util::stream::BoxStream<'static, ()>;
+
+/// Names one write to one key. It is opaque, and never repeats for a different body.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Version(String);
+
+impl Version {
+    /// Wraps the store's own version, such as an ETag or a generation.
+    pub fn new(version: impl Into<String>) -> Self {
+        Self(version.into())
+    }
+
+    /// The text given to [`Version::new`].
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+/// What a key holds.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Object {
+    /// The bytes last written.
+    pub body: Bytes,
+    /// The version of that write.
+    pub version: Version,
+}
+
+/// The definite outcome of a write.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Written {
+    /// The body is stored, under this version.
+    Applied(Version),
+    /// The key did not have the expected version. The write was not applied and never will be.
+    Refused,
+    /// As `Refused`, with what the key held at that instant, which spares a read.
+    RefusedWith(Option<Object>),
+}
+
+/// The definite outcome of a delete.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Deleted {
+    /// That version is gone.
+    Applied,
+    /// The key was absent or had another version.
+    Refused,
+}
+
+/// One page of a listing.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Page {
+    /// Keys as they were given to [`Store::write`]. A page may be empty and still have a `next`.
+    pub keys: Vec<String>,
+    /// The cursor of the following page, if there is one.
+    pub next: Option<String>,
+}
+
+/// How fast a store may be used.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Limits {
+    /// The least time between two writes to one key; zero, the default, if there is no limit.
+    pub write_interval: Duration,
+    /// How often a waiter reads the record unless told otherwise; one second by default.
+    pub poll: Duration,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { write_interval: Duration::ZERO, poll: Duration::from_secs(1) }
+    }
+}

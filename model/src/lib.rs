@@ -1,0 +1,1 @@
+//! Exhaustive checks of lock protocols.

@@ -1,0 +1,1 @@
+//! The lock protocol, with no I/O, clock, thread or random source.
