@@ -1,0 +1,32 @@
+//! One module a command. Each has an `Args`, whose doc comment is its help, and a `run`.
+
+mod completions;
+mod man;
+
+use crate::exit::Outcome;
+use crate::output::Output;
+
+#[derive(Debug, clap::Subcommand)]
+pub(crate) enum Command {
+    // Locking.
+
+    // Checking and measuring.
+
+    // About this program.
+    Completions(completions::Args),
+    Man(man::Args),
+}
+
+impl Command {
+    pub(crate) fn run(self, out: Output) -> Outcome {
+        match self {
+            // Locking.
+
+            // Checking and measuring.
+
+            // About this program.
+            Self::Completions(args) => completions::run(args, out),
+            Self::Man(args) => man::run(args, out),
+        }
+    }
+}
