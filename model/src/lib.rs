@@ -1,1 +1,6 @@
 //! Exhaustive checks of lock protocols.
+
+mod search;
+pub mod timeline;
+
+pub use search::Verdict;
