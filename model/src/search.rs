@@ -238,7 +238,7 @@ mod tests {
         fn properties(&self) -> Vec<Property<Self>> {
             vec![
                 Property::always("on the grid", |_, at: &(u8, u8)| at.0 < 100),
-                Property::always("short of the trap", |grid: &Self, at| {
+                Property::always("short of the trap", |grid: &Self, at: &(u8, u8)| {
                     grid.trap.is_none_or(|trap| at.0 < trap.0 || at.1 < trap.1)
                 }),
             ]
@@ -247,7 +247,7 @@ mod tests {
 
     fn every_way(trap: Option<(u8, u8)>, max_states: Option<usize>) -> Vec<Outcome<Grid>> {
         let ways = [Order::DepthFirst, Order::BreadthFirst].map(|order| [(order, 1), (order, 3)]);
-        let run = |&(order, threads)| {
+        let run = |&(order, threads): &(Order, usize)| {
             let options = Options { order, threads, max_states, symmetry: None };
             search(&Arc::new(Grid { trap }), &options, &mut |_| ())
         };
