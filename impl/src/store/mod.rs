@@ -5,6 +5,7 @@
 
 mod error;
 mod finding;
+pub(crate) mod probe;
 
 use std::fmt::Debug;
 use std::time::Duration;

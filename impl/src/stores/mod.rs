@@ -1,1 +1,60 @@
 //! The stores that ship with leasehold.
+
+mod content;
+mod file;
+mod memory;
+mod url;
+mod watchers;
+
+use std::sync::Arc;
+
+pub use self::file::FileStore;
+pub use self::memory::MemoryStore;
+pub use self::url::OpenError;
+use self::url::StoreUrl;
+use crate::store::Store;
+
+/// Opens the store that `url` names.
+///
+/// | URL | cargo feature |
+/// |---|---|
+/// | `memory://` | |
+/// | `file:///var/lib/locks`, or `local` for a directory of this user's | |
+/// | `redis://host`, `rediss://`, `redis+cluster://`, `redis+sentinel://` | `redis` |
+/// | `mongodb://host/database`, `mongodb+srv://` | `mongodb` |
+/// | `s3://bucket/prefix` | `s3` |
+/// | `gs://bucket/prefix` | `gcs` |
+///
+/// This only checks the URL. A store connects when it is first used.
+///
+/// # Cancel safety
+///
+/// Safe to cancel: no request is made to the store.
+pub async fn open(url: &str) -> Result<Arc<dyn Store>, OpenError> {
+    if url.trim().eq_ignore_ascii_case("local") {
+        return Ok(Arc::new(FileStore::local()?));
+    }
+    let url = StoreUrl::parse(url)?;
+    match url.scheme.as_str() {
+        "memory" => Ok(Arc::new(MemoryStore::from_url(&url)?)),
+        "file" => Ok(Arc::new(FileStore::from_url(&url)?)),
+        scheme => Err(unsupported(scheme)),
+    }
+}
+
+fn unsupported(scheme: &str) -> OpenError {
+    let feature = match scheme {
+        "redis" | "rediss" | "redis+cluster" | "rediss+cluster" | "redis+sentinel"
+        | "rediss+sentinel" => "redis",
+        "mongodb" | "mongodb+srv" => "mongodb",
+        "s3" => "s3",
+        "gs" => "gcs",
+        _ => {
+            return OpenError::new(format!(
+                "unknown kind of store `{scheme}://`; use file, memory, redis, rediss, \
+                 redis+cluster, redis+sentinel, mongodb, mongodb+srv, s3 or gs"
+            ));
+        }
+    };
+    OpenError::new(format!("{scheme}:// stores need the `{feature}` cargo feature of leasehold"))
+}
