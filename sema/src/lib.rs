@@ -1,1 +1,27 @@
-//! A blocking lock file.
+//! A blocking lock file that shares its format with file-based-semaphore 0.1.0.
+//!
+//! The file exists exactly while the lock is held. Nothing renews it and it has no fencing token,
+//! so a holder that outlasts a contender's stale age loses the lock without being told. For
+//! leases and tokens, use the `leasehold` crate.
+//!
+//! ```
+//! use std::time::Duration;
+//! use leasehold_sema::LockFile;
+//!
+//! # let dir = tempfile::tempdir()?;
+//! # let path = dir.path().join("build.lock");
+//! let lock = LockFile::new(path).tag("nightly build").timeout(Duration::from_secs(10));
+//! let guard = lock.acquire()?;
+//! assert_eq!(lock.holder()?.unwrap().pid, Some(std::process::id()));
+//! guard.release()?; // dropping releases too
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod error;
+mod holder;
+mod lock;
+mod opened;
+
+pub use error::Error;
+pub use holder::Holder;
+pub use lock::{Guard, LockFile};
