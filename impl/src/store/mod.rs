@@ -3,6 +3,8 @@
 //! The stores that ship with leasehold are in [`stores`](crate::stores). Implement [`Store`] to
 //! add your own.
 
+#[cfg(feature = "conformance")]
+pub mod conformance;
 mod error;
 mod finding;
 pub(crate) mod probe;
