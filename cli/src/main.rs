@@ -7,6 +7,8 @@ mod commands;
 mod exit;
 #[allow(dead_code)]
 mod output;
+#[allow(dead_code, unused_imports)]
+mod platform;
 #[allow(dead_code)]
 mod progress;
 
@@ -30,6 +32,9 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
+    if let Some(exit) = commands::sema::run_if_invoked() {
+        return exit.into();
+    }
     let cli = Cli::parse();
     let out = Output::new(cli.json);
     cli.command.run(out).unwrap_or_else(|failure| out.fail(&failure)).into()

@@ -2,6 +2,7 @@
 
 mod completions;
 mod man;
+pub(crate) mod sema;
 
 use crate::exit::Outcome;
 use crate::output::Output;
@@ -9,6 +10,7 @@ use crate::output::Output;
 #[derive(Debug, clap::Subcommand)]
 pub(crate) enum Command {
     // Locking.
+    Sema(sema::Args),
 
     // Checking and measuring.
 
@@ -21,6 +23,7 @@ impl Command {
     pub(crate) fn run(self, out: Output) -> Outcome {
         match self {
             // Locking.
+            Self::Sema(args) => Ok(sema::run(args, out)),
 
             // Checking and measuring.
 

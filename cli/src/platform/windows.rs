@@ -1,0 +1,88 @@
+//! Windows. This is type-checked and has never been run.
+//!
+//! A job object ends the command and its descendants, also when `run` is killed. It falls short of
+//! Unix in three ways: there is no TERM, so the command gets no warning; nothing ends the command
+//! while `run` is suspended; and what the command starts in its first instant escapes the job.
+
+use std::io;
+use std::os::windows::io::AsRawHandle;
+use std::path::Path;
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
+
+use tokio::signal::windows::{CtrlBreak, CtrlC, ctrl_break, ctrl_c};
+use tokio::sync::watch;
+use win32job::ExtendedLimitInfo;
+
+use super::{CLOCK_CHECK, Deadline, Ending, Environment, Plan};
+use crate::exit::Exit;
+
+pub(crate) fn now() -> Duration {
+    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+    START.elapsed()
+}
+
+pub(crate) fn is_running(_pid: u32) -> Option<bool> {
+    None
+}
+
+/// Symbolic links need a privilege, so this is a hard link.
+pub(crate) fn link(program: &Path, name: &Path) -> io::Result<()> {
+    std::fs::hard_link(program, name)
+}
+
+/// Ctrl-C and Ctrl-Break. The console sends them to the command as well.
+pub(crate) struct Interrupts(CtrlC, CtrlBreak);
+
+impl Interrupts {
+    pub(crate) fn catch() -> io::Result<Self> {
+        Ok(Self(ctrl_c()?, ctrl_break()?))
+    }
+
+    pub(crate) async fn next(&mut self) -> Exit {
+        tokio::select! { _ = self.0.recv() => {}, _ = self.1.recv() => {} }
+        Exit(130)
+    }
+
+    pub(crate) fn pass_to_shell(self, _exit: Exit) {}
+}
+
+pub(crate) struct Job(Plan);
+
+impl Job {
+    pub(crate) fn prepare(plan: Plan) -> io::Result<Self> {
+        Ok(Self(plan))
+    }
+
+    pub(crate) async fn run(
+        &mut self,
+        environment: Environment,
+        deadline: watch::Receiver<Deadline>,
+        _interrupts: &mut Interrupts,
+    ) -> io::Result<Ending> {
+        let job = win32job::Job::create_with_limit_info(
+            ExtendedLimitInfo::new().limit_kill_on_job_close(),
+        )?;
+        let mut child = match self.0.command(&environment).spawn() {
+            Ok(child) => child,
+            Err(error) => return Ok(Ending::not_started(&error)),
+        };
+        if let Err(error) = job.assign_process(child.as_raw_handle() as isize) {
+            child.kill()?;
+            return Err(error.into());
+        }
+        let ending = loop {
+            if now() >= deadline.borrow().term {
+                break Ending::CutShort;
+            }
+            if let Some(status) = child.try_wait()? {
+                let code = status.code().and_then(|code| code.try_into().ok());
+                break Ending::Exited(code.unwrap_or(u8::MAX));
+            }
+            tokio::time::sleep(CLOCK_CHECK / 10).await;
+        };
+        drop(job);
+        child.wait()?;
+        Ok(ending)
+    }
+}

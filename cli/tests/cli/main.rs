@@ -1,0 +1,6 @@
+//! The `leasehold` binary, run as real processes.
+
+#![cfg(unix)]
+
+mod sema;
+mod support;

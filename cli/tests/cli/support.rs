@@ -1,0 +1,153 @@
+//! A scratch directory with a store in it, and shell commands that run there.
+
+use std::fs::{self, File};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::{env, thread};
+
+use leasehold_testkit::wait_until;
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub(crate) struct Sandbox {
+    dir: TempDir,
+    pub(crate) store: String,
+    started: AtomicU32,
+}
+
+impl Sandbox {
+    /// With a file store of its own.
+    pub(crate) fn new() -> Self {
+        let dir = TempDir::with_prefix("leasehold-cli-").unwrap();
+        let store = format!("file://{}/store", dir.path().display());
+        Self { dir, store, started: AtomicU32::new(0) }
+    }
+
+    pub(crate) fn path(&self, file: &str) -> PathBuf {
+        self.dir.path().join(file)
+    }
+
+    /// The file's text, or none if it is missing.
+    pub(crate) fn read(&self, file: &str) -> String {
+        String::from_utf8_lossy(&fs::read(self.path(file)).unwrap_or_default()).into_owned()
+    }
+
+    pub(crate) fn write(&self, file: &str, text: &str) {
+        fs::write(self.path(file), text).unwrap();
+    }
+
+    /// A program that runs in the sandbox, sees only its store, and has `leasehold` on its path.
+    pub(crate) fn command(&self, program: &str) -> Command {
+        let ours = Path::new(env!("CARGO_BIN_EXE_leasehold")).parent().unwrap().display();
+        let path = format!("{}:{ours}:{}", self.path("bin").display(), env::var("PATH").unwrap());
+        let mut command = Command::new(program);
+        command.current_dir(&self.dir).env_clear().env("PATH", path);
+        command.env("HOME", self.dir.path()).env("LEASEHOLD_STORE", &self.store);
+        command
+    }
+
+    /// Starts a shell script in a process group of its own.
+    pub(crate) fn start_script(&self, script: &str) -> Process {
+        let number = self.started.fetch_add(1, Ordering::Relaxed);
+        let [stdout, stderr] = ["out", "err"].map(|kind| self.path(&format!("{number}.{kind}")));
+        let mut shell = self.command("sh");
+        shell.args(["-c", script]).process_group(0).stdin(Stdio::null());
+        shell.stdout(File::create(&stdout).unwrap()).stderr(File::create(&stderr).unwrap());
+        Process { child: shell.spawn().unwrap(), script: script.into(), stdout, stderr }
+    }
+
+    /// Starts `leasehold` with arguments in the shell's syntax.
+    pub(crate) fn start(&self, arguments: &str) -> Process {
+        self.start_script(&format!("exec leasehold {arguments}"))
+    }
+
+    pub(crate) fn run(&self, arguments: &str) -> Finished {
+        self.start(arguments).finish()
+    }
+
+    pub(crate) fn script(&self, script: &str) -> Finished {
+        self.start_script(script).finish()
+    }
+}
+
+/// A running process. Dropping it kills its group.
+pub(crate) struct Process {
+    child: Child,
+    script: String,
+    stdout: PathBuf,
+    stderr: PathBuf,
+}
+
+impl Process {
+    pub(crate) fn pid(&self) -> Pid {
+        Pid::from_child(&self.child)
+    }
+
+    pub(crate) fn signal(&self, signal: Signal) {
+        kill_process(self.pid(), signal).unwrap();
+    }
+
+    pub(crate) fn is_running(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_none()
+    }
+
+    pub(crate) fn finish(mut self) -> Finished {
+        wait_until(&format!("`{}` ends", self.script), || !self.is_running());
+        let status = self.child.wait().unwrap();
+        let [stdout, stderr] = [&self.stdout, &self.stderr].map(|f| fs::read_to_string(f).unwrap());
+        let code = status.code().or(status.signal().map(|signal| -signal)).unwrap();
+        Finished { script: self.script.clone(), code, stdout, stderr }
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        if self.is_running() {
+            let _ = kill_process_group(self.pid(), Signal::KILL);
+            let _ = self.child.wait();
+        }
+        if thread::panicking() {
+            let stderr = fs::read_to_string(&self.stderr).unwrap_or_default();
+            eprintln!("stderr of `{}`: {stderr}", self.script);
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Finished {
+    script: String,
+    /// The exit code, or minus the signal.
+    pub(crate) code: i32,
+    pub(crate) stdout: String,
+    pub(crate) stderr: String,
+}
+
+impl Finished {
+    #[track_caller]
+    pub(crate) fn exits(self, code: i32) -> Self {
+        assert_eq!(self.code, code, "{self:#?}");
+        self
+    }
+
+    #[track_caller]
+    pub(crate) fn prints(self, text: &str) -> Self {
+        assert!(self.stdout.contains(text), "no {text:?} in {self:#?}");
+        self
+    }
+
+    #[track_caller]
+    pub(crate) fn complains(self, text: &str) -> Self {
+        assert!(self.stderr.contains(text), "no {text:?} in {self:#?}");
+        self
+    }
+
+    #[track_caller]
+    pub(crate) fn json(self) -> Value {
+        let parsed = serde_json::from_str(&self.stdout);
+        parsed
+            .unwrap_or_else(|error| panic!("`{}` printed no JSON: {error}: {self:#?}", self.script))
+    }
+}
