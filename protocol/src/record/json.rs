@@ -1,0 +1,244 @@
+//! Format 1, as `docs/format.md` describes it.
+
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+use std::ops::Not;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
+
+use super::{Beat, Claim, ClaimId, Hold, Label, Mode, Record, Tenure, UnknownFields, Writer};
+use crate::{Name, Token, WallTime};
+
+/// The format that this release writes, and the newest that it reads.
+pub(crate) const FORMAT: u64 = 1;
+
+/// The largest body that is written or read.
+pub const MAX_RECORD_BYTES: usize = 4 << 20;
+
+/// Why a stored body cannot be used. What cannot be understood is never free (rule 10).
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Unreadable {
+    /// It is not a record of any format.
+    #[error("is damaged ({0})")]
+    Damaged(String),
+    /// A later release wrote it.
+    #[error("has format {0}, and this release reads only up to format {FORMAT}")]
+    NewerFormat(u64),
+}
+
+#[derive(Serialize, Deserialize)]
+struct RecordJson<'a> {
+    format: u64,
+    name: Name,
+    write: SmolStr,
+    updated: WallTime,
+    token: Token,
+    checked: bool,
+    #[serde(default, skip_serializing_if = "Not::not")]
+    unclean: bool,
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+    ousted: Cow<'a, [ClaimId]>,
+    claims: Vec<ClaimJson<'a>>,
+    #[serde(flatten)]
+    unknown: Cow<'a, UnknownFields>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct ClaimJson<'a> {
+    id: ClaimId,
+    owner: SmolStr,
+    host: SmolStr,
+    pid: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tag: Option<SmolStr>,
+    mode: Mode,
+    priority: i32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    token: Option<Token>,
+    since: WallTime,
+    lease_ms: u64,
+    renew_every_ms: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    max_skew_ms: Option<u64>,
+    writer: Writer,
+    beat: u64,
+    stamp: WallTime,
+    #[serde(default, skip_serializing_if = "is_attached")]
+    tenure: Tenure,
+    #[serde(default, skip_serializing_if = "Not::not")]
+    revoked: bool,
+    #[serde(default, skip_serializing_if = "Not::not")]
+    takeover: bool,
+    #[serde(default, skip_serializing_if = "Not::not")]
+    after_unclean: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    password: Option<SmolStr>,
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+    holding: Cow<'a, [Hold]>,
+    #[serde(flatten)]
+    unknown: Cow<'a, UnknownFields>,
+}
+
+impl Record {
+    /// The body to store. `write_id` must be fresh, since some stores' versions are content hashes.
+    pub fn encode(&self, name: &Name, write_id: u64) -> Vec<u8> {
+        let unlabelled = Label::default();
+        let claims = self
+            .claims
+            .iter()
+            .map(|claim| ClaimJson::new(claim, claim.label.as_deref().unwrap_or(&unlabelled)));
+        encode(&RecordJson {
+            format: FORMAT,
+            name: name.clone(),
+            write: write_id_text(write_id),
+            updated: self.updated,
+            token: self.token,
+            checked: self.checked,
+            unclean: self.unclean,
+            ousted: Cow::Borrowed(&self.ousted),
+            claims: claims.collect(),
+            unknown: self.unknown.as_deref().map(Cow::Borrowed).unwrap_or_default(),
+        })
+    }
+
+    /// Reads a stored body, and the name of the lock that it belongs to.
+    pub fn decode(body: &[u8]) -> Result<(Name, Self), Unreadable> {
+        let json = decode_versioned(body, |json: &RecordJson<'_>| json.format)?;
+        let record = Self {
+            token: json.token,
+            checked: json.checked,
+            claims: json.claims.into_iter().map(Claim::from).collect(),
+            unclean: json.unclean,
+            ousted: json.ousted.into_owned(),
+            updated: json.updated,
+            unknown: (!json.unknown.is_empty()).then(|| Arc::new(json.unknown.into_owned())),
+        };
+        match record.contradiction() {
+            Some(what) => Err(Unreadable::Damaged(what.to_owned())),
+            None => Ok((json.name, record)),
+        }
+    }
+
+    /// Something that the edits rely on and that no sequence of them breaks.
+    fn contradiction(&self) -> Option<&'static str> {
+        let mut ids = BTreeSet::new();
+        if !self.claims.iter().all(|claim| ids.insert(&claim.id)) {
+            Some("two claims have one id")
+        } else if self.waiters().any(Claim::holds) {
+            Some("a holder stands behind a waiter")
+        } else if self.holders().any(|claim| !self.checked || claim.token > Some(self.token)) {
+            Some("a holder has a token that was never issued")
+        } else if !Mode::can_share(self.holders().map(|claim| claim.mode)) {
+            Some("its holders conflict")
+        } else {
+            None
+        }
+    }
+}
+
+pub(crate) fn write_id_text(write_id: u64) -> SmolStr {
+    smol_str::format_smolstr!("{write_id:016x}")
+}
+
+pub(crate) fn encode(json: &impl Serialize) -> Vec<u8> {
+    let mut body = Vec::with_capacity(512);
+    serde_json::to_writer(&mut body, json).expect("every key is text, and a Vec takes any write");
+    body.push(b'\n');
+    body
+}
+
+/// Decodes a body, and tells a newer format from damage even if nothing else about it is familiar.
+pub(crate) fn decode_versioned<T: DeserializeOwned>(
+    body: &[u8],
+    format_of: impl Fn(&T) -> u64,
+) -> Result<T, Unreadable> {
+    #[derive(Deserialize)]
+    struct AnyFormat {
+        format: u64,
+    }
+
+    if body.len() > MAX_RECORD_BYTES {
+        return Err(Unreadable::Damaged(format!("it is over {MAX_RECORD_BYTES} bytes long")));
+    }
+    let cause = match serde_json::from_slice(body) {
+        Ok(json) if format_of(&json) == FORMAT => return Ok(json),
+        Ok(_) => "there is no such format".to_owned(),
+        Err(error) => error.to_string(),
+    };
+    match serde_json::from_slice(body) {
+        Ok(AnyFormat { format }) if format > FORMAT => Err(Unreadable::NewerFormat(format)),
+        _ => Err(Unreadable::Damaged(cause.chars().take(200).collect())),
+    }
+}
+
+fn is_attached(tenure: &Tenure) -> bool {
+    *tenure == Tenure::Attached
+}
+
+/// Rounds up, so that others never wait for less than the claimant relies on.
+fn millis(time: Duration) -> u64 {
+    u64::try_from(time.as_nanos().div_ceil(1_000_000)).unwrap_or(u64::MAX)
+}
+
+impl<'a> ClaimJson<'a> {
+    fn new(claim: &Claim, label: &'a Label) -> Self {
+        Self {
+            id: claim.id.clone(),
+            owner: label.owner.clone(),
+            host: label.host.clone(),
+            pid: label.pid,
+            tag: label.tag.clone(),
+            mode: claim.mode,
+            priority: claim.priority,
+            token: claim.token,
+            since: claim.since,
+            lease_ms: millis(claim.lease),
+            renew_every_ms: millis(claim.renew_every),
+            max_skew_ms: claim.max_skew.map(millis),
+            writer: claim.beat.writer,
+            beat: claim.beat.count,
+            stamp: claim.stamp,
+            tenure: claim.tenure,
+            revoked: claim.revoked,
+            takeover: claim.takeover,
+            after_unclean: claim.after_unclean,
+            password: label.password.clone(),
+            holding: Cow::Borrowed(&label.holding),
+            unknown: Cow::Borrowed(&label.unknown),
+        }
+    }
+}
+
+impl From<ClaimJson<'_>> for Claim {
+    fn from(json: ClaimJson<'_>) -> Self {
+        Self {
+            id: json.id,
+            mode: json.mode,
+            priority: json.priority,
+            takeover: json.takeover,
+            lease: Duration::from_millis(json.lease_ms),
+            renew_every: Duration::from_millis(json.renew_every_ms),
+            beat: Beat { writer: json.writer, count: json.beat },
+            stamp: json.stamp,
+            since: json.since,
+            max_skew: json.max_skew_ms.map(Duration::from_millis),
+            tenure: json.tenure,
+            revoked: json.revoked,
+            token: json.token,
+            after_unclean: json.after_unclean,
+            label: Some(Arc::new(Label {
+                owner: json.owner,
+                host: json.host,
+                pid: json.pid,
+                tag: json.tag,
+                password: json.password,
+                holding: json.holding.into_owned(),
+                unknown: json.unknown.into_owned(),
+            })),
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! What a store holds for one lock, and the pure edits that a write may make to it.
+
+mod claim;
+mod json;
+mod room;
+
+use std::sync::Arc;
+
+pub use claim::{Beat, Claim, ClaimId, Hold, Label, Mode, Tenure, Writer};
+pub(crate) use json::{FORMAT, decode_versioned, encode, write_id_text};
+pub use json::{MAX_RECORD_BYTES, Unreadable};
+pub use room::MAX_CLAIMS;
+
+use crate::{Token, WallTime};
+
+/// Fields that a later release added. Every client rewrites the whole record, so each keeps them.
+pub(crate) type UnknownFields = serde_json::Map<String, serde_json::Value>;
+
+/// How many ousted detached claims a record remembers.
+const OUSTED_KEPT: usize = 8;
+
+/// A queue of leased claims. The default is what an absent key stands for.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Record {
+    /// The last token issued.
+    pub token: Token,
+    /// Whether `token` has been raised to the floor. Until then nothing is granted (rule 5).
+    pub checked: bool,
+    /// The holders, then the waiters in the order of their turn.
+    pub claims: Vec<Claim>,
+    /// A holder went without releasing, and nobody has been granted the lock since.
+    pub unclean: bool,
+    /// The latest detached claims that were evicted, so that their owners can be told so.
+    pub ousted: Vec<ClaimId>,
+    /// The last writer's wall clock.
+    pub updated: WallTime,
+    /// Fields of the record that a later release added.
+    pub unknown: Option<Arc<UnknownFields>>,
+}
+
+impl Record {
+    /// What replaces a damaged body. It is unchecked, so the next token also clears the floor.
+    pub fn repaired(damaged: &[u8], wall: WallTime) -> Self {
+        Self { token: Token::salvage(damaged), unclean: true, updated: wall, ..Self::default() }
+    }
+
+    /// The claim with this id.
+    pub fn claim(&self, id: &ClaimId) -> Option<&Claim> {
+        self.claims.iter().find(|claim| claim.id == *id)
+    }
+
+    /// The claims that have been granted.
+    pub fn holders(&self) -> impl Iterator<Item = &Claim> + Clone {
+        self.claims.iter().take_while(|claim| claim.holds())
+    }
+
+    /// The claims that have not, in the order of their turn.
+    pub fn waiters(&self) -> impl Iterator<Item = &Claim> + Clone {
+        self.claims.iter().skip_while(|claim| claim.holds())
+    }
+
+    /// The claims that a newcomer of this priority would queue behind.
+    pub fn ahead_of(&self, priority: i32) -> impl Iterator<Item = &Claim> + Clone {
+        self.claims
+            .iter()
+            .take_while(move |claim| claim.holds() || claim.rank() >= (false, priority))
+    }
+
+    pub(crate) fn claim_mut(&mut self, id: &ClaimId) -> Option<&mut Claim> {
+        self.claims.iter_mut().find(|claim| claim.id == *id)
+    }
+
+    /// Queues a claim behind every holder, and every waiter of its rank or higher.
+    pub(crate) fn join(&mut self, claim: Claim) {
+        self.ousted.retain(|id| *id != claim.id);
+        let place =
+            self.claims.partition_point(|ahead| ahead.holds() || ahead.rank() >= claim.rank());
+        self.claims.insert(place, claim);
+    }
+
+    /// Removes a claim whose guard, if it had one, has been released.
+    pub(crate) fn release(&mut self, id: &ClaimId) -> Option<Claim> {
+        let place = self.claims.iter().position(|claim| claim.id == *id)?;
+        Some(self.claims.remove(place))
+    }
+
+    /// Removes a claim that never became a guard, and passes on the news that it was never told.
+    pub(crate) fn withdraw(&mut self, id: &ClaimId) {
+        if let Some(claim) = self.release(id) {
+            self.unclean |= claim.after_unclean;
+        }
+    }
+
+    /// Removes a claim that did not release.
+    pub(crate) fn oust(&mut self, id: &ClaimId) {
+        let Some(claim) = self.release(id) else { return };
+        self.unclean |= claim.holds() && claim.tenure != Tenure::Lingering;
+        if claim.tenure == Tenure::Detached {
+            self.ousted.insert(0, claim.id);
+            self.ousted.truncate(OUSTED_KEPT);
+        }
+    }
+
+    /// Revokes the fewest holders, lowest priority first, that make way for `mode`, choosing among
+    /// those that `may_revoke` allows. Returns false, and revokes nobody, if they are not enough.
+    pub(crate) fn make_way(&mut self, mode: Mode, may_revoke: impl Fn(&Claim) -> bool) -> bool {
+        let mut staying: Vec<&mut Claim> =
+            self.claims.iter_mut().filter(|claim| claim.holds() && !claim.revoked).collect();
+        staying.sort_by_key(|claim| (may_revoke(claim), std::cmp::Reverse(claim.priority)));
+        let protected = staying.iter().filter(|claim| !may_revoke(claim)).count();
+        let fits = |kept: &usize| {
+            Mode::can_share(staying[..*kept].iter().map(|claim| claim.mode).chain([mode]))
+        };
+        let Some(kept) = (protected..=staying.len()).take_while(fits).last() else { return false };
+        staying[kept..].iter_mut().for_each(|claim| claim.revoked = true);
+        true
+    }
+
+    /// Raises the last token to the floor (rule 5). Wall time is no part of the guarantee: it only
+    /// makes tokens likely to rise even after a store has lost everything.
+    pub(crate) fn check(&mut self, floor: Token, wall: WallTime) {
+        self.token = self.token.max(floor).max(Token::from_wall(wall));
+        self.checked = true;
+    }
+
+    /// Grants from the front of the queue, and stops at the first claim that does not fit, so that
+    /// readers cannot starve a writer. Every write ends with this.
+    pub(crate) fn grant(&mut self, wall: WallTime) {
+        if !self.checked {
+            return;
+        }
+        let after_unclean = self.unclean;
+        for next in self.holders().count()..self.claims.len() {
+            let fits = Mode::can_share(self.claims[..=next].iter().map(|claim| claim.mode));
+            let Some(token) = self.token.next().filter(|_| fits) else { break };
+            let claim = &mut self.claims[next];
+            (claim.token, claim.since, claim.after_unclean) = (Some(token), wall, after_unclean);
+            (self.token, self.unclean) = (token, false);
+        }
+    }
+}
