@@ -15,6 +15,8 @@
 //! assert!(timeline.to_text(80).contains("held by A"));
 //! ```
 
+mod layout;
+mod svg;
 mod text;
 
 use std::time::Duration;
@@ -187,6 +189,19 @@ impl Timeline {
         }
     }
 
+    fn verdict(&self) -> Option<String> {
+        let Conclusion { violated, detail } = self.conclusion.as_ref()?;
+        Some(printable(&format!("{violated} is violated: {detail}")))
+    }
+
+    /// A step's text, with the label of any lease that it begins.
+    fn caption(&self, index: usize) -> String {
+        let step = &self.steps[index];
+        let begun = self.leases.iter().filter(|bar| bar.from == index && !bar.label.is_empty());
+        let own = begun.filter(|bar| Some(bar.lane) == step.lane);
+        own.fold(step.text.clone(), |text, bar| format!("{text} [{}]", bar.label))
+    }
+
     fn latest(&self) -> usize {
         self.steps.len().saturating_sub(1)
     }
@@ -258,11 +273,13 @@ pub(crate) fn seconds(time: Duration) -> String {
     format!("{}s", time.as_millis() as f64 / 1000.0)
 }
 
-/// Spells out control characters, and those that reorder text, so that they cannot act.
+/// Spells out characters that control a terminal, reorder text or may not appear in XML.
 fn printable(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for c in text.chars() {
-        if c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
+        if c.is_control()
+            || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+        {
             shown.extend(c.escape_default());
         } else {
             shown.push(c);

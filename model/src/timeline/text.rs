@@ -2,7 +2,7 @@
 
 use textwrap::core::display_width;
 
-use super::{Step, Timeline, printable, wrap};
+use super::{Timeline, printable, wrap};
 
 /// With less room than this for each lane, the steps are listed in one column.
 const NARROWEST: usize = 12;
@@ -26,12 +26,7 @@ impl Timeline {
         }
         lines.push(String::new());
         lines.extend(wrap(&self.legend(), table.width).into_iter().filter(|line| !line.is_empty()));
-        if let Some(end) = &self.conclusion {
-            lines.extend(wrap(
-                &format!("{} is violated: {}", end.violated, end.detail),
-                table.width,
-            ));
-        }
+        lines.extend(self.verdict().iter().flat_map(|verdict| wrap(verdict, table.width)));
         lines.iter().flat_map(|line| [line.trim_end(), "\n"]).collect()
     }
 
@@ -58,14 +53,15 @@ impl Timeline {
         }
     }
 
-    fn sentence(&self, step: &Step) -> String {
+    fn sentence(&self, index: usize) -> String {
+        let step = &self.steps[index];
         let mark = if step.fault { "! " } else { "" };
         let arrow = step.arrow.and_then(|arrow| {
             let to = &self.lanes.get(arrow.to)?.name;
             // The no-break space keeps an arrow on the same line as its target.
             Some(format!(" →\u{a0}{to}{}", if arrow.lost { " (lost)" } else { "" }))
         });
-        format!("{mark}{}{}", step.text, arrow.unwrap_or_default())
+        format!("{mark}{}{}", self.caption(index), arrow.unwrap_or_default())
     }
 }
 
@@ -138,12 +134,7 @@ impl<'a> Table<'a> {
 
     fn cell(&self, index: usize, who: &str, width: usize) -> Vec<String> {
         let step = &self.timeline.steps[index];
-        let mut sentence = format!("{who}{}", self.timeline.sentence(step));
-        let begun = self.timeline.leases.iter().filter(|bar| bar.from == index);
-        for bar in begun.filter(|bar| Some(bar.lane) == step.lane && !bar.label.is_empty()) {
-            sentence += &format!(" [{}]", bar.label);
-        }
-        let mut lines = wrap(&sentence, width);
+        let mut lines = wrap(&format!("{who}{}", self.timeline.sentence(index)), width);
         lines.extend(step.holds.iter().flat_map(|holds| wrap(&format!("= {holds}"), width)));
         lines.into_iter().map(|line| line.replace('\u{a0}', " ")).collect()
     }
