@@ -1,5 +1,7 @@
 //! Exhaustive checks of lock protocols.
 
+pub mod races;
+pub mod recipe;
 mod search;
 pub mod timeline;
 

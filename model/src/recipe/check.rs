@@ -1,0 +1,231 @@
+//! The bounds of one search: clients, faults, properties and time.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use super::world::{Action, World};
+use super::{Calls, Client, Recipe, Report, Seconds, Value};
+use crate::search::{Options, Order, Outcome, search};
+
+/// Clients and faults are each counted in the bits of a word.
+const MAX_PARTS: usize = 64;
+
+/// Something that may go wrong, at any step where it can.
+///
+/// Without a fault, clients and requests interleave in every order, but take no time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Fault {
+    /// A client dies. A write that it has sent may still land.
+    Crash,
+    /// A client freezes for any length of time, renewals and all.
+    Pause,
+    /// A request takes any length of time to arrive.
+    SlowRequest,
+    /// A reply takes any length of time to arrive.
+    SlowReply,
+    /// A request is not applied, and fails.
+    LostRequest,
+    /// A request is applied, and fails.
+    LostReply,
+    /// A write fails, and may be applied at any later time.
+    LateWrite,
+    /// A client is not told of a change to the key that it watches.
+    LostNotification,
+    /// The replica may be behind by any length of time, for the whole run.
+    ReplicaLag,
+    /// As `ReplicaLag`, and the replica takes the primary's place while it is behind.
+    Failover,
+}
+
+/// What must be true in every state.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Property {
+    /// No two clients rely on one lock at once.
+    Exclusion,
+    /// Each grant has a new token, above all that were granted before its `acquire` began.
+    Fencing,
+    /// The resource's counter equals the number of [`Client::update`]s that it accepted.
+    NoLostUpdate,
+    /// No lock stays taken by a living client that neither holds it nor is still calling.
+    NoOrphan,
+    /// A holder's key does not vanish before the TTL that the holder gave it.
+    FullLease,
+    /// No running client waits this long for a lock that is free.
+    Progress(Seconds),
+    /// No clients wait this long in a circle for each other's locks.
+    NoDeadlock(Seconds),
+}
+
+/// A search of every run of a [`Recipe`] within stated bounds.
+///
+/// Unless told otherwise, clients A and B each acquire, work for up to one tick and release; time
+/// runs to 60 s in ticks of 10 s; there are no faults; and the property is Exclusion.
+#[must_use = "a check does nothing until it is run"]
+pub struct Check<V> {
+    pub(super) recipe: Box<dyn Calls<V>>,
+    pub(super) title: String,
+    pub(super) clients: Vec<Client>,
+    pub(super) faults: Vec<Allowance>,
+    pub(super) properties: Vec<Property>,
+    pub(super) tick: Seconds,
+    pub(super) horizon: Seconds,
+    pub(super) calm_until: Seconds,
+    max_states: usize,
+    /// The clients that were granted a lock, and the faults that struck, in any run so far.
+    pub(super) ever_granted: AtomicU64,
+    pub(super) ever_struck: AtomicU64,
+}
+
+/// Leave for one fault to strike once.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Allowance {
+    pub(super) fault: Fault,
+    /// A client, and how many steps it has begun. `None` is any.
+    pub(super) during: Option<(usize, usize)>,
+}
+
+impl<V: Value> Check<V> {
+    /// A check of `recipe` with the default bounds.
+    pub fn new<R: Recipe<Value = V>>(recipe: R) -> Self {
+        let path = std::any::type_name::<R>().split('<').next().unwrap_or_default();
+        Self {
+            recipe: Box::new(recipe),
+            title: path.rsplit("::").next().unwrap_or_default().into(),
+            clients: Vec::new(),
+            faults: Vec::new(),
+            properties: Vec::new(),
+            tick: 10,
+            horizon: 60,
+            calm_until: 0,
+            max_states: 2_000_000,
+            ever_granted: AtomicU64::new(0),
+            ever_struck: AtomicU64::new(0),
+        }
+    }
+
+    /// Names the check in its report. The default is the name of the recipe's type.
+    pub fn title(self, title: impl Into<String>) -> Self {
+        Self { title: title.into(), ..self }
+    }
+
+    /// Adds a client. The first replaces the default two.
+    pub fn client(mut self, client: Client) -> Self {
+        let index = self.clients.len();
+        let own = client.faults.iter();
+        self.faults
+            .extend(own.map(|&(fault, begun)| Allowance { fault, during: Some((index, begun)) }));
+        self.clients.push(client);
+        self
+    }
+
+    /// Lets `fault` strike once in a run, anywhere. Add it twice to let it strike twice.
+    pub fn fault(mut self, fault: Fault) -> Self {
+        self.faults.push(Allowance { fault, during: None });
+        self
+    }
+
+    /// Lets no fault strike before this time.
+    pub fn calm_until(self, calm_until: Seconds) -> Self {
+        Self { calm_until, ..self }
+    }
+
+    /// Adds a property. The first replaces the default.
+    pub fn property(mut self, property: Property) -> Self {
+        self.properties.push(property);
+        self
+    }
+
+    /// Lets time run to `horizon`, in steps of `tick`.
+    pub fn time(self, horizon: Seconds, tick: Seconds) -> Self {
+        Self { horizon, tick, ..self }
+    }
+
+    /// Stops after this many states, with an incomplete verdict. The default is two million.
+    pub fn max_states(self, max_states: usize) -> Self {
+        Self { max_states, ..self }
+    }
+
+    /// Searches breadth first, so that a violation comes with a shortest run.
+    ///
+    /// # Panics
+    ///
+    /// If the recipe panics or breaks the rules of [`Recipe`], the tick is zero, two clients share
+    /// a name, or there are more than 64 clients or faults.
+    pub fn run(self) -> Report {
+        let (check, outcome) = self.search();
+        Report::new(&check, outcome)
+    }
+
+    pub(super) fn search(mut self) -> (Arc<Self>, Outcome<Rules<V>>) {
+        if self.clients.is_empty() {
+            let plain =
+                ["A", "B"].map(|name| Client::new(name).acquire().work(self.tick).release());
+            self.clients.extend(plain);
+        }
+        if self.properties.is_empty() {
+            self.properties.push(Property::Exclusion);
+        }
+        self.validate();
+        let max_states = Some(self.max_states);
+        let options = Options { order: Order::BreadthFirst, max_states, ..Options::default() };
+        let check = Arc::new(self);
+        let outcome = search(&Arc::new(Rules(Arc::clone(&check))), &options, &mut |_| ());
+        (check, outcome)
+    }
+
+    fn validate(&self) {
+        assert!(self.tick > 0, "a tick must last at least one second");
+        let parts = self.clients.len().max(self.faults.len());
+        assert!(parts <= MAX_PARTS, "a check has at most {MAX_PARTS} clients and as many faults");
+        for (index, client) in self.clients.iter().enumerate() {
+            let repeated = self.clients[..index].iter().any(|other| other.name == client.name);
+            assert!(!repeated, "two clients are named {:?}", client.name);
+        }
+    }
+
+    pub(super) fn allows(&self, fault: Fault) -> bool {
+        self.faults.iter().any(|allowance| allowance.fault == fault)
+    }
+}
+
+impl<V> fmt::Debug for Check<V> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Check")
+            .field("title", &self.title)
+            .field("clients", &self.clients)
+            .field("faults", &self.faults)
+            .field("properties", &self.properties)
+            .finish_non_exhaustive()
+    }
+}
+
+/// Keeps stateright out of the public interface.
+pub(super) struct Rules<V>(Arc<Check<V>>);
+
+impl<V: Value> stateright::Model for Rules<V> {
+    type State = World<V>;
+    type Action = Action;
+
+    fn init_states(&self) -> Vec<World<V>> {
+        vec![World::new(&self.0)]
+    }
+
+    fn actions(&self, world: &World<V>, actions: &mut Vec<Action>) {
+        actions.extend(world.moves(&self.0));
+    }
+
+    fn next_state(&self, world: &World<V>, action: Action) -> Option<World<V>> {
+        let mut next = world.clone();
+        next.step(&self.0, action);
+        self.0.ever_struck.fetch_or(next.faults_used, Ordering::Relaxed);
+        Some(next)
+    }
+
+    fn properties(&self) -> Vec<stateright::Property<Self>> {
+        let holds = |rules: &Self, world: &World<V>| world.harm(&rules.0).is_none();
+        vec![stateright::Property::always("the chosen properties", holds)]
+    }
+}

@@ -1,0 +1,287 @@
+//! All that a recipe can see or do.
+//!
+//! A call in progress is kept as the list of its inputs so far. To take a step, it is run from its
+//! start on that list, and stops at the first await that the list does not answer.
+
+use std::cell::RefCell;
+use std::fmt;
+use std::future::pending;
+use std::pin::Pin;
+
+use super::store::{Answer, Condition, Edit, Entry, Key, Request, Version};
+use super::{Failed, Seconds, Value};
+
+const MAX_INPUTS: usize = 1000;
+const NOT_REPEATABLE: &str = "a recipe must do the same again when given the same replies";
+
+/// One client's store, clocks and caller.
+///
+/// # Cancel safety
+///
+/// Await each future to its end. There is no `select` or `join` between them.
+pub struct Io<V> {
+    pub(super) client: &'static str,
+    pub(super) lock: Key,
+    pub(super) held: Vec<Key>,
+    pub(super) now: Seconds,
+    pub(super) clock_ahead: Seconds,
+    pub(super) last_written: Option<Entry<V>>,
+    pub(super) tape: RefCell<Tape<V>>,
+}
+
+pub(super) struct Tape<V> {
+    pub(super) inputs: Vec<Input<V>>,
+    read: usize,
+    pub(super) wait: Option<Wait<V>>,
+    pub(super) effects: Vec<Effect>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) enum Input<V> {
+    Answer(Answer<V>),
+    Time(Seconds),
+    LastWritten(Option<Entry<V>>),
+    Changed(Option<V>),
+    Woke,
+}
+
+/// What a call is stopped at.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) enum Wait<V> {
+    Request(Request<V>),
+    Reply(Answer<V>),
+    Sleep { until: Seconds },
+    Change,
+    KeepAliveEnd,
+    Forever,
+}
+
+pub(super) enum Effect {
+    Watch(Key),
+    Extend(Seconds),
+    Lose,
+    Note(&'static str),
+}
+
+impl<V: Value> Io<V> {
+    /// The name of this client, which no other has.
+    pub fn client(&self) -> &'static str {
+        self.client
+    }
+
+    /// The name of the lock that this call is about.
+    pub fn lock(&self) -> &'static str {
+        self.lock
+    }
+
+    /// The other locks that this client held when the call began.
+    pub fn held(&self) -> &[&'static str] {
+        &self.held
+    }
+
+    /// Reads a key.
+    pub async fn get(&self, key: &'static str) -> Result<Option<Entry<V>>, Failed> {
+        self.read(key, false).await
+    }
+
+    /// Reads a key from the replica, which is behind only if a [`Fault`](super::Fault) says so.
+    pub async fn get_from_replica(&self, key: &'static str) -> Result<Option<Entry<V>>, Failed> {
+        self.read(key, true).await
+    }
+
+    /// Writes a key, replacing its value and any TTL.
+    pub fn set(&self, key: &'static str, value: V) -> Write<'_, V> {
+        self.write(key, Edit::Set(value))
+    }
+
+    /// Deletes a key, if it is there.
+    pub fn delete(&self, key: &'static str) -> Write<'_, V> {
+        self.write(key, Edit::Delete)
+    }
+
+    /// Replaces the TTL of a key, if it is there. Its version stays.
+    pub fn expire(&self, key: &'static str, ttl: Seconds) -> Write<'_, V> {
+        self.write(key, Edit::Expire).ttl(ttl)
+    }
+
+    /// This client's latest acknowledged [`set`](Self::set) of the lock's own key, by any call.
+    pub fn last_written(&self) -> Option<Entry<V>> {
+        match self.sample(|| Input::LastWritten(self.last_written.clone())) {
+            Input::LastWritten(entry) => entry,
+            _ => panic!("{NOT_REPEATABLE}"),
+        }
+    }
+
+    /// From now on, notes each set or delete of `key` for [`changed`](Self::changed).
+    pub fn watch(&self, key: &'static str) {
+        self.effect(Effect::Watch(key));
+    }
+
+    /// Waits for a change to the watched key, and returns the latest value. Expiry is silent.
+    pub async fn changed(&self) -> Option<V> {
+        match self.wait(Wait::Change).await {
+            Input::Changed(value) => value,
+            _ => panic!("{NOT_REPEATABLE}"),
+        }
+    }
+
+    /// This client's monotonic clock, which runs true, also during a pause.
+    pub fn monotonic(&self) -> Seconds {
+        match self.sample(|| Input::Time(self.now)) {
+            Input::Time(now) => now,
+            _ => panic!("{NOT_REPEATABLE}"),
+        }
+    }
+
+    /// This client's wall clock, which is wrong by [`Client::clock_ahead`](super::Client::clock_ahead).
+    pub fn wall_clock(&self) -> Seconds {
+        self.monotonic().saturating_add(self.clock_ahead)
+    }
+
+    /// Sleeps until the first tick that is at least `length` away.
+    pub async fn sleep(&self, length: Seconds) {
+        self.wait(Wait::Sleep { until: self.now.saturating_add(length) }).await;
+    }
+
+    /// In `release`, waits for a renewal that is under way.
+    pub async fn keep_alive_ended(&self) {
+        self.wait(Wait::KeepAliveEnd).await;
+    }
+
+    /// Moves the deadline of [`Grant::until`](super::Grant::until), unless it has passed.
+    pub fn extend(&self, deadline: Seconds) {
+        self.effect(Effect::Extend(deadline));
+    }
+
+    /// Tells the holder that it has lost the lock.
+    pub fn lose(&self) {
+        self.effect(Effect::Lose);
+    }
+
+    /// Adds a few words to this step of the timeline, such as "finds it stale".
+    pub fn note(&self, text: &'static str) {
+        self.effect(Effect::Note(text));
+    }
+
+    pub(super) async fn add_one(&self, token: Option<u32>) -> Result<(), Failed> {
+        if let Answer::Count(count) = self.request(Request::Counter { token, count: None }).await? {
+            self.request(Request::Counter { token, count: Some(count + 1) }).await?;
+        }
+        Ok(())
+    }
+
+    async fn read(&self, key: Key, from_replica: bool) -> Result<Option<Entry<V>>, Failed> {
+        match self.request(Request::Get { key, from_replica }).await? {
+            Answer::Found(entry) => Ok(entry),
+            _ => panic!("{NOT_REPEATABLE}"),
+        }
+    }
+
+    fn write(&self, key: Key, edit: Edit<V>) -> Write<'_, V> {
+        Write { io: self, key, edit, only_if: Condition::Always, ttl: None }
+    }
+
+    async fn request(&self, request: Request<V>) -> Result<Answer<V>, Failed> {
+        match self.wait(Wait::Request(request)).await {
+            Input::Answer(Answer::Failed) => Err(Failed),
+            Input::Answer(answer) => Ok(answer),
+            _ => panic!("{NOT_REPEATABLE}"),
+        }
+    }
+
+    async fn wait(&self, wait: Wait<V>) -> Input<V> {
+        if let Some(input) = self.tape.borrow_mut().next() {
+            return input;
+        }
+        let earlier = self.tape.borrow_mut().wait.replace(wait);
+        assert!(earlier.is_none(), "a recipe must await one thing at a time");
+        pending().await
+    }
+
+    fn sample(&self, fresh: impl FnOnce() -> Input<V>) -> Input<V> {
+        let mut tape = self.tape.borrow_mut();
+        tape.next().unwrap_or_else(|| {
+            tape.read += 1;
+            tape.inputs.push_mut(fresh()).clone()
+        })
+    }
+
+    /// An effect before the last input has already happened, in an earlier step.
+    fn effect(&self, effect: Effect) {
+        let mut tape = self.tape.borrow_mut();
+        if tape.read == tape.inputs.len() {
+            tape.effects.push(effect);
+        }
+    }
+}
+
+impl<V: Value> Tape<V> {
+    pub(super) fn new(inputs: Vec<Input<V>>) -> Self {
+        Self { inputs, read: 0, wait: None, effects: Vec::new() }
+    }
+
+    fn next(&mut self) -> Option<Input<V>> {
+        assert!(self.read < MAX_INPUTS, "a call took {MAX_INPUTS} steps: sleep in each loop");
+        self.inputs.get(self.read).cloned().inspect(|_| self.read += 1)
+    }
+}
+
+impl<V> fmt::Debug for Io<V> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Io").field("client", &self.client).field("lock", &self.lock).finish()
+    }
+}
+
+/// One atomic write. Await it to send it, and to learn whether it was applied.
+///
+/// It has at most one condition: a later one replaces an earlier.
+#[derive(Debug)]
+#[must_use = "a write is sent only when it is awaited"]
+pub struct Write<'a, V> {
+    io: &'a Io<V>,
+    key: Key,
+    edit: Edit<V>,
+    only_if: Condition<V>,
+    ttl: Option<Seconds>,
+}
+
+impl<V> Write<'_, V> {
+    /// Only if the key is absent.
+    pub fn if_absent(self) -> Self {
+        Self { only_if: Condition::Absent, ..self }
+    }
+
+    /// Only if the key still has this version.
+    pub fn if_version(self, version: Version) -> Self {
+        Self { only_if: Condition::Version(version), ..self }
+    }
+
+    /// Only if the key holds this value, as a script on Redis would check.
+    pub fn if_value(self, value: V) -> Self {
+        Self { only_if: Condition::Value(value), ..self }
+    }
+
+    /// Only if the key is as this read found it, be that absent.
+    pub fn if_unchanged(self, read: Option<&Entry<V>>) -> Self {
+        match read {
+            Some(entry) => self.if_version(entry.version),
+            None => self.if_absent(),
+        }
+    }
+
+    /// Has the store remove the key this long after it applies the write.
+    pub fn ttl(self, ttl: Seconds) -> Self {
+        Self { ttl: Some(ttl), ..self }
+    }
+}
+
+impl<'a, V: Value> IntoFuture for Write<'a, V> {
+    type Output = Result<bool, Failed>;
+    type IntoFuture = Pin<Box<dyn Future<Output = Self::Output> + 'a>>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        let Self { io, key, edit, only_if, ttl } = self;
+        let request = Request::Write { key, edit, only_if, ttl };
+        Box::pin(async move { Ok(io.request(request).await? != Answer::Refused) })
+    }
+}

@@ -1,0 +1,119 @@
+//! The properties.
+
+use super::store::Key;
+use super::world::{Status, World};
+use super::{Check, Property, Value};
+
+impl Property {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Exclusion => "Exclusion",
+            Self::Fencing => "Fencing",
+            Self::NoLostUpdate => "No lost update",
+            Self::NoOrphan => "No orphan",
+            Self::FullLease => "Full lease",
+            Self::Progress(_) => "Progress",
+            Self::NoDeadlock(_) => "No deadlock",
+        }
+    }
+}
+
+impl<V: Value> World<V> {
+    /// The first property that this state violates, and a sentence on how.
+    pub(super) fn harm(&self, check: &Check<V>) -> Option<(&'static str, String)> {
+        let harm = |property: &Property| Some((property.name(), self.violates(check, *property)?));
+        check.properties.iter().find_map(harm)
+    }
+
+    fn violates(&self, check: &Check<V>, property: Property) -> Option<String> {
+        let name = |client: usize| check.clients[client].name;
+        let mut clients = 0..self.clients.len();
+        match property {
+            Property::Exclusion => clients.find_map(|one| {
+                let other = self.held(one).find_map(|lock| self.rival(one, lock))?;
+                Some(format!("{} and {} both hold the lock.", name(one), name(other)))
+            }),
+            Property::Fencing => self.bad_token.map(|bad| match bad.token {
+                Some(token) => format!(
+                    "{} is given token {token}, but an earlier grant had token {}.",
+                    name(bad.client),
+                    bad.earlier
+                ),
+                None => format!("{} is given no token.", name(bad.client)),
+            }),
+            Property::NoLostUpdate => {
+                let (count, updates) = (self.store.counter.count, self.store.counter.updates);
+                (count != updates).then(|| {
+                    format!("the resource accepted {updates} updates, but counts {count}.")
+                })
+            }
+            Property::NoOrphan => self.orphan(check).map(|client| {
+                format!("the lock stays taken by {}, who will never release it.", name(client))
+            }),
+            Property::FullLease => clients.find_map(|client| {
+                let gone = self.held(client).filter(|lock| self.store.entry(lock).is_none());
+                let promised = gone.map(|lock| self.clients[client].claims[lock].promised_until);
+                let early = promised.max()?.checked_sub(self.now).filter(|early| *early > 0)?;
+                Some(format!(
+                    "{} holds the lock, but its key is gone {early}s early.",
+                    name(client)
+                ))
+            }),
+            Property::Progress(limit) => clients.find_map(|client| {
+                let waited = self.clients[client].starved_for;
+                (waited >= limit.max(1)).then(|| {
+                    format!("{} has waited {waited}s for a lock that is free.", name(client))
+                })
+            }),
+            Property::NoDeadlock(limit) => (self.deadlocked_for >= limit.max(1)).then(|| {
+                let stuck: Vec<_> =
+                    clients.filter(|it| self.waits_for_itself(*it)).map(name).collect();
+                let (stuck, waited) = (stuck.join(" and "), self.deadlocked_for);
+                format!("{stuck} have waited {waited}s for each other's locks, and none is told.")
+            }),
+        }
+    }
+
+    /// Adds the tick that is about to pass to the waits that the check's properties limit.
+    pub(super) fn count_waiting(&mut self, check: &Check<V>) {
+        let longer = |so_far, waits| if waits { so_far + check.tick } else { 0 };
+        if check.properties.iter().any(|it| matches!(it, Property::Progress(_))) {
+            for client in 0..self.clients.len() {
+                let starved =
+                    self.clients[client].wants().is_some_and(|it| self.is_free(check, it));
+                let process = self.client_mut(client);
+                process.starved_for = longer(process.starved_for, starved);
+            }
+        }
+        if check.properties.iter().any(|it| matches!(it, Property::NoDeadlock(_))) {
+            let stuck = (0..self.clients.len()).any(|client| self.waits_for_itself(client));
+            self.deadlocked_for = longer(self.deadlocked_for, stuck);
+        }
+    }
+
+    fn is_free(&self, check: &Check<V>, lock: Key) -> bool {
+        self.store.entry(lock).is_none_or(|entry| check.recipe.is_free(&entry.value))
+    }
+
+    /// Another client that holds `lock`.
+    fn rival(&self, client: usize, lock: Key) -> Option<usize> {
+        (0..self.clients.len()).find(|&other| other != client && self.grant(other, lock).is_some())
+    }
+
+    fn waits_for_itself(&self, client: usize) -> bool {
+        let blocker = |&waiter: &usize| self.rival(waiter, self.clients[waiter].wants()?);
+        let chain = std::iter::successors(blocker(&client), blocker);
+        chain.take(self.clients.len()).any(|blocker| blocker == client)
+    }
+
+    fn orphan(&self, check: &Check<V>) -> Option<usize> {
+        let taken = self.store.keys.iter().filter(|(key, _)| !self.is_free(check, key));
+        taken.map(|(key, slot)| (*key, slot.writer)).find_map(|(key, writer)| {
+            let process = &self.clients[writer];
+            let let_go = process.claims.get(key)?.grant.is_none();
+            let calling = process.tasks.iter().any(|task| task.lock == key)
+                || self.strays.iter().any(|(sender, _)| *sender == writer);
+            (let_go && !calling && process.status != Status::Crashed).then_some(writer)
+        })
+    }
+}
