@@ -1,4 +1,4 @@
-//! Versions for stores that keep only the body, so that even an edit by hand is a new version.
+//! Keys and versions, for the stores whose server has no versions of its own.
 
 use sha1_smol::Sha1;
 
@@ -11,4 +11,10 @@ pub(super) fn version_of(body: &[u8]) -> Version {
 
 pub(super) fn object_of(body: Vec<u8>) -> Object {
     Object { version: version_of(&body), body: body.into() }
+}
+
+/// Whether a name that was found in a store could be one of its keys.
+pub(super) fn is_key(name: &str) -> bool {
+    name.starts_with(|c: char| c.is_ascii_lowercase())
+        && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'.' | b'_' | b'-'))
 }

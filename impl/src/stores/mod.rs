@@ -1,8 +1,14 @@
 //! The stores that ship with leasehold.
 
 mod content;
+#[cfg(any(feature = "mongodb", feature = "redis"))]
+mod feed;
 mod file;
 mod memory;
+#[cfg(feature = "mongodb")]
+mod mongodb;
+#[cfg(feature = "redis")]
+mod redis;
 mod url;
 mod watchers;
 
@@ -10,6 +16,10 @@ use std::sync::Arc;
 
 pub use self::file::FileStore;
 pub use self::memory::MemoryStore;
+#[cfg(feature = "mongodb")]
+pub use self::mongodb::MongoStore;
+#[cfg(feature = "redis")]
+pub use self::redis::RedisStore;
 pub use self::url::OpenError;
 use self::url::StoreUrl;
 use crate::store::Store;
@@ -38,6 +48,11 @@ pub async fn open(url: &str) -> Result<Arc<dyn Store>, OpenError> {
     match url.scheme.as_str() {
         "memory" => Ok(Arc::new(MemoryStore::from_url(&url)?)),
         "file" => Ok(Arc::new(FileStore::from_url(&url)?)),
+        #[cfg(feature = "mongodb")]
+        "mongodb" | "mongodb+srv" => Ok(Arc::new(MongoStore::from_url(&url)?)),
+        #[cfg(feature = "redis")]
+        "redis" | "rediss" | "redis+cluster" | "rediss+cluster" | "redis+sentinel"
+        | "rediss+sentinel" => Ok(Arc::new(RedisStore::from_url(&url)?)),
         scheme => Err(unsupported(scheme)),
     }
 }

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use futures_util::stream;
 use tokio::sync::Notify;
+use tokio::sync::mpsc::UnboundedSender;
 
 use crate::store::Hints;
 
@@ -12,17 +13,19 @@ use crate::store::Hints;
 #[derive(Debug, Default)]
 pub(super) struct Watchers {
     streams: Mutex<BTreeMap<String, Vec<Arc<Notify>>>>,
-    /// Notified when a stream begins or ends.
-    pub(super) changed: Notify,
+    /// Told the key of each stream that begins or ends.
+    changes: Option<UnboundedSender<String>>,
 }
 
 impl Watchers {
-    /// A stream of hints for `key`. It begins with one, for whatever changed before it.
+    /// A stream of hints for `key`. The first comes at once, unless a feed must subscribe first.
     pub(super) fn watch(self: &Arc<Self>, key: &str) -> Hints {
         let hint = Arc::new(Notify::new());
-        hint.notify_one();
         self.streams().entry(key.to_owned()).or_default().push(hint.clone());
-        self.changed.notify_one();
+        match &self.changes {
+            Some(changes) => drop(changes.send(key.to_owned())),
+            None => hint.notify_one(),
+        }
         let watcher = Watcher { watchers: self.clone(), key: key.to_owned(), hint };
         Box::pin(stream::unfold(watcher, |watcher| async {
             watcher.hint.notified().await;
@@ -36,6 +39,21 @@ impl Watchers {
 
     fn streams(&self) -> MutexGuard<'_, BTreeMap<String, Vec<Arc<Notify>>>> {
         self.streams.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[cfg(any(feature = "mongodb", feature = "redis"))]
+impl Watchers {
+    pub(super) fn reporting_to(changes: UnboundedSender<String>) -> Self {
+        Self { streams: Mutex::default(), changes: Some(changes) }
+    }
+
+    pub(super) fn keys(&self) -> Vec<String> {
+        self.streams().keys().cloned().collect()
+    }
+
+    pub(super) fn is_watched(&self, key: &str) -> bool {
+        self.streams().contains_key(key)
     }
 }
 
@@ -54,6 +72,8 @@ impl Drop for Watcher {
                 streams.remove(&self.key);
             }
         }
-        self.watchers.changed.notify_one();
+        if let Some(changes) = &self.watchers.changes {
+            let _ = changes.send(self.key.clone());
+        }
     }
 }

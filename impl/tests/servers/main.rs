@@ -4,6 +4,11 @@ mod broken;
 mod common;
 mod file;
 mod memory;
+#[cfg(feature = "mongodb")]
+mod mongodb;
+#[cfg(feature = "redis")]
+mod redis;
+mod urls;
 
 /// `LEASEHOLD_TEST_STORE=URL cargo test -p leasehold --all-features --test servers -- --ignored own_store`
 #[tokio::test]

@@ -11,7 +11,7 @@ use sha1_smol::Sha1;
 
 use super::platform;
 use crate::store::{Deleted, Object, Version, Written};
-use crate::stores::content::{object_of, version_of};
+use crate::stores::content::{is_key, object_of, version_of};
 
 const STRIPES: u8 = 64;
 const MAX_BODY: u64 = 4 << 20;
@@ -140,11 +140,6 @@ impl Drop for Stripe<'_> {
         // Closing is not enough: a child forked by another thread shares the open file.
         let _ = self.lock.unlock();
     }
-}
-
-fn is_key(name: &str) -> bool {
-    name.starts_with(|c: char| c.is_ascii_lowercase())
-        && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'.' | b'_' | b'-'))
 }
 
 fn found<T>(result: io::Result<T>) -> io::Result<Option<T>> {

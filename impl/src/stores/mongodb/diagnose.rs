@@ -1,0 +1,72 @@
+//! The settings under which MongoDB loses a record.
+
+use std::time::Duration;
+
+use mongodb::bson::{Document, doc};
+use tokio::time::timeout;
+
+use super::errors;
+use super::table::{Table, first_batch};
+use crate::store::{Finding, StoreError};
+
+const DEADLINE: Duration = Duration::from_secs(10);
+const CONCERN: &str = "write-concern";
+
+impl Table {
+    pub(super) async fn diagnose(&self) -> Vec<Finding> {
+        let hints = async {
+            Ok(match self.change_stream().await {
+                Ok(_) => Finding::ok("hints", "waiters are woken through a change stream"),
+                Err(error) => Finding::note("hints", format!("waiters can only poll: {error}")),
+            })
+        };
+        let findings = futures_util::future::join3(
+            examined(CONCERN, self.write_concern()),
+            examined("eviction", self.eviction()),
+            examined("hints", hints),
+        );
+        <[_; 3]>::from(findings.await).into()
+    }
+
+    async fn write_concern(&self) -> Result<Finding, StoreError> {
+        if !self.is_replicated().await? {
+            return Ok(Finding::ok(CONCERN, "a standalone server, which journals every write"));
+        }
+        let hello = self.run(doc! { "hello": 1 }).await?;
+        if hello.get_array("arbiters").is_ok_and(|arbiters| !arbiters.is_empty()) {
+            let detail = "an arbiter holds no data, so losing one other node can stop all writes";
+            return Ok(Finding::note(CONCERN, detail));
+        }
+        let detail = "writes wait for a majority's journals and reads are linearizable, \
+                      whatever the URL or the client asks for";
+        Ok(Finding::ok(CONCERN, detail))
+    }
+
+    /// Records have no date, so a TTL index spares them. A cap does not.
+    async fn eviction(&self) -> Result<Finding, StoreError> {
+        let list = doc! { "listCollections": 1, "filter": { "name": &self.collection } };
+        let collections = first_batch(self.run(list).await?)?;
+        let options = match collections.first() {
+            Some(found) => found.get_document("options").map_err(|_| errors::malformed())?,
+            None => &Document::new(),
+        };
+        Ok(if options.get_bool("capped") == Ok(true) {
+            let detail =
+                format!("{} is capped, so new records push out held ones", self.namespace());
+            Finding::risk("eviction", detail, "use an ordinary collection")
+        } else {
+            Finding::ok("eviction", format!("{} is not capped", self.namespace()))
+        })
+    }
+}
+
+async fn examined(
+    topic: &str,
+    check: impl Future<Output = Result<Finding, StoreError>>,
+) -> Finding {
+    match timeout(DEADLINE, check).await {
+        Ok(Ok(finding)) => finding,
+        Ok(Err(error)) => Finding::note(topic, format!("not examined: {error}")),
+        Err(_) => Finding::note(topic, "not examined: no answer in time"),
+    }
+}

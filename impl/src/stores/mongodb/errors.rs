@@ -1,0 +1,102 @@
+//! What each error of MongoDB and its driver says about a request.
+
+use mongodb::bson::Document;
+use mongodb::error::{Error, ErrorKind};
+
+use crate::store::{Failure, StoreError};
+use crate::stores::url::OpenError;
+
+const UNAUTHORIZED: i32 = 13;
+const AUTHENTICATION_FAILED: i32 = 18;
+const INVALID_NAMESPACE: i32 = 73;
+const DOCUMENT_VALIDATION_FAILURE: i32 = 121;
+const COMMAND_NOT_SUPPORTED_ON_VIEW: i32 = 166;
+const ATLAS_ERROR: i32 = 8000;
+const DUPLICATE_KEY: i32 = 11000;
+const DATABASE_DIFFER_CASE: i32 = 13297;
+
+pub(super) fn of_driver(error: &Error) -> StoreError {
+    let failure = match &*error.kind {
+        ErrorKind::Command(error) => return of_code(error.code, &error.message),
+        ErrorKind::ServerSelection { message, .. } => return no_server(message),
+        ErrorKind::DnsResolve { .. } => Failure::NotApplied,
+        ErrorKind::Authentication { .. }
+        | ErrorKind::InvalidArgument { .. }
+        | ErrorKind::InvalidTlsConfig { .. }
+        | ErrorKind::IncompatibleServer { .. }
+        | ErrorKind::Shutdown => Failure::Rejected,
+        _ => Failure::Unknown,
+    };
+    failed(failure, &error.kind.to_string())
+}
+
+/// An entry of a reply's `writeErrors`.
+pub(super) fn of_write(error: &Document) -> StoreError {
+    of_code(error.get_i32("code").unwrap_or_default(), error.get_str("errmsg").unwrap_or_default())
+}
+
+/// A clash on some other unique index is a fault of the collection, and not a refusal.
+pub(super) fn is_duplicate_id(error: &Document) -> bool {
+    error.get_i32("code") == Ok(DUPLICATE_KEY)
+        && error.get_document("keyPattern").ok().is_none_or(|index| index.contains_key("_id"))
+}
+
+/// A `writeConcernError`: the primary has the write, which may yet commit or be rolled back.
+pub(super) fn unconfirmed(error: &Document) -> StoreError {
+    let cause = error.get_str("errmsg").unwrap_or_default();
+    failed(Failure::Unknown, &format!("no majority confirmed the write: {cause}"))
+}
+
+pub(super) fn malformed() -> StoreError {
+    failed(Failure::Unknown, "the reply is malformed")
+}
+
+pub(super) fn failed(failure: Failure, cause: &str) -> StoreError {
+    StoreError::new(failure, format!("MongoDB: {cause}"))
+}
+
+pub(super) fn unusable(error: &Error) -> OpenError {
+    let message = match &*error.kind {
+        ErrorKind::InvalidArgument { message, .. } => message.clone(),
+        kind => kind.to_string(),
+    };
+    // The driver quotes its input, which may be a password that lacks its `@host`, or a token.
+    let cause = if message.starts_with("invalid server address") {
+        "a server is HOST or HOST:PORT, with a port up to 65535"
+    } else {
+        message.split(", got ").next().unwrap_or_default()
+    };
+    OpenError::new(format!("the MongoDB URL cannot be used: {cause}"))
+}
+
+fn of_code(code: i32, message: &str) -> StoreError {
+    let failure = match code {
+        UNAUTHORIZED
+        | AUTHENTICATION_FAILED
+        | INVALID_NAMESPACE
+        | DOCUMENT_VALIDATION_FAILURE
+        | COMMAND_NOT_SUPPORTED_ON_VIEW
+        | ATLAS_ERROR
+        | DUPLICATE_KEY
+        | DATABASE_DIFFER_CASE => Failure::Rejected,
+        _ => Failure::Unknown,
+    };
+    // "not authorized on test to execute command { insert: ..." goes on to quote the whole record.
+    let cause = match message.split_once("{ ") {
+        Some((start, command)) if code == UNAUTHORIZED => {
+            format!("{start}{}", command.split(':').next().unwrap_or_default())
+        }
+        _ => message.to_owned(),
+    };
+    failed(failure, &cause)
+}
+
+/// The driver's message describes every server at length. This keeps the first one's error.
+fn no_server(message: &str) -> StoreError {
+    let between = |start, end| Some(message.split_once(start)?.1.split_once(end)?.0);
+    let server = between("Address: ", ",").unwrap_or("the given hosts");
+    let cause = between("Error: Kind: ", ", labels").unwrap_or("none has answered as primary");
+    let is_final = cause.contains("invalid peer certificate");
+    let failure = if is_final { Failure::Rejected } else { Failure::NotApplied };
+    failed(failure, &format!("no primary is reachable through {server}: {cause}"))
+}

@@ -1,0 +1,132 @@
+//! The settings under which Redis loses a record.
+
+use std::collections::BTreeMap;
+
+use redis::{Cmd, FromRedisValue, InfoDict};
+use tokio::time::timeout;
+
+use super::Namespace;
+use super::link::{DEADLINE, Target, Topology};
+use crate::store::{Failure, Finding, StoreError};
+
+impl Namespace {
+    pub(super) async fn diagnose(&self) -> Vec<Finding> {
+        let primaries = timeout(DEADLINE, self.primaries()).await;
+        let mut findings = Vec::new();
+        for slot in primaries.ok().and_then(Result::ok).unwrap_or(vec![0]) {
+            for finding in self.examine(slot).await {
+                if !findings.contains(&finding) {
+                    findings.push(finding);
+                }
+            }
+        }
+        if self.link.can_subscribe() {
+            findings.push(self.examine_hints().await);
+        }
+        findings
+    }
+
+    async fn examine(&self, slot: u16) -> [Finding; 3] {
+        let info = self.ask::<InfoDict>(&redis::cmd("INFO"), Target::Slot(slot)).await;
+        let field = |name: &str| match &info {
+            Ok(info) => info.get::<String>(name).ok_or(format!("the server reports no {name}")),
+            Err(error) => Err(error.to_string()),
+        };
+        let mut config = redis::cmd("CONFIG");
+        config.arg("GET").arg("*appendfsync*");
+        let config = self.ask::<BTreeMap<String, String>>(&config, Target::Slot(slot)).await;
+        let can_fail_over = !matches!(self.link.topology, Topology::Single(_));
+        [
+            ("eviction", eviction(field)),
+            ("persistence", persistence(field, config)),
+            ("failover", if can_fail_over { Ok(failover_risk()) } else { replication(field) }),
+        ]
+        .map(|(topic, finding)| {
+            finding.unwrap_or_else(|why| Finding::note(topic, format!("not examined: {why}")))
+        })
+    }
+
+    async fn examine_hints(&self) -> Finding {
+        let channel = format!("{}doctor", self.prefix);
+        let subscribe = async { self.link.subscriber().await?.subscribe(&channel).await };
+        let mut publish = redis::cmd("PUBLISH");
+        publish.arg(&channel).arg("");
+        let both = async {
+            self.in_time(subscribe).await?;
+            self.ask::<u64>(&publish, Target::Slot(0)).await
+        };
+        match both.await {
+            Ok(_) => Finding::ok("hints", "waiters are woken through pub/sub"),
+            Err(error) => Finding::note("hints", format!("waiters can only poll: {error}")),
+        }
+    }
+
+    async fn ask<T: FromRedisValue>(
+        &self,
+        command: &Cmd,
+        target: Target<'_>,
+    ) -> Result<T, StoreError> {
+        let reply = timeout(DEADLINE, self.link.query(command, target)).await;
+        reply.map_err(|_| self.link.error(Failure::Unknown, "no answer in time"))?
+    }
+}
+
+/// The error says why a setting could not be examined.
+type Examined<T = Finding> = Result<T, String>;
+
+fn eviction(field: impl Fn(&str) -> Examined<String>) -> Examined {
+    let policy = field("maxmemory_policy")?;
+    Ok(if policy.starts_with("allkeys") {
+        Finding::risk(
+            "eviction",
+            format!("maxmemory-policy is {policy}, which evicts held locks when memory runs out"),
+            "set maxmemory-policy to noeviction or a volatile- policy",
+        )
+    } else {
+        Finding::ok("eviction", format!("maxmemory-policy is {policy}, which spares records"))
+    })
+}
+
+fn persistence(
+    field: impl Fn(&str) -> Examined<String>,
+    config: Result<BTreeMap<String, String>, StoreError>,
+) -> Examined {
+    let risk = |setting: &str| {
+        Ok(Finding::risk(
+            "persistence",
+            format!(
+                "{setting}, so a crash loses the latest writes and can grant a held lock again"
+            ),
+            "set appendonly yes, appendfsync always and no-appendfsync-on-rewrite no",
+        ))
+    };
+    if field("aof_enabled")? != "1" {
+        return risk("appendonly is off");
+    }
+    let config = config.map_err(|error| error.to_string())?;
+    let setting = |name| config.get(name).map(String::as_str);
+    match (setting("appendfsync"), setting("no-appendfsync-on-rewrite")) {
+        (None, _) => Err("the server reports no appendfsync".to_owned()),
+        (Some("always"), Some("yes")) => risk("no-appendfsync-on-rewrite is on"),
+        (Some("always"), _) => Ok(Finding::ok("persistence", "every write is synced to disk")),
+        (Some(other), _) => risk(&format!("appendfsync is {other}")),
+    }
+}
+
+fn replication(field: impl Fn(&str) -> Examined<String>) -> Examined {
+    Ok(if field("role")? != "master" {
+        Finding::risk("failover", "this server is a replica", "connect to the primary")
+    } else if field("connected_slaves")? != "0" {
+        failover_risk()
+    } else {
+        Finding::ok("failover", "the server has no replica to fail over to")
+    })
+}
+
+fn failover_risk() -> Finding {
+    Finding::risk(
+        "failover",
+        "replication is asynchronous, so a promoted replica can grant a held lock again",
+        "keep locks on one server that is never failed over, or on S3, GCS or MongoDB",
+    )
+}

@@ -1,0 +1,66 @@
+//! What each error of Redis and its client says about a request.
+
+use redis::{ErrorKind, RedisError};
+
+use crate::store::Failure;
+use crate::stores::url::OpenError;
+
+/// The failure of a command that was handed to a connection.
+pub(super) fn of_request(error: &RedisError) -> Failure {
+    // Redis gives a script's lack of a permission, and a missing command, the plain code ERR.
+    const REJECTIONS: [&str; 3] = ["ACL failure", "user executing the script", "unknown command"];
+    match error.code() {
+        Some("NOAUTH" | "WRONGPASS" | "NOPERM" | "WRONGTYPE" | "DENIED") => Failure::Rejected,
+        Some("ERR") if mentions(error, &REJECTIONS) => Failure::Rejected,
+        Some(
+            "LOADING" | "BUSY" | "TRYAGAIN" | "CLUSTERDOWN" | "MASTERDOWN" | "READONLY" | "OOM"
+            | "MISCONF" | "NOREPLICAS" | "MOVED" | "ASK",
+        ) => Failure::NotApplied,
+        None if error.kind() == ErrorKind::ClusterConnectionNotFound => Failure::NotApplied,
+        _ => Failure::Unknown,
+    }
+}
+
+/// The failure to connect, before any command was sent.
+pub(super) fn of_connecting(error: &RedisError) -> Failure {
+    // The cluster client and the TLS layer keep only the text of their cause.
+    const REJECTIONS: [&str; 9] = [
+        "WRONGPASS",
+        "NOAUTH",
+        "Authentication required",
+        "no permissions",
+        "without any password configured",
+        "invalid peer certificate",
+        "DB index is out of range",
+        "not allowed in cluster mode",
+        "cluster support disabled",
+    ];
+    let rejected = error.kind() == ErrorKind::InvalidClientConfig
+        || of_request(error) == Failure::Rejected
+        || mentions(error, &REJECTIONS);
+    if rejected { Failure::Rejected } else { Failure::NotApplied }
+}
+
+/// Whether the next request should connect afresh. READONLY means that the primary has moved.
+pub(super) fn spoils_connection(error: &RedisError) -> bool {
+    matches!(error.code(), None | Some("READONLY" | "NOAUTH"))
+}
+
+pub(super) fn describe(error: &RedisError) -> String {
+    let mut text = match (error.code(), error.detail()) {
+        (Some(code), Some(detail)) => format!("{code} {detail}"),
+        _ => error.to_string(),
+    };
+    // Redis quotes the arguments of a command that it does not know, and AUTH's are secret.
+    text.truncate(text.find(", with args").unwrap_or(text.len()));
+    text
+}
+
+pub(super) fn unusable(error: &RedisError) -> OpenError {
+    OpenError::new(format!("the Redis settings cannot be used: {}", describe(error)))
+}
+
+fn mentions(error: &RedisError, causes: &[&str]) -> bool {
+    let text = error.to_string();
+    causes.iter().any(|cause| text.contains(cause))
+}

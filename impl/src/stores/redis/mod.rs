@@ -1,0 +1,162 @@
+//! A store on Redis or Valkey: a string a key, changed by one script.
+
+mod diagnose;
+mod errors;
+mod hints;
+mod link;
+mod scan;
+mod url;
+
+use std::fmt;
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use redis::cluster::ClusterClientBuilder;
+use redis::sentinel::SentinelClient;
+use redis::{Client, Cmd, Value};
+
+use self::link::{Link, Target, Topology};
+use super::content::{object_of, version_of};
+use super::feed::Feed;
+use super::url::OpenError;
+use crate::store::{
+    Bytes, Deleted, Finding, Hints, Limits, Object, Page, Store, StoreError, Version, Written,
+    async_trait,
+};
+
+/// Sets the key to `ARGV[2]`, or without one deletes it, if its version is `ARGV[1]`. Returns 1,
+/// or else what the key holds. A user who may not publish can still write.
+const SWAP: &str = "\
+local held = redis.call('GET', KEYS[1])
+if (held and redis.sha1hex(held) or 'absent') ~= ARGV[1] then return held end
+if ARGV[2] then redis.call('SET', KEYS[1], ARGV[2]) else redis.call('DEL', KEYS[1]) end
+redis.pcall('PUBLISH', KEYS[1], '')
+return 1";
+
+static SWAP_HASH: LazyLock<Version> = LazyLock::new(|| version_of(SWAP.as_bytes()));
+
+/// A store on Redis or Valkey.
+///
+/// Redis is linearizable only with `appendfsync always` and no failover. After a crash on other
+/// settings, or after a replica is promoted, two clients can hold one lock.
+///
+/// Each constructor takes a `prefix`, and the store's Redis keys are `prefix:key`. The store opens
+/// connections of its own, with the client's address, credentials and TLS settings.
+#[derive(Clone)]
+pub struct RedisStore {
+    namespace: Arc<Namespace>,
+    feed: Arc<Feed>,
+}
+
+/// The keys under one prefix on one deployment.
+struct Namespace {
+    link: Link,
+    /// Ends with a colon, which no key contains, so that namespaces cannot overlap.
+    prefix: String,
+}
+
+impl RedisStore {
+    /// A store on one server.
+    pub fn new(client: Client, prefix: &str) -> Self {
+        let address = client.get_connection_info().addr().to_string();
+        Self::on(Topology::Single(client), address, prefix)
+    }
+
+    /// A store on the primary that `client`, of type `SentinelServerType::Master`, finds.
+    pub fn sentinel(client: SentinelClient, prefix: &str) -> Self {
+        Self::on(Topology::Sentinel(Box::new(client.into())), "Sentinel".to_owned(), prefix)
+    }
+
+    /// A store on a cluster. It gives no hints, unlike one opened from a URL.
+    ///
+    /// This takes a builder because it must turn off the client's resends, which would report an
+    /// applied write as refused. The builder must not be set to read from replicas.
+    pub fn cluster(builder: ClusterClientBuilder, prefix: &str) -> Result<Self, OpenError> {
+        Ok(Self::on(Topology::cluster(builder, Vec::new())?, "Cluster".to_owned(), prefix))
+    }
+
+    fn on(topology: Topology, address: String, prefix: &str) -> Self {
+        let prefix = format!("{}:", prefix.strip_suffix(':').unwrap_or(prefix));
+        let namespace = Namespace { link: Link::new(topology, address), prefix };
+        Self { namespace: Arc::new(namespace), feed: Arc::default() }
+    }
+
+    /// Runs [`SWAP`]. The inner error is a refusal, with what the key holds.
+    async fn swap(
+        &self,
+        key: &str,
+        expected: Option<&Version>,
+        body: Option<&[u8]>,
+    ) -> Result<Result<(), Option<Object>>, StoreError> {
+        let (link, key) = (&self.namespace.link, self.locate(key));
+        let command = |name: &str, script: &str| {
+            let mut command = Cmd::with_capacity(6, 256 + body.map_or(0, <[u8]>::len));
+            command.arg(name).arg(script).arg(1).arg(&key);
+            command.arg(expected.map_or("absent", Version::as_str)).arg(body);
+            command
+        };
+        let mut reply =
+            link.send(&command("EVALSHA", SWAP_HASH.as_str()), Target::Key(&key)).await?;
+        if reply.as_ref().is_err_and(|error| error.code() == Some("NOSCRIPT")) {
+            reply = link.send(&command("EVAL", SWAP), Target::Key(&key)).await?;
+        }
+        match reply.map_err(|error| link.failed(&error))? {
+            Value::Int(1) => Ok(Ok(())),
+            held => Ok(Err(link.parse::<Option<Vec<u8>>>(held)?.map(object_of))),
+        }
+    }
+}
+
+#[async_trait]
+impl Store for RedisStore {
+    async fn read(&self, key: &str) -> Result<Option<Object>, StoreError> {
+        let (link, key) = (&self.namespace.link, self.locate(key));
+        let body: Option<Vec<u8>> =
+            link.query(redis::cmd("GET").arg(&key), Target::Key(&key)).await?;
+        Ok(body.map(object_of))
+    }
+
+    async fn write(
+        &self,
+        key: &str,
+        body: Bytes,
+        expected: Option<&Version>,
+    ) -> Result<Written, StoreError> {
+        let swapped = self.swap(key, expected, Some(&body)).await?;
+        Ok(swapped.map_or_else(Written::RefusedWith, |()| Written::Applied(version_of(&body))))
+    }
+
+    async fn delete(&self, key: &str, expected: &Version) -> Result<Deleted, StoreError> {
+        let swapped = self.swap(key, Some(expected), None).await?;
+        Ok(swapped.map_or(Deleted::Refused, |()| Deleted::Applied))
+    }
+
+    async fn list(&self, prefix: &str, cursor: Option<&str>) -> Result<Page, StoreError> {
+        self.namespace.scan(prefix, cursor).await
+    }
+
+    fn locate(&self, key: &str) -> String {
+        [&self.namespace.prefix, key].concat()
+    }
+
+    fn limits(&self) -> Limits {
+        Limits { poll: Duration::from_millis(250), ..Limits::default() }
+    }
+
+    fn watch(&self, key: &str) -> Option<Hints> {
+        self.namespace.link.can_subscribe().then(|| self.feed.watch(&self.namespace, key))?
+    }
+
+    async fn diagnose(&self) -> Vec<Finding> {
+        self.namespace.diagnose().await
+    }
+}
+
+impl fmt::Debug for RedisStore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RedisStore")
+            .field("address", &self.namespace.link.address)
+            .field("prefix", &self.namespace.prefix)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,131 @@
+use std::time::Duration;
+
+use leasehold::store::{Failure, Severity, Store, Written};
+use leasehold::stores::MongoStore;
+use leasehold_testkit::{Mongo, PATIENCE};
+use mongodb::bson::{Document, doc};
+use tokio::time::timeout;
+
+use crate::common::{
+    SECRET, assert_conforms, assert_hinted, assert_rejected, body, eventually, next_hint, open,
+    put, severity,
+};
+
+async fn database(url: &str) -> mongodb::Database {
+    mongodb::Client::with_uri_str(url).await.unwrap().database("test")
+}
+
+/// Makes the next `command` on the first node misbehave as `data` says.
+async fn fail_once(mongo: &Mongo, command: &str, mut data: Document) {
+    data.insert("failCommands", vec![command]);
+    let point = doc! { "configureFailPoint": "failCommand", "mode": { "times": 1 }, "data": data };
+    mongo.run(0, "admin", point).await.unwrap();
+}
+
+#[tokio::test]
+async fn standalone() {
+    let mut mongo = Mongo::standalone();
+    assert_conforms(&format!("{}/?collection=other&retryWrites=true&w=1", mongo.url())).await;
+    let store = open(&mongo.url()).await;
+    assert_eq!(severity(&*store, "hints").await, Severity::Note);
+    assert_eq!(severity(&*store, "write-concern").await, Severity::Ok);
+    assert!(store.watch("a").is_none());
+
+    let version = put(&*store, "a").await;
+    mongo.nodes[0].kill();
+    let unreachable = open(&mongo.url()).await.read("a").await.unwrap_err();
+    assert_eq!(unreachable.failure(), Failure::NotApplied);
+    assert!(unreachable.to_string().contains("refused"), "{unreachable}");
+    mongo.nodes[0].restart();
+    let object = eventually("the server is back", async || store.read("a").await.ok()).await;
+    assert_eq!(object.unwrap().version, version);
+}
+
+#[tokio::test]
+async fn three_nodes_and_a_killed_primary() {
+    let mut mongo = Mongo::replica_set(3).await;
+    assert_conforms(&mongo.url()).await;
+    let (store, other) = (open(&mongo.url()).await, open(&mongo.url()).await);
+    assert_eq!(severity(&*store, "hints").await, Severity::Ok);
+    let mut hints = store.watch("a").unwrap();
+    next_hint(&mut hints).await;
+    assert_hinted(&mut hints, &*other, "a").await;
+
+    let version = put(&*other, "b").await;
+    mongo.kill_primary().await;
+    let object = eventually("there is a new primary", async || store.read("b").await.ok()).await;
+    assert_eq!(object.unwrap().version, version);
+    assert_hinted(&mut hints, &*other, "a").await;
+}
+
+#[tokio::test]
+async fn doubtful_writes_are_unknown_and_never_resent() {
+    let mongo = Mongo::replica_set(1).await;
+    // The application's client would retry writes, and acknowledge none.
+    let store = MongoStore::new(database(&format!("{}?w=0", mongo.url())).await, "locks");
+    let version = put(&store, "a").await;
+
+    fail_once(&mongo, "update", doc! { "closeConnection": true }).await;
+    let reset = store.write("a", body(), Some(&version)).await.unwrap_err();
+    assert_eq!(reset.failure(), Failure::Unknown, "{reset}");
+    assert_eq!(store.read("a").await.unwrap().unwrap().version, version);
+
+    let timed_out = doc! { "writeConcernError": { "code": 64, "errmsg": "timed out" } };
+    fail_once(&mongo, "update", timed_out).await;
+    let unconfirmed = store.write("a", body(), Some(&version)).await.unwrap_err();
+    assert_eq!(unconfirmed.failure(), Failure::Unknown, "{unconfirmed}");
+    assert_ne!(store.read("a").await.unwrap().unwrap().version, version);
+
+    fail_once(&mongo, "delete", doc! { "blockConnection": true, "blockTimeMS": 3_600_000 }).await;
+    assert!(timeout(Duration::from_millis(500), store.delete("a", &version)).await.is_err());
+    assert!(timeout(PATIENCE, store.read("a")).await.unwrap().unwrap().is_some());
+}
+
+#[tokio::test]
+async fn credentials_and_permissions() {
+    let mongo = Mongo::with(&["--auth"]);
+    let root = doc! { "createUser": "root", "pwd": SECRET, "roles": ["root"] };
+    mongo.run(0, "admin", root).await.unwrap();
+    let url = |login: &str| mongo.url().replace("://", &format!("://{login}{SECRET}@"));
+    let admin = database(&format!("{}?authSource=admin", url("root:"))).await;
+    // The first role is what docs/stores/mongodb.md gives as the least permissions.
+    for (name, actions) in
+        [("least", vec!["find", "insert", "update", "remove"]), ("partial", vec!["find"])]
+    {
+        let privilege =
+            doc! { "resource": { "db": "test", "collection": "locks" }, "actions": actions };
+        let role = doc! { "createRole": name, "privileges": [privilege], "roles": [] };
+        admin.run_command(role).await.unwrap();
+        admin
+            .run_command(doc! { "createUser": name, "pwd": SECRET, "roles": [name] })
+            .await
+            .unwrap();
+    }
+
+    assert_conforms(&url("least:")).await;
+    assert_eq!(severity(&*open(&url("least:")).await, "eviction").await, Severity::Note);
+    assert_rejected(open(&url("least:wrong")).await.read("a").await, "Authentication failed");
+    assert_rejected(open(&mongo.url()).await.read("a").await, "requires authentication");
+    let denied = open(&url("partial:")).await.write("a", body(), None).await;
+    assert_rejected(denied, "not authorized on test to execute command insert");
+}
+
+#[tokio::test]
+async fn foreign_documents_and_collections() {
+    let mongo = Mongo::standalone();
+    let database = database(&mongo.url()).await;
+    let store = MongoStore::new(database.clone(), "locks");
+    let foreign = [doc! { "_id": "a", "owner": "x" }, doc! { "_id": "b", "version": 7, "body": 1 }];
+    database.collection("locks").insert_many(foreign).await.unwrap();
+    for key in ["a", "b"] {
+        let damaged = store.read(key).await.unwrap().unwrap();
+        assert!(damaged.body.is_empty());
+        let repair = async || store.write(key, body(), Some(&damaged.version)).await.unwrap();
+        assert!(matches!(repair().await, Written::Applied(_)));
+        assert_eq!(repair().await, Written::Refused);
+    }
+
+    assert_eq!(severity(&store, "eviction").await, Severity::Ok);
+    database.run_command(doc! { "create": "ring", "capped": true, "size": 4096 }).await.unwrap();
+    assert_eq!(severity(&MongoStore::new(database, "ring"), "eviction").await, Severity::Risk);
+}

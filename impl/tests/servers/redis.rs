@@ -1,0 +1,278 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use leasehold::store::{Failure, Severity, Store, Written};
+use leasehold::stores::RedisStore;
+use leasehold_testkit::{Redis, RedisCluster, RedisSentinel};
+use tokio::time::timeout;
+
+use crate::common::{
+    SECRET, assert_conforms, assert_hinted, assert_rejected, body, conform, drain, eventually,
+    next_hint, open, put, severity,
+};
+
+/// The rules that docs/stores/redis.md gives as the least permissions.
+const LEAST: &str = "~leasehold:* &leasehold:* +get +set +del +eval +evalsha +scan \
+                     +publish +subscribe +unsubscribe +ping";
+
+/// Adds a user with these ACL rules, and returns the store URL for it.
+fn user(redis: &Redis, name: &str, rules: &str) -> String {
+    let command = format!("acl setuser {name} on >{SECRET} {rules}");
+    assert_eq!(redis.cli(&command.split_whitespace().collect::<Vec<_>>()), "OK");
+    format!("redis://{name}:{SECRET}@{}", redis.address())
+}
+
+/// The store conforms, and hears of another client's writes.
+async fn assert_works(url: &str) {
+    assert_conforms(url).await;
+    let store = open(url).await;
+    assert_hinted(&mut store.watch("a").unwrap(), &*open(url).await, "a").await;
+}
+
+#[tokio::test]
+async fn plain() {
+    let redis = Redis::start();
+    assert_works(&format!("{}/3", redis.url())).await;
+    assert_eq!(redis.cli(&["-n", "3", "dbsize"]), "0");
+}
+
+#[tokio::test]
+async fn valkey() {
+    let valkey = Redis::valkey();
+    assert_works(&valkey.url()).await;
+}
+
+#[tokio::test]
+async fn password() {
+    let redis = Redis::with(&["--requirepass", "p@ss/hunter2"]);
+    assert_works(&format!("redis://:p%40ss%2Fhunter2@{}", redis.address())).await;
+    let wrong = open(&format!("redis://:{SECRET}@{}", redis.address())).await;
+    assert_rejected(wrong.read("a").await, "WRONGPASS");
+    assert_rejected(open(&redis.url()).await.read("a").await, "NOAUTH");
+}
+
+#[tokio::test]
+async fn least_permissions() {
+    let redis = Redis::start();
+    let url = user(&redis, "least", LEAST);
+    assert_works(&url).await;
+    assert_eq!(severity(&*open(&url).await, "eviction").await, Severity::Note);
+    assert_eq!(severity(&*open(&url).await, "hints").await, Severity::Ok);
+}
+
+#[tokio::test]
+async fn missing_permissions_are_named() {
+    let redis = Redis::start();
+    for (name, rule, cause) in
+        [("a", "-set", "'set'"), ("b", "-evalsha", "'evalsha'"), ("c", "resetkeys", "key")]
+    {
+        let store = open(&user(&redis, name, &format!("{LEAST} {rule}"))).await;
+        assert_rejected(store.write("a", body(), None).await, cause);
+    }
+    let mute = open(&user(&redis, "mute", &format!("{LEAST} resetchannels"))).await;
+    put(&*mute, "a").await;
+    assert_eq!(severity(&*mute, "hints").await, Severity::Note);
+}
+
+#[tokio::test]
+async fn a_server_without_auth_does_not_echo_the_password() {
+    let redis = Redis::with(&["--rename-command", "AUTH", "", "--rename-command", "CONFIG", ""]);
+    let store = open(&format!("redis://:{SECRET}@{}", redis.address())).await;
+    assert_rejected(store.read("a").await, "AUTH");
+    assert_eq!(severity(&*open(&redis.url()).await, "eviction").await, Severity::Ok);
+}
+
+#[tokio::test]
+async fn tls() {
+    let redis = Redis::tls();
+    let url = redis.tls_url();
+    assert_works(&url).await;
+    let (untrusted, _) = url.split_once('?').unwrap();
+    assert_rejected(open(untrusted).await.read("a").await, "certificate");
+
+    assert_eq!(redis.cli(&["config", "set", "tls-auth-clients", "yes"]), "OK");
+    assert!(open(&url).await.read("a").await.is_err());
+    let dir = redis.server.dir().display();
+    put(&*open(&format!("{url}&cert_file={dir}/cert.pem&key_file={dir}/key.pem")).await, "a").await;
+}
+
+#[tokio::test]
+async fn sentinel_and_its_failover() {
+    let mut servers = RedisSentinel::start();
+    assert_works(&servers.url()).await;
+    let store = open(&servers.url()).await;
+    assert_eq!(severity(&*store, "failover").await, Severity::Risk);
+    let misnamed = open(&format!("{}s", servers.url())).await;
+    assert!(misnamed.read("a").await.unwrap_err().to_string().contains("not found in sentinel"));
+
+    let mut hints = store.watch("b").unwrap();
+    next_hint(&mut hints).await;
+    servers.primary.server.kill();
+    put(&*store, "b").await;
+    assert_eq!(servers.replica.cli(&["exists", "leasehold:b"]), "1");
+    assert_hinted(&mut hints, &*store, "b").await;
+}
+
+#[tokio::test]
+async fn sentinel_and_primary_have_their_own_passwords() {
+    let servers = RedisSentinel::start();
+    user(&servers.primary, "least", &format!("{LEAST} +role"));
+    let password = format!(">sentinel-{SECRET}");
+    assert_eq!(servers.sentinel.cli(&["acl", "setuser", "default", &password]), "OK");
+    let url = |login: &str, sentinel: &str| {
+        let url = servers.url().replace("://", &format!("://{login}{SECRET}@"));
+        format!("{url}/2?sentinel_password={sentinel}{SECRET}")
+    };
+    put(&*open(&url("least:", "sentinel-")).await, "a").await;
+    assert_eq!(servers.primary.cli(&["-n", "2", "dbsize"]), "1");
+    assert_rejected(open(&url("least:wrong", "sentinel-")).await.read("a").await, "WRONGPASS");
+    assert_rejected(open(&url("least:", "wrong")).await.read("a").await, "WRONGPASS");
+}
+
+#[tokio::test]
+async fn cluster() {
+    let cluster = RedisCluster::start();
+    assert_works(&cluster.url()).await;
+    assert_eq!(severity(&*open(&cluster.url()).await, "failover").await, Severity::Risk);
+
+    let builder = redis::cluster::ClusterClient::builder([cluster.nodes[0].url()]);
+    assert!(conform(&RedisStore::cluster(builder, "own").unwrap()).await.safe_deletes);
+
+    let wrong = cluster.url().replace("://", &format!("://nobody:{SECRET}@"));
+    assert_rejected(open(&wrong).await.read("a").await, "WRONGPASS");
+    put(&*open(&cluster.url()).await, "a").await;
+    let other = cluster.nodes.iter().find(|node| node.cli(&["dbsize"]) == "0").unwrap();
+    assert_rejected(open(&other.url()).await.read("a").await, "redis+cluster://");
+}
+
+#[tokio::test]
+async fn cluster_follows_a_key_to_another_node() {
+    let cluster = RedisCluster::start();
+    let store = open(&cluster.url()).await;
+    let mut version = put(&*store, "a").await;
+    let holds = |node: &&Redis| node.cli(&["dbsize"]) == "1";
+    let from = cluster.nodes.iter().find(holds).unwrap();
+    let to = cluster.nodes.iter().find(|node| !holds(node)).unwrap();
+    let slot = from.cli(&["cluster", "keyslot", "leasehold:a"]);
+    let set_slot = |node: &Redis, state, other: &Redis| {
+        let id = other.cli(&["cluster", "myid"]);
+        assert_eq!(node.cli(&["cluster", "setslot", &slot, state, &id]), "OK");
+    };
+    let mut assert_writes = async || {
+        assert_eq!(store.read("a").await.unwrap().unwrap().version, version);
+        match store.write("a", body(), Some(&version)).await.unwrap() {
+            Written::Applied(next) => version = next,
+            refused => panic!("{refused:?}"),
+        }
+    };
+
+    set_slot(to, "importing", from);
+    set_slot(from, "migrating", to);
+    let port = to.port().to_string();
+    assert_eq!(from.cli(&["migrate", "127.0.0.1", &port, "leasehold:a", "0", "60000"]), "OK");
+    assert_writes().await;
+    set_slot(to, "node", to);
+    set_slot(from, "node", to);
+    assert_writes().await;
+}
+
+#[tokio::test]
+async fn prefixes_are_plain_text_and_do_not_overlap() {
+    let redis = Redis::start();
+    let client = redis::Client::open(redis.url()).unwrap();
+    let prefixes = ["a", "ab", "a:b", "a*", "[a]", "a?", r"\a"];
+    let stores = prefixes.map(|prefix| RedisStore::new(client.clone(), prefix));
+    for (index, store) in stores.iter().enumerate() {
+        put(store, &format!("key{index}")).await;
+    }
+    for (index, store) in stores.iter().enumerate() {
+        assert_eq!(store.list("", None).await.unwrap().keys, [format!("key{index}")]);
+    }
+}
+
+#[tokio::test]
+async fn a_restart_is_outlasted() {
+    let mut redis = Redis::with(&["--appendonly", "yes", "--appendfsync", "always"]);
+    let store = open(&redis.url()).await;
+    let version = put(&*store, "a").await;
+    let mut hints = store.watch("a").unwrap();
+    next_hint(&mut hints).await;
+
+    redis.server.kill();
+    assert_ne!(store.read("a").await.unwrap_err().failure(), Failure::Rejected);
+    let refused = store.write("a", body(), Some(&version)).await.unwrap_err();
+    assert_eq!(refused.failure(), Failure::NotApplied, "{refused}");
+
+    redis.server.restart();
+    assert_eq!(store.read("a").await.unwrap().unwrap().version, version);
+    next_hint(&mut hints).await;
+    assert_hinted(&mut hints, &*store, "a").await;
+}
+
+#[tokio::test]
+async fn requests_do_not_queue_behind_a_dropped_one() {
+    let redis = Redis::start();
+    let store = open(&redis.url()).await;
+    let version = put(&*store, "a").await;
+    // The write blocks its connection, as silence would, while the server still answers reads.
+    assert_eq!(redis.cli(&["client", "pause", "3600000", "write"]), "OK");
+    let write = store.write("a", body(), Some(&version));
+    assert!(timeout(Duration::from_millis(700), write).await.is_err());
+    let read = timeout(leasehold_testkit::PATIENCE, store.read("a")).await.unwrap();
+    assert_eq!(read.unwrap().unwrap().version, version);
+}
+
+#[tokio::test]
+async fn watchers_share_a_connection_and_leave_when_dropped() {
+    let redis = Redis::start();
+    let store: Arc<dyn Store> = open(&redis.url()).await;
+    let mut streams = ["a", "a", "b"].map(|key| store.watch(key).unwrap());
+    for hints in &mut streams {
+        next_hint(hints).await;
+    }
+    assert_eq!(redis.cli(&["client", "list", "type", "pubsub"]).lines().count(), 1);
+
+    let [first, mut second, third] = streams;
+    drop((first, third));
+    let channels = async |expected| (redis.cli(&["pubsub", "channels"]) == expected).then_some(());
+    eventually("only one channel is left", async || channels("leasehold:a").await).await;
+    drain(&mut second).await;
+    put(&*store, "a").await;
+    next_hint(&mut second).await;
+    drop(second);
+    eventually("no channel is left", async || channels("").await).await;
+}
+
+#[tokio::test]
+async fn opening_sends_nothing_and_a_write_is_one_command() {
+    let redis = Redis::start();
+    let stats = || redis.cli(&["info", "commandstats"]);
+    let store = open(&redis.url()).await;
+    store.write("a", body(), None).await.unwrap();
+    redis.cli(&["config", "resetstat"]);
+    let store = open(&redis.url()).await;
+    assert_eq!(stats().matches("cmdstat").count(), 1, "{}", stats());
+    assert!(matches!(store.write("a", body(), None).await, Ok(Written::RefusedWith(Some(_)))));
+    assert!(stats().contains("cmdstat_evalsha:calls=1,") && !stats().contains("cmdstat_eval:"));
+}
+
+#[tokio::test]
+async fn risky_settings_are_found() {
+    let redis = Redis::start();
+    let store = open(&redis.url()).await;
+    for (setting, value, topic, expected) in [
+        ("appendonly", "no", "persistence", Severity::Risk),
+        ("appendonly", "yes", "persistence", Severity::Risk),
+        ("appendfsync", "always", "persistence", Severity::Ok),
+        ("no-appendfsync-on-rewrite", "yes", "persistence", Severity::Risk),
+        ("maxmemory-policy", "volatile-lru", "eviction", Severity::Ok),
+        ("maxmemory-policy", "allkeys-lru", "eviction", Severity::Risk),
+    ] {
+        assert_eq!(redis.cli(&["config", "set", setting, value]), "OK");
+        assert_eq!(severity(&*store, topic).await, expected, "{setting} {value}");
+    }
+    assert_eq!(severity(&*store, "failover").await, Severity::Ok);
+    let _replica = Redis::with(&["--replicaof", "127.0.0.1", &redis.port().to_string()]);
+    let is_risk = async || (severity(&*store, "failover").await == Severity::Risk).then_some(());
+    eventually("the replica is seen", is_risk).await;
+}
