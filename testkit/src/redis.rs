@@ -36,6 +36,7 @@ impl Redis {
             let mut command = server_command("main/bin/redis-server", "", dir, ports[0]);
             command.args(["--tls-port", &ports[1].to_string(), "--tls-auth-clients", "no"]);
             command.args(["--tls-cert-file", "cert.pem", "--tls-key-file", "key.pem"]);
+            command.args(["--tls-ca-cert-file", "ca.pem"]);
             command
         };
         Self { server: Server::start(2, command, is_ready) }

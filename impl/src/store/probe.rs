@@ -88,3 +88,83 @@ impl<P: Fn(Duration) -> BoxFuture<'static, ()>> Scratch<'_, P> {
         self.requests += 1;
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Mutex;
+
+    use futures_util::FutureExt;
+
+    use super::*;
+    use crate::store::{Bytes, Limits, Object, Page, async_trait};
+    use crate::stores::MemoryStore;
+
+    /// Logs `w` for a write and `d` for a delete, beside the probe's `.` for a pause.
+    #[derive(Debug, Default)]
+    struct Logged {
+        inner: MemoryStore,
+        deletes_fail: Option<Failure>,
+        log: Mutex<String>,
+    }
+
+    impl Logged {
+        fn probe(&self) -> Result<Probe, Failure> {
+            let pause = |_| {
+                self.log.lock().unwrap().push('.');
+                async {}.boxed()
+            };
+            probe(self, 7, pause).now_or_never().unwrap().map_err(|error| error.failure())
+        }
+    }
+
+    #[async_trait]
+    impl Store for Logged {
+        async fn read(&self, _: &str) -> Result<Option<Object>, StoreError> {
+            unreachable!("the probe does not read")
+        }
+
+        async fn write(
+            &self,
+            key: &str,
+            body: Bytes,
+            expected: Option<&Version>,
+        ) -> Result<Written, StoreError> {
+            self.log.lock().unwrap().push('w');
+            self.inner.write(key, body, expected).await
+        }
+
+        async fn delete(&self, key: &str, expected: &Version) -> Result<Deleted, StoreError> {
+            self.log.lock().unwrap().push('d');
+            match self.deletes_fail {
+                Some(failure) => Err(StoreError::new(failure, "no")),
+                None => self.inner.delete(key, expected).await,
+            }
+        }
+
+        async fn list(&self, _: &str, _: Option<&str>) -> Result<Page, StoreError> {
+            unreachable!("the probe does not list")
+        }
+
+        fn locate(&self, key: &str) -> String {
+            key.to_owned()
+        }
+
+        fn limits(&self) -> Limits {
+            Limits { write_interval: Duration::from_secs(1), ..Limits::default() }
+        }
+    }
+
+    #[test]
+    fn a_sound_store_takes_seven_paced_requests() {
+        let store = Logged::default();
+        assert_eq!(store.probe(), Ok(Probe { conditions: true, safe_deletes: true }));
+        assert_eq!(*store.log.lock().unwrap(), "w.w.w.w.d.d.w");
+    }
+
+    #[test]
+    fn a_forbidden_delete_is_a_result_and_a_doubtful_one_an_error() {
+        let probe = |failure| Logged { deletes_fail: Some(failure), ..Logged::default() }.probe();
+        assert_eq!(probe(Failure::Rejected), Ok(Probe { conditions: true, safe_deletes: false }));
+        assert_eq!(probe(Failure::Unknown), Err(Failure::Unknown));
+    }
+}

@@ -22,6 +22,13 @@ fn user(redis: &Redis, name: &str, rules: &str) -> String {
     format!("redis://{name}:{SECRET}@{}", redis.address())
 }
 
+fn least_cluster_url(cluster: &RedisCluster) -> String {
+    for node in &cluster.nodes {
+        user(node, "least", &format!("{LEAST} +cluster|slots +asking"));
+    }
+    cluster.url().replace("://", &format!("://least:{SECRET}@"))
+}
+
 /// The store conforms, and hears of another client's writes.
 async fn assert_works(url: &str) {
     assert_conforms(url).await;
@@ -116,7 +123,7 @@ async fn sentinel_and_its_failover() {
 #[tokio::test]
 async fn sentinel_and_primary_have_their_own_passwords() {
     let servers = RedisSentinel::start();
-    user(&servers.primary, "least", &format!("{LEAST} +role"));
+    user(&servers.primary, "least", &format!("{LEAST} +role +select"));
     let password = format!(">sentinel-{SECRET}");
     assert_eq!(servers.sentinel.cli(&["acl", "setuser", "default", &password]), "OK");
     let url = |login: &str, sentinel: &str| {
@@ -132,7 +139,7 @@ async fn sentinel_and_primary_have_their_own_passwords() {
 #[tokio::test]
 async fn cluster() {
     let cluster = RedisCluster::start();
-    assert_works(&cluster.url()).await;
+    assert_works(&least_cluster_url(&cluster)).await;
     assert_eq!(severity(&*open(&cluster.url()).await, "failover").await, Severity::Risk);
 
     let builder = redis::cluster::ClusterClient::builder([cluster.nodes[0].url()]);
@@ -148,7 +155,7 @@ async fn cluster() {
 #[tokio::test]
 async fn cluster_follows_a_key_to_another_node() {
     let cluster = RedisCluster::start();
-    let store = open(&cluster.url()).await;
+    let store = open(&least_cluster_url(&cluster)).await;
     let mut version = put(&*store, "a").await;
     let holds = |node: &&Redis| node.cli(&["dbsize"]) == "1";
     let from = cluster.nodes.iter().find(holds).unwrap();

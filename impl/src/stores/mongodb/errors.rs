@@ -6,8 +6,11 @@ use mongodb::error::{Error, ErrorKind};
 use crate::store::{Failure, StoreError};
 use crate::stores::url::OpenError;
 
+const BAD_VALUE: i32 = 2;
+const FAILED_TO_PARSE: i32 = 9;
 const UNAUTHORIZED: i32 = 13;
 const AUTHENTICATION_FAILED: i32 = 18;
+const COMMAND_NOT_FOUND: i32 = 59;
 const INVALID_NAMESPACE: i32 = 73;
 const DOCUMENT_VALIDATION_FAILURE: i32 = 121;
 const COMMAND_NOT_SUPPORTED_ON_VIEW: i32 = 166;
@@ -71,8 +74,11 @@ pub(super) fn unusable(error: &Error) -> OpenError {
 
 fn of_code(code: i32, message: &str) -> StoreError {
     let failure = match code {
-        UNAUTHORIZED
+        BAD_VALUE
+        | FAILED_TO_PARSE
+        | UNAUTHORIZED
         | AUTHENTICATION_FAILED
+        | COMMAND_NOT_FOUND
         | INVALID_NAMESPACE
         | DOCUMENT_VALIDATION_FAILURE
         | COMMAND_NOT_SUPPORTED_ON_VIEW

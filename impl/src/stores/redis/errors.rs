@@ -9,7 +9,11 @@ use crate::stores::url::OpenError;
 pub(super) fn of_request(error: &RedisError) -> Failure {
     // Redis gives a script's lack of a permission, and a missing command, the plain code ERR.
     const REJECTIONS: [&str; 3] = ["ACL failure", "user executing the script", "unknown command"];
+    // With TLS 1.3, the refusal of a client certificate arrives in place of the first reply.
+    const ALERTS: [&str; 3] =
+        ["alert: CertificateRequired", "alert: UnknownCA", "alert: BadCertificate"];
     match error.code() {
+        None if mentions(error, &ALERTS) => Failure::Rejected,
         Some("NOAUTH" | "WRONGPASS" | "NOPERM" | "WRONGTYPE" | "DENIED") => Failure::Rejected,
         Some("ERR") if mentions(error, &REJECTIONS) => Failure::Rejected,
         Some(
