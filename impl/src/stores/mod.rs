@@ -1,25 +1,35 @@
 //! The stores that ship with leasehold.
 
+#[cfg(any(feature = "gcs", feature = "s3"))]
+mod bucket;
 mod content;
 #[cfg(any(feature = "mongodb", feature = "redis"))]
 mod feed;
 mod file;
+#[cfg(feature = "gcs")]
+mod gcs;
 mod memory;
 #[cfg(feature = "mongodb")]
 mod mongodb;
 #[cfg(feature = "redis")]
 mod redis;
+#[cfg(feature = "s3")]
+mod s3;
 mod url;
 mod watchers;
 
 use std::sync::Arc;
 
 pub use self::file::FileStore;
+#[cfg(feature = "gcs")]
+pub use self::gcs::GcsStore;
 pub use self::memory::MemoryStore;
 #[cfg(feature = "mongodb")]
 pub use self::mongodb::MongoStore;
 #[cfg(feature = "redis")]
 pub use self::redis::RedisStore;
+#[cfg(feature = "s3")]
+pub use self::s3::S3Store;
 pub use self::url::OpenError;
 use self::url::StoreUrl;
 use crate::store::Store;
@@ -53,6 +63,10 @@ pub async fn open(url: &str) -> Result<Arc<dyn Store>, OpenError> {
         #[cfg(feature = "redis")]
         "redis" | "rediss" | "redis+cluster" | "rediss+cluster" | "redis+sentinel"
         | "rediss+sentinel" => Ok(Arc::new(RedisStore::from_url(&url)?)),
+        #[cfg(feature = "s3")]
+        "s3" => Ok(Arc::new(Box::pin(S3Store::from_url(&url)).await?)),
+        #[cfg(feature = "gcs")]
+        "gs" => Ok(Arc::new(GcsStore::from_url(&url)?)),
         scheme => Err(unsupported(scheme)),
     }
 }

@@ -1,13 +1,19 @@
 //! Every store against its real server, in one binary so that the SDKs are linked once.
 
 mod broken;
+#[cfg(any(feature = "gcs", feature = "s3"))]
+mod bucket;
 mod common;
 mod file;
+#[cfg(feature = "gcs")]
+mod gcs;
 mod memory;
 #[cfg(feature = "mongodb")]
 mod mongodb;
 #[cfg(feature = "redis")]
 mod redis;
+#[cfg(feature = "s3")]
+mod s3;
 mod urls;
 
 /// `LEASEHOLD_TEST_STORE=URL cargo test -p leasehold --all-features --test servers -- --ignored own_store`

@@ -1,0 +1,154 @@
+//! What each error of the SDK says about its request.
+
+use std::error::Error;
+
+use aws_credential_types::provider::error::CredentialsError;
+use aws_sdk_s3::config::http::HttpResponse;
+use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
+use aws_sdk_s3::operation::create_session::CreateSessionError;
+use aws_smithy_http::endpoint::ResolveEndpointError;
+
+use crate::store::{Failure, StoreError};
+use crate::stores::bucket::{causes, explain, failure_of, quote};
+
+const WRONG_KEYS: [&str; 4] =
+    ["InvalidAccessKeyId", "SignatureDoesNotMatch", "InvalidToken", "ExpiredToken"];
+
+/// A kind of request, and the permissions that it needs.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Action {
+    pub(super) verb: &'static str,
+    pub(super) needs: &'static str,
+}
+
+impl Action {
+    pub(super) const READ: Self =
+        Self { verb: "read", needs: "s3:GetObject, and s3:ListBucket to see that a key is absent" };
+    pub(super) const WRITE: Self = Self { verb: "write", needs: "s3:PutObject and s3:GetObject" };
+    pub(super) const DELETE: Self =
+        Self { verb: "delete", needs: "s3:DeleteObject and s3:GetObject" };
+    pub(super) const LIST: Self = Self { verb: "list", needs: "s3:ListBucket" };
+    const CREATE_BUCKET: Self = Self { verb: "create the bucket for", needs: "s3:CreateBucket" };
+}
+
+/// A request that did not succeed.
+#[derive(Debug)]
+pub(super) struct Failed {
+    failure: Failure,
+    /// S3's name for the error, or empty if it gave none.
+    code: String,
+    status: Option<u16>,
+    cause: String,
+    /// The request that failed, if it came before the one that was asked for.
+    instead: Option<Action>,
+}
+
+impl Failed {
+    pub(super) fn is(&self, code: &str) -> bool {
+        self.code == code
+    }
+
+    /// The condition did not hold. S3 answers `If-Match` on a missing key with 404.
+    pub(super) fn is_refusal(&self) -> bool {
+        self.instead.is_none() && (self.status == Some(412) || self.is("NoSuchKey"))
+    }
+
+    pub(super) fn while_creating_bucket(self) -> Self {
+        let failure =
+            if self.failure == Failure::Unknown { Failure::NotApplied } else { self.failure };
+        Self { failure, instead: Some(Action::CREATE_BUCKET), ..self }
+    }
+
+    pub(super) fn report(self, action: Action, place: &str) -> StoreError {
+        let Action { verb, needs } = self.instead.unwrap_or(action);
+        let advice = match self.code.as_str() {
+            "AccessDenied" => format!("; this needs {needs}"),
+            "NoSuchBucket" => "; create the bucket, or add create_bucket=true to the URL".into(),
+            code if WRONG_KEYS.contains(&code) => {
+                "; the credentials are wrong or have expired".into()
+            }
+            "NotImplemented" => "; the server may lack conditional requests".into(),
+            _ => String::new(),
+        };
+        StoreError::new(self.failure, format!("cannot {verb} {place}: {}{advice}", self.cause))
+    }
+
+    fn answered(error: &impl ProvideErrorMetadata, response: &HttpResponse) -> Self {
+        let (code, status) = (error.code().unwrap_or_default(), response.status().as_u16());
+        let failure = match code {
+            // The body was late or damaged, or a key service was busy.
+            "RequestTimeout" | "IncompleteBody" | "BadDigest" | "XAmzContentSHA256Mismatch" => {
+                Failure::NotApplied
+            }
+            "KMS.ThrottlingException" | "ThrottlingException" => Failure::NotApplied,
+            // The SDK learns the server's time from this reply, and signs the next request by it.
+            "RequestTimeTooSkewed" => Failure::NotApplied,
+            _ => failure_of(status),
+        };
+        let message = error.message().map_or_else(|| "the request failed".to_owned(), quote);
+        let mut cause = format!("{message} ({})", quote(&format!("HTTP {status} {code}")));
+        if matches!(code, "PermanentRedirect" | "AuthorizationHeaderMalformed")
+            && let Some(region) = response.headers().get("x-amz-bucket-region")
+        {
+            cause += &format!("; add region={} to the URL", quote(region));
+        }
+        Self { failure, code: code.to_owned(), status: Some(status), cause, instead: None }
+    }
+
+    fn unanswered(failure: Failure, cause: String) -> Self {
+        Self { failure, code: String::new(), status: None, cause, instead: None }
+    }
+}
+
+impl<E: Error + ProvideErrorMetadata + 'static> From<SdkError<E>> for Failed {
+    fn from(error: SdkError<E>) -> Self {
+        let failure = match &error {
+            SdkError::ServiceError(answer) => return Self::answered(answer.err(), answer.raw()),
+            SdkError::ConstructionFailure(_) => Failure::Rejected,
+            SdkError::DispatchFailure(_) => dispatch_failure(&error),
+            _ => Failure::Unknown,
+        };
+        // The two outer layers of a dispatch failure say only that it is one.
+        let inner = matches!(error, SdkError::DispatchFailure(_)).then(|| causes(&error).nth(2));
+        let cause = explain(inner.flatten().unwrap_or(&error));
+        let absent = |cause: &(dyn Error + 'static)| {
+            matches!(cause.downcast_ref(), Some(CredentialsError::CredentialsNotLoaded(_)))
+        };
+        let headline = if causes(&error).any(absent) { "found no AWS credentials: " } else { "" };
+        Self::unanswered(failure, format!("{headline}{cause}"))
+    }
+}
+
+/// The SDK has one variant for every failure before a reply, so only the causes tell them apart.
+fn dispatch_failure(error: &(dyn Error + 'static)) -> Failure {
+    let verdicts: Vec<_> = causes(error).filter_map(before_sending).collect();
+    if verdicts.contains(&Failure::Rejected) {
+        Failure::Rejected
+    } else {
+        verdicts.first().copied().unwrap_or(Failure::Unknown)
+    }
+}
+
+/// The verdict on a cause that can arise only before the request leaves.
+fn before_sending(cause: &(dyn Error + 'static)) -> Option<Failure> {
+    if let Some(credentials) = cause.downcast_ref::<CredentialsError>() {
+        return Some(match credentials {
+            CredentialsError::CredentialsNotLoaded(_)
+            | CredentialsError::InvalidConfiguration(_)
+            | CredentialsError::NonRecoverable(_)
+            | CredentialsError::SourceExpired(_) => Failure::Rejected,
+            _ => Failure::NotApplied,
+        });
+    }
+    if let Some(session) = cause.downcast_ref::<CreateSessionError>() {
+        // A directory bucket's credentials come from a request of their own.
+        let lasting = matches!(session.code(), Some(code) if WRONG_KEYS.contains(&code)
+            || matches!(code, "AccessDenied" | "NoSuchBucket"));
+        return Some(if lasting { Failure::Rejected } else { Failure::NotApplied });
+    }
+    if cause.is::<ResolveEndpointError>() {
+        return Some(Failure::Rejected);
+    }
+    let connection = cause.downcast_ref::<hyper_util::client::legacy::Error>()?;
+    connection.is_connect().then_some(Failure::NotApplied)
+}

@@ -1,0 +1,183 @@
+//! Amazon S3 and servers that speak its API. A version is an ETag.
+
+mod config;
+mod diagnose;
+mod error;
+mod minio;
+
+use aws_sdk_s3::Client;
+use aws_sdk_s3::config::retry::RetryConfig;
+use aws_sdk_s3::primitives::ByteStream;
+use aws_sdk_s3::types::CreateBucketConfiguration;
+
+use self::error::{Action, Failed};
+use super::OpenError;
+use super::bucket::{Folder, check_bucket_name, check_size, explain};
+use crate::store::{
+    Bytes, Deleted, Failure, Finding, Object, Page, Store, StoreError, Version, Written,
+    async_trait,
+};
+
+/// Records as objects under one prefix of an S3 bucket.
+#[derive(Clone)]
+pub struct S3Store {
+    client: Client,
+    folder: Folder,
+    create_bucket: bool,
+}
+
+impl S3Store {
+    /// Keeps records under `prefix` of `bucket`, with the settings of the application's `client`.
+    ///
+    /// The store uses a copy of the client with retries off. `bucket` may be an access point's
+    /// ARN, but not a Multi-Region Access Point's, whose copies are not one register.
+    pub fn new(client: &Client, bucket: &str, prefix: &str) -> Result<Self, OpenError> {
+        let folder = Self::folder(bucket, prefix)?;
+        let config = client.config().to_builder().retry_config(RetryConfig::disabled());
+        let config = config.interceptor(minio::RetireConnection).build();
+        Ok(Self { client: Client::from_conf(config), folder, create_bucket: false })
+    }
+
+    fn folder(bucket: &str, prefix: &str) -> Result<Folder, OpenError> {
+        if bucket.ends_with(".mrap") || bucket.contains(".mrap.accesspoint.") {
+            return Err(OpenError::new(
+                "a Multi-Region Access Point cannot hold locks, since each region would grant \
+                 them on its own; name one bucket",
+            ));
+        }
+        if !bucket.starts_with("arn:") {
+            check_bucket_name(bucket)?;
+        }
+        Folder::new(bucket, prefix)
+    }
+
+    /// Sends a request, and once more if it found no bucket and this store may create one.
+    async fn send<T, E, F>(&self, request: impl Fn() -> F) -> Result<T, Failed>
+    where
+        F: Future<Output = Result<T, E>>,
+        Failed: From<E>,
+    {
+        match request().await.map_err(Failed::from) {
+            Err(failed) if self.create_bucket && failed.is("NoSuchBucket") => {
+                self.create_bucket().await.map_err(Failed::while_creating_bucket)?;
+                Ok(request().await?)
+            }
+            outcome => outcome,
+        }
+    }
+
+    async fn create_bucket(&self) -> Result<(), Failed> {
+        // S3 wants every region named, except the original one.
+        let region = self.client.config().region().map(AsRef::as_ref);
+        let location = region.filter(|&region| region != "us-east-1").map(|region: &str| {
+            CreateBucketConfiguration::builder().location_constraint(region.into()).build()
+        });
+        let request = self.client.create_bucket().bucket(&self.folder.bucket);
+        match request.set_create_bucket_configuration(location).send().await.map_err(Failed::from) {
+            // Another client was quicker. If the bucket is a stranger's, the next request says so.
+            Err(f) if f.is("BucketAlreadyOwnedByYou") || f.is("BucketAlreadyExists") => Ok(()),
+            outcome => outcome.map(drop),
+        }
+    }
+
+    async fn collect(&self, key: &str, mut stream: ByteStream) -> Result<Bytes, StoreError> {
+        let broken = |error| {
+            let message = format!("cannot read {}: {}", self.locate(key), explain(&error));
+            StoreError::new(Failure::Unknown, message)
+        };
+        let mut body = Vec::new();
+        while let Some(chunk) = stream.try_next().await.map_err(broken)? {
+            check_size(body.len() + chunk.len(), || self.locate(key))?;
+            body.extend_from_slice(&chunk);
+        }
+        Ok(body.into())
+    }
+
+    fn version(&self, key: &str, etag: Option<String>) -> Result<Version, StoreError> {
+        etag.filter(|etag| !etag.is_empty()).map(Version::new).ok_or_else(|| {
+            StoreError::new(Failure::Unknown, format!("{} came with no ETag", self.locate(key)))
+        })
+    }
+}
+
+#[async_trait]
+impl Store for S3Store {
+    async fn read(&self, key: &str) -> Result<Option<Object>, StoreError> {
+        let get = || {
+            self.client.get_object().bucket(&self.folder.bucket).key(self.folder.object(key)).send()
+        };
+        match self.send(get).await {
+            Ok(found) => {
+                let version = self.version(key, found.e_tag)?;
+                Ok(Some(Object { body: self.collect(key, found.body).await?, version }))
+            }
+            Err(failed) if failed.is("NoSuchKey") => Ok(None),
+            Err(failed) => Err(failed.report(Action::READ, &self.locate(key))),
+        }
+    }
+
+    async fn write(
+        &self,
+        key: &str,
+        body: Bytes,
+        expected: Option<&Version>,
+    ) -> Result<Written, StoreError> {
+        check_size(body.len(), || self.locate(key))?;
+        let put = || {
+            let put = self.client.put_object().bucket(&self.folder.bucket);
+            let put = match expected {
+                Some(version) => put.if_match(version.as_str()),
+                None => put.if_none_match("*"),
+            };
+            let put = put.key(self.folder.object(key)).content_type("application/json");
+            put.body(body.clone().into()).send()
+        };
+        match self.send(put).await {
+            Ok(stored) => self.version(key, stored.e_tag).map(Written::Applied),
+            Err(failed) if failed.is_refusal() => Ok(Written::Refused),
+            Err(failed) => Err(failed.report(Action::WRITE, &self.locate(key))),
+        }
+    }
+
+    async fn delete(&self, key: &str, expected: &Version) -> Result<Deleted, StoreError> {
+        let delete = || {
+            let delete = self.client.delete_object().bucket(&self.folder.bucket);
+            delete.key(self.folder.object(key)).if_match(expected.as_str()).send()
+        };
+        match self.send(delete).await {
+            Ok(_) => Ok(Deleted::Applied),
+            Err(failed) if failed.is_refusal() => Ok(Deleted::Refused),
+            Err(failed) => Err(failed.report(Action::DELETE, &self.locate(key))),
+        }
+    }
+
+    async fn list(&self, prefix: &str, cursor: Option<&str>) -> Result<Page, StoreError> {
+        // A directory bucket (S3 Express) lists only whole folders.
+        let asked = if self.folder.bucket.ends_with("--x-s3") { "" } else { prefix };
+        let list = || {
+            let list = self.client.list_objects_v2().bucket(&self.folder.bucket);
+            let list = list.prefix(self.folder.object(asked)).delimiter("/");
+            list.set_continuation_token(cursor.map(str::to_owned)).send()
+        };
+        let page = self.send(list).await;
+        let page = page.map_err(|failed| failed.report(Action::LIST, &self.locate(prefix)))?;
+        let objects = page.contents().iter().filter_map(|object| object.key());
+        let keys = self.folder.keys(prefix, objects);
+        Ok(Page { keys, next: page.next_continuation_token.filter(|token| !token.is_empty()) })
+    }
+
+    fn locate(&self, key: &str) -> String {
+        format!("s3://{}/{}", self.folder.bucket, self.folder.object(key))
+    }
+
+    async fn diagnose(&self) -> Vec<Finding> {
+        diagnose::examine(self).await
+    }
+}
+
+/// Leaves out the client, whose settings include the access key.
+impl std::fmt::Debug for S3Store {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("S3Store").field(&self.locate("")).finish()
+    }
+}

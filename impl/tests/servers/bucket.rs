@@ -1,0 +1,149 @@
+//! What the tests of S3 and Google Cloud Storage share.
+
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
+use std::process::Command;
+use std::time::Duration;
+
+use leasehold::store::{Deleted, Failure, Store, StoreError, Written};
+use leasehold_testkit::{Fault, Proxy};
+use tokio::time::timeout;
+
+use crate::common::{SECRET, assert_rejected, body, eventually, open, put};
+
+pub(crate) fn failure<T: std::fmt::Debug>(outcome: Result<T, StoreError>) -> Failure {
+    outcome.expect_err("the request fails").failure()
+}
+
+/// Each fault gives an error that is true of the request, which is never sent twice.
+pub(crate) async fn assert_classifies(store: &dyn Store, proxy: &Proxy) {
+    for (fault, expected, applied) in [
+        (Fault::DropReply, Failure::Unknown, true),
+        (Fault::Reset, Failure::Unknown, false),
+        (Fault::Status(403), Failure::Rejected, false),
+        (Fault::Status(408), Failure::Unknown, false),
+        (Fault::Status(409), Failure::NotApplied, false),
+        (Fault::Status(429), Failure::NotApplied, false),
+        (Fault::Status(501), Failure::Rejected, false),
+        (Fault::Status(503), Failure::Unknown, false),
+        (Fault::StatusAfter(500), Failure::Unknown, true),
+        (Fault::StatusAfter(503), Failure::Unknown, true),
+    ] {
+        let (version, body) = (put(store, "faults").await, body());
+        let before = proxy.requests();
+        proxy.inject(fault);
+        let written = store.write("faults", body.clone(), Some(&version)).await;
+        assert_eq!((failure(written), proxy.requests() - before), (expected, 1), "{fault:?}");
+        let found = store.read("faults").await.unwrap().unwrap();
+        assert_eq!(found.body == body, applied, "{fault:?}");
+
+        let before = proxy.requests();
+        (0..3).for_each(|_| proxy.inject(fault));
+        let read = failure(store.read("faults").await);
+        let listed = failure(store.list("", None).await);
+        let deleted = failure(store.delete("faults", &found.version).await);
+        assert_eq!([read, listed, deleted], [expected; 3], "{fault:?}");
+        assert_eq!(proxy.requests() - before, 3, "{fault:?}");
+        assert_eq!(store.read("faults").await.unwrap().is_none(), applied, "{fault:?}");
+    }
+}
+
+/// A write that was given up holds up no other, and may still land.
+pub(crate) async fn assert_outlives_abandoned_writes(store: &dyn Store, proxy: &Proxy) {
+    for fault in [Fault::DropRequest, Fault::Stall(Duration::from_millis(300))] {
+        let (version, body) = (put(store, "late").await, body());
+        proxy.inject(fault);
+        tokio::select! {
+            biased;
+            () = eventually("the write is out", async || (proxy.fired(fault) > 0).then_some(())) => {}
+            _ = store.write("late", body.clone(), Some(&version)) => {}
+        }
+        let expected = fault != Fault::DropRequest;
+        let landed = async || store.read("late").await.unwrap().unwrap().body == body;
+        eventually("a read agrees", async || (landed().await == expected).then_some(())).await;
+    }
+}
+
+/// Under a mix of every fault, no write that was reported as refused or not applied is ever read.
+pub(crate) async fn assert_truthful_under_faults(store: &dyn Store, proxy: &Proxy) {
+    let faults = Fault::http(Duration::from_millis(20));
+    let mut object = None;
+    let mut disowned = BTreeSet::new();
+    put(store, "mixed").await;
+    proxy.mix(1, 0.25, &faults);
+    while faults.iter().any(|&fault| proxy.fired(fault) < 3) {
+        let patience = Duration::from_millis(500);
+        if let Ok(Ok(found)) = timeout(patience, store.read("mixed")).await {
+            object = Some(found.expect("the record stays"));
+        }
+        let Some(object) = &object else { continue };
+        assert!(!disowned.contains(&object.body), "{object:?}");
+        let body = body();
+        match timeout(patience, store.write("mixed", body.clone(), Some(&object.version))).await {
+            Ok(Ok(Written::Applied(_))) | Err(_) => {}
+            Ok(Err(error)) if error.failure() == Failure::Unknown => {}
+            Ok(Err(error)) if error.failure() == Failure::Rejected => panic!("{error}"),
+            Ok(_) => drop(disowned.insert(body)),
+        }
+    }
+    assert!(!disowned.is_empty());
+}
+
+/// Opening `url` makes no request, and then each operation makes one.
+pub(crate) async fn assert_one_request_each(url: &str, proxy: &Proxy) {
+    let before = proxy.requests();
+    let store = open(url).await;
+    assert_eq!(proxy.requests(), before);
+    assert_eq!(store.read("once").await.unwrap(), None);
+    let written = store.write("once", body(), None).await.unwrap();
+    let Written::Applied(version) = written else { panic!("{written:?}") };
+    assert_eq!(store.list("once", None).await.unwrap().keys, ["once"]);
+    assert_eq!(store.delete("once", &version).await.unwrap(), Deleted::Applied);
+    assert_eq!(proxy.requests() - before, 4);
+
+    let huge = vec![b'0'; (4 << 20) + 1];
+    assert_rejected(store.write("once", huge.into(), None).await, "over 4 MiB");
+    assert_eq!(proxy.requests() - before, 4);
+}
+
+/// Prefixes that begin alike, nest or need escaping are separate namespaces. `url`'s is `test`.
+pub(crate) async fn assert_prefixes_are_separate(url: &str) {
+    let prefixes = ["/", "/p", "/p2", "/p/q", "/P", "/a%20b+%25%3F%26%23%C3%A9"];
+    let mut stores = Vec::new();
+    for (index, prefix) in prefixes.iter().enumerate() {
+        let store = open(&url.replace("/test?", &format!("{prefix}?"))).await;
+        put(&*store, &format!("key-{index}")).await;
+        stores.push(store);
+    }
+    for (index, store) in stores.iter().enumerate() {
+        assert_eq!(store.list("", None).await.unwrap().keys, [format!("key-{index}")]);
+    }
+    assert!(stores[5].locate("k").ends_with("://locks/a b+%?&#é/k"), "{}", stores[5].locate("k"));
+    let same = open(&url.replace("/test?", "/p/?")).await;
+    assert!(same.read("key-1").await.unwrap().is_some());
+}
+
+pub(crate) async fn assert_does_not_open(url: &str, cause: &str) {
+    let error = leasehold::stores::open(url).await.expect_err(url).to_string();
+    assert!(error.contains(cause) && !error.contains(SECRET), "{url}: {error}");
+}
+
+/// What a process with only `env` for its environment prints when it creates a record at `url`.
+pub(crate) fn create_in_child<'a>(
+    url: &str,
+    env: impl IntoIterator<Item = (&'a str, impl AsRef<OsStr>)>,
+) -> String {
+    let mut child = Command::new(std::env::current_exe().unwrap());
+    child.args(["--ignored", "--exact", "--nocapture", "bucket::child"]);
+    child.env_clear().env("AWS_EC2_METADATA_DISABLED", "true").envs(env).env("CHILD_STORE", url);
+    let output = child.output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+#[tokio::test]
+#[ignore = "not a test: the process that `create_in_child` starts"]
+async fn child() {
+    let store = open(&std::env::var("CHILD_STORE").expect("CHILD_STORE is set")).await;
+    println!("{:?}", store.write(&format!("child-{}", std::process::id()), body(), None).await);
+}
