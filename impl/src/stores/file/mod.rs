@@ -97,6 +97,7 @@ impl FileStore {
             | ErrorKind::InvalidFilename
             | ErrorKind::InvalidInput
             | ErrorKind::Unsupported => Failure::Rejected,
+            ErrorKind::StorageFull | ErrorKind::QuotaExceeded => Failure::NotApplied,
             _ => Failure::Unknown,
         };
         StoreError::new(failure, format!("{}: {error}", self.directory.path().display()))
