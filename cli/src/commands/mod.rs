@@ -2,6 +2,7 @@
 
 mod completions;
 mod man;
+mod race;
 pub(crate) mod sema;
 
 use crate::exit::Outcome;
@@ -13,6 +14,7 @@ pub(crate) enum Command {
     Sema(sema::Args),
 
     // Checking and measuring.
+    Race(race::Args),
 
     // About this program.
     Completions(completions::Args),
@@ -26,6 +28,7 @@ impl Command {
             Self::Sema(args) => Ok(sema::run(args, out)),
 
             // Checking and measuring.
+            Self::Race(args) => race::run(args, out),
 
             // About this program.
             Self::Completions(args) => completions::run(args, out),

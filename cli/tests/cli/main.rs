@@ -2,5 +2,6 @@
 
 #![cfg(unix)]
 
+mod race;
 mod sema;
 mod support;

@@ -40,10 +40,9 @@ pub trait Stage {
 
 /// One write to a [`Stage`].
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Change {
     /// The recipe's name for the key, to which the stage adds its prefix.
-    pub key: &'static str,
+    pub key: String,
     /// What to do to it.
     pub kind: ChangeKind,
     /// When to do it.
@@ -193,7 +192,8 @@ impl<V: Value + Serialize + DeserializeOwned, S: Stage> Player<'_, V, S> {
             Request::Counter { count: None, .. } => Ok(Answer::Count(self.count().await?)),
             Request::Counter { count: Some(count), .. } => {
                 let kind = ChangeKind::Set(count.to_string());
-                let change = Change { key: COUNTER, kind, only_if: OnlyIf::Always, ttl: None };
+                let change =
+                    Change { key: COUNTER.into(), kind, only_if: OnlyIf::Always, ttl: None };
                 self.stage.change(&change).await.map_err(Stop::Store)?;
                 self.story.world.store.counter.count = self.count().await?;
                 Ok(Answer::Applied)
@@ -221,7 +221,7 @@ impl<V: Value + Serialize + DeserializeOwned, S: Stage> Player<'_, V, S> {
             Condition::Version(version) => OnlyIf::Version(self.versions[&version.0].clone()),
             Condition::Value(value) => OnlyIf::Body(body(value)),
         };
-        Change { key, kind, only_if, ttl: ttl.map(|ttl| self.second * ttl) }
+        Change { key: key.into(), kind, only_if, ttl: ttl.map(|ttl| self.second * ttl) }
     }
 
     async fn read<T: DeserializeOwned>(

@@ -53,7 +53,8 @@ impl<'a> Layout<'a> {
         for (index, step) in timeline.steps.iter().enumerate() {
             let columns = timeline.lane_of(step).map_or(layout.columns(), |_| CARD_COLUMNS);
             let text = wrap(&timeline.caption(index), columns);
-            let holds: Vec<_> = step.holds.iter().flat_map(|it| wrap(it, columns - 2)).collect();
+            let holds: Vec<_> =
+                step.holds.iter().flat_map(|it| wrap(&format!("= {it}"), columns)).collect();
             let height = LINE * (text.len() + holds.len()) as i32 + 2 * PADDING;
             layout.rows.push(Row { top: layout.height, height, text, holds });
             layout.height += height + ROW_GAP;

@@ -98,6 +98,7 @@ fn legend() -> Markup {
             li.holding { "holds the lock" }
             li.beside { "holds it beside another" }
             li.faulty { "fault" }
+            li { code { "=" } " new contents" }
         }
     }
 }
@@ -143,7 +144,7 @@ fn lease(layout: &Layout, bar: &LeaseBar) -> Markup {
                 rect.overlap x=(x) y=(y) width=(width) height=(height) rx="8" {}
             }
             @if bar.until.is_none() && layout.timeline.overlaps(bar.lane, layout.timeline.latest()) {
-                text.both x=(layout.centre(bar.lane)) y=(y + height - 9) { "still holds the lock" }
+                text.both x=(layout.centre(bar.lane)) y=(y + height - 9) { "holds the lock" }
             }
         }
     }

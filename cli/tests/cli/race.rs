@@ -1,0 +1,105 @@
+//! `leasehold race`.
+
+use std::fs;
+
+use serde_json::Value;
+
+use crate::support::Sandbox;
+
+/// Plays every case of every race at once, and returns the harms that were observed.
+fn play_all(sandbox: &Sandbox, url: &str, method: &str) -> Vec<String> {
+    let list = sandbox.run("race list --json").exits(0).json();
+    let mut plays = Vec::new();
+    for race in list.as_array().unwrap().iter().filter(|it| it["name"] != "failover-loses-lock") {
+        for case in race["cases"].as_array().unwrap() {
+            let (name, library) = (&race["name"], &case["library"]["name"]);
+            plays.push(format!("race show {name} --library {library} --store '{url}' --json"));
+        }
+    }
+    let observed = |shown: Value| {
+        assert_eq!(shown["played"]["outcome"], "observed", "{shown}");
+        assert_eq!(shown["played"]["detail"], shown["timeline"]["conclusion"]["detail"]);
+        assert!(shown["played"]["method"].as_str().unwrap().contains(method));
+        shown["name"].as_str().unwrap().to_owned()
+    };
+    let mut names = Vec::new();
+    for batch in plays.chunks(6) {
+        let started: Vec<_> = batch.iter().map(|play| sandbox.start(play)).collect();
+        names.extend(started.into_iter().map(|play| observed(play.finish().exits(0).json())));
+    }
+    names.dedup();
+    names
+}
+
+#[test]
+fn lists_the_catalogue() {
+    let sandbox = Sandbox::new();
+    let list = sandbox.run("race list --json").exits(0).json();
+    assert_eq!(list.as_array().unwrap().len(), 19);
+    sandbox.run("race list").exits(0).prints("two-stale-breakers").prints("(s3-mutex, GcsLock)");
+}
+
+#[test]
+fn shows_a_race_in_the_terminal_and_in_files() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .run("race show Late_Grant --html race.html --svg race.svg")
+        .exits(0)
+        .prints("late-grant, in a model of s3-mutex 1.1.0")
+        .prints("Exclusion is violated: A and B both hold the lock.")
+        .prints("With leasehold");
+    assert!(sandbox.read("race.html").contains("the search is exhaustive"));
+    assert!(sandbox.read("race.svg").starts_with("<svg"));
+    assert!(!sandbox.path("store").exists(), "LEASEHOLD_STORE is not for races");
+}
+
+#[test]
+fn says_what_is_wrong_with_its_arguments() {
+    let sandbox = Sandbox::new();
+    sandbox.run("race show nonesuch").exits(2).complains("race list");
+    sandbox.run("race show late-grant --library sema").exits(2).complains("shown in s3-mutex");
+    sandbox.run("race show late-grant --store ftp://x").exits(2).complains("unknown kind of store");
+    sandbox.run("race show late-grant --html no/such.html").exits(3).complains("no/such.html");
+    sandbox
+        .run("race show failover-loses-lock --store memory://")
+        .exits(2)
+        .prints("cannot be played");
+}
+
+#[test]
+fn eighteen_races_play_out_on_files_and_leave_no_key() {
+    let sandbox = Sandbox::new();
+    assert_eq!(play_all(&sandbox, &sandbox.store, "the store's own").len(), 18);
+    let files = fs::read_dir(sandbox.path("store")).unwrap().map(|file| file.unwrap().file_name());
+    let left: Vec<_> = files.filter(|name| name.to_string_lossy().contains("race-")).collect();
+    assert!(left.is_empty(), "{left:?}");
+}
+
+#[cfg(feature = "redis")]
+mod redis {
+    use leasehold_testkit::Redis;
+
+    use super::*;
+
+    #[test]
+    fn eighteen_races_play_out_and_leave_other_keys_alone() {
+        let (sandbox, redis) = (Sandbox::new(), Redis::start());
+        redis.cli(&["SET", "leasehold:lock", "mine"]);
+        assert_eq!(play_all(&sandbox, &redis.url(), "Redis's own").len(), 18);
+        assert_eq!(redis.cli(&["KEYS", "*"]), "leasehold:lock");
+        assert!(redis.cli(&["INFO", "commandstats"]).contains("cmdstat_pexpire:calls="));
+        assert!(!redis.cli(&["INFO", "stats"]).contains("expired_keys:0"));
+    }
+
+    #[test]
+    fn uses_the_password_and_prefix_of_the_url() {
+        let (sandbox, redis) = (Sandbox::new(), Redis::start());
+        redis.cli(&["ACL", "SETUSER", "default", "resetpass", ">s3cret", "resetkeys", "~team:*"]);
+        let play = |login: &str| {
+            let url = format!("redis://{login}@{}/?prefix=team", redis.address());
+            sandbox.run(&format!("race show check-then-set --store '{url}'"))
+        };
+        play("s3cret").exits(0).prints("Observed: A and B both hold the lock.");
+        assert!(!play(":wrong-s3cret").exits(3).stderr.contains("s3cret"));
+    }
+}

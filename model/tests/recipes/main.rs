@@ -1,0 +1,6 @@
+//! Recipes, the race catalogue and timelines, through the public interface.
+
+mod catalogue;
+mod checker;
+mod drawing;
+mod playing;
