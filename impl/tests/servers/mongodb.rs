@@ -31,14 +31,39 @@ async fn standalone() {
     assert_eq!(severity(&*store, "write-concern").await, Severity::Ok);
     assert!(store.watch("a").is_none());
 
-    let version = put(&*store, "a").await;
     mongo.nodes[0].kill();
     let unreachable = open(&mongo.url()).await.read("a").await.unwrap_err();
     assert_eq!(unreachable.failure(), Failure::NotApplied);
     assert!(unreachable.to_string().contains("refused"), "{unreachable}");
+}
+
+#[tokio::test]
+async fn an_acknowledged_write_outlasts_a_crash() {
+    for mut mongo in [Mongo::standalone(), Mongo::replica_set(1).await] {
+        let store = open(&mongo.url()).await;
+        // A crash loses most unjournaled writes, but not every one.
+        for _ in 0..4 {
+            let version = put(&*store, "a").await;
+            mongo.nodes[0].restart();
+            let found = eventually("the server is back", async || store.read("a").await.ok()).await;
+            assert_eq!(found.map(|object| object.version), Some(version));
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_standalone_that_joins_a_replica_set_is_noticed() {
+    let config = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&config, "systemLog: { quiet: true }").unwrap();
+    let mut mongo = Mongo::with(&["--config", config.path().to_str().unwrap()]);
+    let store = open(&mongo.url()).await;
+    put(&*store, "a").await;
+
+    std::fs::write(&config, "replication: { replSetName: rs0 }").unwrap();
     mongo.nodes[0].restart();
-    let object = eventually("the server is back", async || store.read("a").await.ok()).await;
-    assert_eq!(object.unwrap().version, version);
+    mongo.run(0, "admin", doc! { "replSetInitiate": {} }).await.unwrap();
+    put(&*store, "a").await;
+    assert!(store.watch("a").is_some());
 }
 
 #[tokio::test]

@@ -2,6 +2,7 @@
 //!
 //! The driver's typed writes inherit the client's concerns and retries. A command has neither.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use mongodb::bson::{Bson, Document, doc};
@@ -10,7 +11,7 @@ use mongodb::{Client, Database};
 use tokio::sync::OnceCell;
 
 use super::errors;
-use crate::store::StoreError;
+use crate::store::{Failure, StoreError};
 use crate::stores::url::{OpenError, StoreUrl};
 
 /// How long the server may wait for a majority. Without a limit it would wait for ever.
@@ -28,7 +29,7 @@ pub(super) struct Table {
     origin: Origin,
     database_name: String,
     pub(super) collection: String,
-    replicated: OnceCell<bool>,
+    replicated: OnceCell<AtomicBool>,
 }
 
 impl Table {
@@ -78,13 +79,13 @@ impl Table {
     pub(super) async fn is_replicated(&self) -> Result<bool, StoreError> {
         let ask = || async {
             let hello = self.run(doc! { "hello": 1 }).await?;
-            Ok(hello.contains_key("setName") || hello.get_str("msg") == Ok("isdbgrid"))
+            Ok((hello.contains_key("setName") || hello.get_str("msg") == Ok("isdbgrid")).into())
         };
-        self.replicated.get_or_try_init(ask).await.copied()
+        self.replicated.get_or_try_init(ask).await.map(|known| known.load(Ordering::Relaxed))
     }
 
     pub(super) fn may_be_replicated(&self) -> bool {
-        self.replicated.get() != Some(&false)
+        self.replicated.get().is_none_or(|known| known.load(Ordering::Relaxed))
     }
 
     /// Runs a command on the primary.
@@ -106,10 +107,18 @@ impl Table {
         name: &str,
         arguments: Document,
     ) -> Result<Document, StoreError> {
-        let concern = doc! { "w": "majority", "j": true, "wtimeout": SERVER_DEADLINE_MS };
+        // Asked for a majority, a standalone 8.3 answers before it journals, even with `j: true`.
+        let replicated = self.is_replicated().await?;
+        let nodes = if replicated { Bson::from("majority") } else { Bson::from(1) };
+        let concern = doc! { "w": nodes, "j": true, "wtimeout": SERVER_DEADLINE_MS };
         let mut command = doc! { name: &self.collection, "writeConcern": concern };
         command.extend(arguments);
         let reply = self.run(command).await?;
+        // Only a replicated server stamps its replies.
+        if !replicated && reply.contains_key("operationTime") {
+            self.replicated.get().inspect(|known| known.store(true, Ordering::Relaxed));
+            return Err(errors::failed(Failure::Unknown, "the server has joined a replica set"));
+        }
         match reply.get_document("writeConcernError") {
             Ok(error) => Err(errors::unconfirmed(error)),
             Err(_) => Ok(reply),
