@@ -59,7 +59,9 @@ async fn errors_are_true_and_nothing_is_retried() {
 #[tokio::test]
 async fn an_applications_client_does_not_retry_either() {
     let Proxied { fake: _fake, proxy, .. } = Proxied::new(unhurried());
-    let retry = reqwest::retry::for_host("127.0.0.1").classify_fn(|attempt| attempt.retryable());
+    let retry = reqwest::retry::for_host("127.0.0.1").no_budget().classify_fn(|attempt| {
+        if attempt.error().is_some() { attempt.retryable() } else { attempt.success() }
+    });
     let (http, credentials) = (reqwest::Client::builder(), anonymous::Builder::new().build());
     let store = GcsStore::new(http.retry(retry), credentials, GcsFake::BUCKET, "own").unwrap();
     let store = store.with_endpoint(&format!("http://{}", proxy.address())).unwrap();
