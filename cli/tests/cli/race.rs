@@ -2,11 +2,13 @@
 
 use std::fs;
 
+use leasehold_testkit::wait_until;
+use rustix::process::Signal;
 use serde_json::Value;
 
 use crate::support::Sandbox;
 
-/// Plays every case of every race at once, and returns the harms that were observed.
+/// Plays every case of every race, and returns those whose harm was observed.
 fn play_all(sandbox: &Sandbox, url: &str, method: &str) -> Vec<String> {
     let list = sandbox.run("race list --json").exits(0).json();
     let mut plays = Vec::new();
@@ -54,6 +56,19 @@ fn shows_a_race_in_the_terminal_and_in_files() {
 }
 
 #[test]
+fn the_manual_has_every_race_and_a_current_picture() {
+    let sandbox = Sandbox::new();
+    for race in sandbox.run("race list --json").json().as_array().unwrap() {
+        let name = format!("| `{}` |", race["name"].as_str().unwrap());
+        assert!(include_str!("../../../docs/races.md").contains(&name), "{name}");
+    }
+    let redraw = "race show release-deletes-successor --svg race.svg";
+    sandbox.run(redraw).exits(0);
+    let current = sandbox.read("race.svg") == include_str!("../../../docs/race.svg");
+    assert!(current, "in docs/, run: leasehold {redraw}");
+}
+
+#[test]
 fn says_what_is_wrong_with_its_arguments() {
     let sandbox = Sandbox::new();
     sandbox.run("race show nonesuch").exits(2).complains("race list");
@@ -70,9 +85,28 @@ fn says_what_is_wrong_with_its_arguments() {
 fn eighteen_races_play_out_on_files_and_leave_no_key() {
     let sandbox = Sandbox::new();
     assert_eq!(play_all(&sandbox, &sandbox.store, "the store's own").len(), 18);
-    let files = fs::read_dir(sandbox.path("store")).unwrap().map(|file| file.unwrap().file_name());
-    let left: Vec<_> = files.filter(|name| name.to_string_lossy().contains("race-")).collect();
-    assert!(left.is_empty(), "{left:?}");
+    assert!(!has_keys(&sandbox));
+}
+
+#[test]
+fn ctrl_c_leaves_no_key() {
+    let sandbox = Sandbox::new();
+    // On a busy machine, a play can end before the signal comes.
+    wait_until("a play is interrupted", || {
+        let mut play = sandbox.start("race show stale-at-birth --store $LEASEHOLD_STORE");
+        wait_until("the play writes", || has_keys(&sandbox) || !play.is_running());
+        if play.is_running() {
+            play.signal(Signal::INT);
+        }
+        let code = play.finish().code;
+        assert!(!has_keys(&sandbox));
+        code == 130
+    });
+}
+
+fn has_keys(sandbox: &Sandbox) -> bool {
+    let mut files = fs::read_dir(sandbox.path("store")).into_iter().flatten();
+    files.any(|file| file.unwrap().file_name().to_string_lossy().contains("race-"))
 }
 
 #[cfg(feature = "redis")]

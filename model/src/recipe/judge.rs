@@ -9,11 +9,11 @@ impl Property {
         match self {
             Self::Exclusion => "Exclusion",
             Self::Fencing => "Fencing",
-            Self::NoLostUpdate => "No lost update",
-            Self::NoOrphan => "No orphan",
-            Self::FullLease => "Full lease",
+            Self::NoLostUpdate => "NoLostUpdate",
+            Self::NoOrphan => "NoOrphan",
+            Self::FullLease => "FullLease",
             Self::Progress(_) => "Progress",
-            Self::NoDeadlock(_) => "No deadlock",
+            Self::NoDeadlock(_) => "NoDeadlock",
         }
     }
 }

@@ -137,7 +137,7 @@ impl<'a, V: Value> Story<'a, V> {
         };
         let who = self.check.clients[client].name;
         let text = match answer {
-            Answer::Found(_) | Answer::Count(_) => format!("answers {who}"),
+            Answer::Found(_) | Answer::Count(_) => format!("serves {who}'s {}", verb(request)),
             Answer::Refused => format!("refuses {who}'s {}", verb(request)),
             _ => format!("applies {who}'s {}", verb(request)),
         };

@@ -127,9 +127,22 @@ impl<'a> Table<'a> {
                     timeline.lane_line(lane, index)
                 })
             }
-            (None, _) => side_by_side(&[self.cell(index, "", room)], 0, |_| '┆'),
+            (None, _) => self.across(index, room),
         };
         self.emit(&(index + 1).to_string(), &timeline.time_label(index), body, lines);
+    }
+
+    /// A dotted row through every lane, or, if the text is long, one that breaks the lanes' lines.
+    fn across(&self, index: usize, room: usize) -> Vec<String> {
+        let text = self.cell(index, "", room);
+        match (text.as_slice(), self.column) {
+            ([line], Some(column)) if display_width(line) < column => {
+                let mut cells = vec![vec!["┄".repeat(column)]; self.timeline.lanes.len()];
+                cells[0] = vec![format!("{line} {}", "┄".repeat(column - display_width(line) - 1))];
+                side_by_side(&cells, column, |lane| self.timeline.lane_line(lane, index))
+            }
+            _ => side_by_side(&[text], 0, |_| '┆'),
+        }
     }
 
     fn cell(&self, index: usize, who: &str, width: usize) -> Vec<String> {

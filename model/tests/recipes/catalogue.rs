@@ -48,7 +48,7 @@ races! {
         "store: applies C's DELETE", "B: HOLDS",
     ];
     cleanup_deletes_successor: "cleanup-deletes-successor" in "s3-mutex" violates "Exclusion" [
-        "A! crashes", "store: answers C", "store: applies B's SET", "store: applies C's DELETE",
+        "A! crashes", "store: serves C's GET", "store: applies B's SET", "store: applies C's DELETE",
         "D: HOLDS",
     ];
     late_grant: "late-grant" in "s3-mutex" violates "Exclusion" [
@@ -64,14 +64,14 @@ races! {
     heartbeat_gives_up_on_gcs: "heartbeat-gives-up" in "GcsLock" violates "Exclusion" [
         "A: HOLDS", "A! request is lost", "A: stops renewing", "B: finds it expired", "B: HOLDS",
     ];
-    release_loses_to_renewal: "release-loses-to-renewal" in "s3-mutex" violates "No orphan" [
-        "A: renews", "A: releases; GET", "store: answers A", "store: applies A's SET",
+    release_loses_to_renewal: "release-loses-to-renewal" in "s3-mutex" violates "NoOrphan" [
+        "A: renews", "A: releases; GET", "store: serves A's GET", "store: applies A's SET",
         "A: frees it", "store: refuses A's SET", "A: gives up releasing",
     ];
-    lost_reply_orphan_on_s3: "lost-reply-orphan" in "s3-mutex" violates "No orphan" [
+    lost_reply_orphan_on_s3: "lost-reply-orphan" in "s3-mutex" violates "NoOrphan" [
         "A: SET lock if unchanged", "store: applies A's SET", "A! reply is lost", "A: is told no",
     ];
-    lost_reply_orphan_on_redis: "lost-reply-orphan" in "Lockedb" violates "No orphan" [
+    lost_reply_orphan_on_redis: "lost-reply-orphan" in "Lockedb" violates "NoOrphan" [
         "store: applies A's SET", "A! reply is lost", "A: is told no",
     ];
     clock_skew_takeover_on_s3: "clock-skew-takeover" in "s3-mutex" violates "Exclusion" [
@@ -80,7 +80,7 @@ races! {
     clock_skew_takeover_on_gcs: "clock-skew-takeover" in "GcsLock" violates "Exclusion" [
         "B! wall clock 80s ahead", "A: HOLDS", "B: finds it expired", "B: HOLDS",
     ];
-    undetected_deadlock: "undetected-deadlock" in "s3-mutex" violates "No deadlock" [
+    undetected_deadlock: "undetected-deadlock" in "s3-mutex" violates "NoDeadlock" [
         "A: HOLDS x", "A: acquires y", "B: HOLDS y", "B: acquires x", "A: sees “B", "B: sees “A",
     ];
     release_deletes_successor_on_redis: "release-deletes-successor" in "redis-reservation"
@@ -93,7 +93,7 @@ races! {
         "store: applies A's DELETE", "C: HOLDS",
     ];
     renewal_retimes_successor: "renewal-retimes-successor" in "redis-reservation"
-    violates "Full lease" [
+    violates "FullLease" [
         "A: sees “A”; EXPIRE", "A! request is delayed", "store: TTL runs out", "B: HOLDS",
         "store: applies A's EXPIRE", "store: TTL runs out",
     ];
@@ -105,7 +105,7 @@ races! {
         "B: its watcher dies; waits for ever",
     ];
     two_stale_breakers: "two-stale-breakers" in "sema" violates "Exclusion" [
-        "C! crashes", "store: answers A", "store: answers B", "store: applies A's DELETE",
+        "C! crashes", "store: serves A's GET", "store: serves B's GET", "store: applies A's DELETE",
         "store: applies A's SET", "store: applies B's DELETE", "store: applies B's SET",
     ];
     stale_at_birth: "stale-at-birth" in "sema" violates "Exclusion" [
@@ -116,11 +116,11 @@ races! {
         "A: HOLDS", "B: has the password", "store: applies B's SET", "B: HOLDS",
     ];
     check_then_set: "check-then-set" in "Lockedb" violates "Exclusion" [
-        "store: answers A", "store: answers B", "store: applies A's SET", "B: sees nothing",
+        "store: serves A's GET", "store: serves B's GET", "store: applies A's SET", "B: sees nothing",
         "store: applies B's SET",
     ];
-    paused_holder: "paused-holder" in "redis-reservation" violates "No lost update" [
-        "resource: answers A", "A! is paused", "store: TTL runs out", "B: HOLDS",
+    paused_holder: "paused-holder" in "redis-reservation" violates "NoLostUpdate" [
+        "resource: serves A's READ", "A! is paused", "store: TTL runs out", "B: HOLDS",
         "resource: applies B's WRITE", "A: runs again", "resource: applies A's WRITE",
     ];
     failover_loses_lock: "failover-loses-lock" in "redis-reservation" violates "Exclusion" [

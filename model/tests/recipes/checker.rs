@@ -76,10 +76,10 @@ fn withdrawing_mends_a_lost_reply_but_not_a_late_write() {
         let a = Client::new("A").acquire().suffering(fault).release();
         check(lock).client(a).property(Property::NoOrphan).run()
     };
-    assert_eq!(run(Lock::Plain, Fault::LostReply).violated(), Some("No orphan"));
+    assert_eq!(run(Lock::Plain, Fault::LostReply).violated(), Some("NoOrphan"));
     run(Lock::Plain, Fault::LostRequest).assert_holds();
     run(Lock::WithdrawsAfterAnError, Fault::LostReply).assert_holds();
-    assert_eq!(run(Lock::WithdrawsAfterAnError, Fault::LateWrite).violated(), Some("No orphan"));
+    assert_eq!(run(Lock::WithdrawsAfterAnError, Fault::LateWrite).violated(), Some("NoOrphan"));
 }
 
 #[test]

@@ -38,7 +38,7 @@ x
         │                │                │ (lost)
         │                │                │ = x
 3       ┃ enters [x]     │                │
-4  1.5s ┆ time passes
+4  1.5s ┃ time passes ┄┄ │ ┄┄┄┄┄┄┄┄┄┄┄┄┄┄ │ ┄┄┄┄┄┄┄┄┄┄┄┄┄┄
 5       █                █ ! x            │
 
 ┃ holds the lock   █ holds it beside another   = new

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use leasehold_model::races::{Case, Change, ChangeKind, OnlyIf, Played, Stage};
 use serde::Serialize;
+use tokio::task::AbortHandle;
 
 use super::emulated::Emulated;
 use crate::exit::{Exit, Failure, Outcome};
@@ -19,6 +20,7 @@ const TICKS: [Duration; 4] = [
     Duration::from_secs(4),
     Duration::from_secs(16),
 ];
+const INTERRUPTED: Exit = Exit(130);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// What a store did with a race.
@@ -45,29 +47,32 @@ pub(super) fn run(case: &Case, url: &str, out: Output) -> Outcome<Performance> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     runtime.block_on(async {
         let mut backend = in_time(Backend::open(url)).await?;
-        let mut performance = perform(case, &mut backend, TICKS[0]).await?;
+        let ctrl_c = tokio::spawn(tokio::signal::ctrl_c()).abort_handle();
+        let mut performance = perform(case, &mut backend, &ctrl_c, TICKS[0]).await?;
         for tick in &TICKS[1..] {
             if performance.played == Played::TooSlow {
                 out.note(format_args!(
                     "the store fell behind; trying again with ticks of {tick:?}"
                 ));
-                performance = perform(case, &mut backend, *tick).await?;
+                performance = perform(case, &mut backend, &ctrl_c, *tick).await?;
             }
         }
         Ok(performance)
     })
 }
 
-async fn perform(case: &Case, backend: &mut Backend, tick: Duration) -> Outcome<Performance> {
+async fn perform(
+    case: &Case,
+    backend: &mut Backend,
+    ctrl_c: &AbortHandle,
+    tick: Duration,
+) -> Outcome<Performance> {
     let prefix = format!("race-{:016x}-", RandomState::new().hash_one(()));
     // Connects, so that the play's clock does not have to wait for that.
     in_time(backend.get(&prefix)).await?;
     let (began, written, writes) = (Instant::now(), BTreeSet::new(), Vec::new());
-    let mut stage = Prefixed { backend, prefix, began, written, reads: 0, writes };
-    let played = tokio::select! {
-        played = case.play(&mut stage, tick) => played,
-        Ok(()) = tokio::signal::ctrl_c() => Err(Failure::new(Exit(130), "interrupted")),
-    };
+    let mut stage = Prefixed { backend, ctrl_c, prefix, began, written, reads: 0, writes };
+    let played = case.play(&mut stage, tick).await;
     if let Err(failure) = stage.clean_up().await {
         let (cause, prefix) = (played.err().unwrap_or(failure).message, stage.prefix);
         return Err(Failure::system(format!("{cause}; keys that begin {prefix} may be left")));
@@ -126,6 +131,7 @@ impl Backend {
 /// Confines a play to its prefix, and notes what it does.
 struct Prefixed<'a> {
     backend: &'a mut Backend,
+    ctrl_c: &'a AbortHandle,
     prefix: String,
     began: Instant,
     written: BTreeSet<String>,
@@ -134,6 +140,15 @@ struct Prefixed<'a> {
 }
 
 impl Prefixed<'_> {
+    /// Ctrl-C acts between requests, since a write that was dropped could land after the cleanup.
+    fn go_on(&self) -> Outcome<()> {
+        if self.ctrl_c.is_finished() {
+            Err(Failure::new(INTERRUPTED, "interrupted"))
+        } else {
+            Ok(())
+        }
+    }
+
     async fn clean_up(&mut self) -> Outcome<()> {
         for key in self.written.iter().cloned() {
             let delete =
@@ -148,11 +163,13 @@ impl Stage for Prefixed<'_> {
     type Error = Failure;
 
     async fn get(&mut self, key: &str) -> Outcome<Option<(String, String)>> {
+        self.go_on()?;
         self.reads += 1;
         in_time(self.backend.get(&format!("{}{key}", self.prefix))).await
     }
 
     async fn change(&mut self, change: &Change) -> Outcome<Option<String>> {
+        self.go_on()?;
         let key = format!("{}{}", self.prefix, change.key);
         self.written.insert(key.clone());
         let seconds = self.began.elapsed().as_secs_f64();
