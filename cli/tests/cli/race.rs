@@ -126,6 +126,14 @@ mod redis {
     }
 
     #[test]
+    fn over_tls_plays_through_the_store_and_says_so() {
+        let (sandbox, redis) = (Sandbox::new(), Redis::tls());
+        let play = sandbox.run(&format!("race show paused-holder --store '{}'", redis.tls_url()));
+        play.exits(0).prints("the store's own").prints("Observed: the resource accepted 2 updates");
+        assert_eq!(redis.cli(&["KEYS", "*race-*"]), "");
+    }
+
+    #[test]
     fn uses_the_password_and_prefix_of_the_url() {
         let (sandbox, redis) = (Sandbox::new(), Redis::start());
         redis.cli(&["ACL", "SETUSER", "default", "resetpass", ">s3cret", "resetkeys", "~team:*"]);

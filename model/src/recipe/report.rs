@@ -9,7 +9,7 @@ use super::check::Rules;
 use super::story::Story;
 use super::{Check, Fault, Value};
 use crate::Verdict;
-use crate::search::Outcome;
+use crate::search::{Outcome, collision_odds};
 use crate::timeline::Timeline;
 
 /// The result of [`Check::run`]. `Display` gives a summary, or the timeline of a violation.
@@ -21,6 +21,8 @@ pub struct Report {
     pub verdict: Verdict,
     /// How many distinct states it examined.
     pub states: usize,
+    /// The chance that two states shared a fingerprint, so that one went unexplored.
+    pub collision_odds: f64,
     /// How long it took.
     pub seconds: f64,
     /// A shortest run that violates a property.
@@ -49,6 +51,7 @@ impl Report {
         Self {
             verdict: outcome.verdict,
             states: outcome.states,
+            collision_odds: collision_odds(outcome.states),
             seconds: outcome.seconds,
             timeline,
             granted: granted.map(|(_, client)| client.name).collect(),
