@@ -61,12 +61,6 @@ impl Backlog {
         Some(id)
     }
 
-    /// Whether a claim is queued here and not in the machine.
-    pub fn is_outside(&self, id: &ClaimId) -> bool {
-        self.turns.get(id).is_some_and(|turn| self.outside.contains_key(turn))
-            && !self.displaced.contains(id)
-    }
-
     /// A claim has left the machine. Returns true if it was displaced and still has its turn.
     pub fn left(&mut self, id: &ClaimId) -> bool {
         self.holders.remove(id);

@@ -27,6 +27,7 @@ pub use deadlock::{DeadlockSearch, Link, SearchStep};
 pub use floor::{ConfirmedFloor, FLOOR_KEY, Floor, Raise, RaiseStep};
 pub use machine::{
     Core, Decline, Errand, Event, Intent, Loss, Outcome, Parting, Reply, Request, Snapshot,
+    Validity,
 };
 pub use name::{InvalidName, MAX_NAME_BYTES, Name};
 pub use pacer::{Backoff, Pace, Pacer};

@@ -30,10 +30,7 @@ pub enum Errand {
     /// Evict dead claims until there are no claims at all.
     AwaitFree,
     /// Evict the claims that look dead and prove to be, and then offer a free record for deletion.
-    Sweep {
-        /// Leave the record alone if it was written more recently.
-        older_than: Duration,
-    },
+    Sweep,
 }
 
 /// What an [`Errand`] came to.
@@ -53,7 +50,7 @@ pub enum Outcome {
     Free(Token),
     /// There is no record, or no longer one.
     Absent,
-    /// The record is in use, or was too recently.
+    /// The record is in use.
     InUse,
 }
 
@@ -77,11 +74,11 @@ impl Mission {
 
     /// Whether it waits on other clients, and evicts them when they prove dead.
     pub(crate) fn watches(&self) -> bool {
-        matches!(self.errand, Errand::AwaitFree | Errand::Sweep { .. }) && !self.concluded
+        matches!(self.errand, Errand::AwaitFree | Errand::Sweep) && !self.concluded
     }
 
     pub(super) fn confirm_floor(&mut self, floor: ConfirmedFloor) {
-        if matches!(self.errand, Errand::Sweep { .. }) {
+        if matches!(self.errand, Errand::Sweep) {
             (self.floor, self.concluded) = (Some(floor), false);
         }
     }
@@ -125,7 +122,6 @@ impl Mission {
     ) -> Option<Outcome> {
         let absent = Record::default();
         let record = stored.unwrap_or(&absent);
-        let first_sight = self.targets.is_none();
         let targets = self.targets.get_or_insert_with(|| self.errand.targets(record));
         let mut present = record
             .holders()
@@ -155,13 +151,8 @@ impl Mission {
             }
             Errand::Break(_) => present.next().is_none().then(|| Outcome::Forced(targets.clone())),
             Errand::AwaitFree => record.claims.is_empty().then_some(Outcome::Free(record.token)),
-            Errand::Sweep { .. } if stored.is_none() => Some(Outcome::Absent),
-            Errand::Sweep { older_than }
-                if first_sight && record.updated.until(wall) < *older_than =>
-            {
-                Some(Outcome::InUse)
-            }
-            Errand::Sweep { .. } => self.sweep(record, wall),
+            Errand::Sweep if stored.is_none() => Some(Outcome::Absent),
+            Errand::Sweep => self.sweep(record, wall),
         }
     }
 
@@ -185,7 +176,7 @@ impl Errand {
             Self::Revoke(only) | Self::Break(only) => {
                 only.as_ref().is_none_or(|id| holder.id == *id)
             }
-            Self::AwaitFree | Self::Sweep { .. } => false,
+            Self::AwaitFree | Self::Sweep => false,
         });
         chosen.cloned().collect()
     }

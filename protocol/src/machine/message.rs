@@ -75,7 +75,7 @@ pub enum Parting {
 /// What a driver has to tell its callers.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Event {
-    /// Hand out a guard. [`Core::safe_for`](super::Core::safe_for) gives its deadline from now on.
+    /// Hand out a guard. [`Core::guards`](super::Core::guards) gives its deadline from now on.
     Granted {
         /// The claim.
         id: ClaimId,
@@ -92,7 +92,8 @@ pub enum Event {
     Revoked(ClaimId),
     /// The guard is lost for good.
     Lost(ClaimId, Loss),
-    /// The claim is detached, and can be relied on for this long. The machine has forgotten it.
+    /// The claim is detached, and can be relied on for this long. Answer with
+    /// [`Core::hand_over`](super::Core::hand_over), or withdraw it.
     Detached(ClaimId, Duration),
     /// The claim is out of the record or lingering, and the machine has forgotten it.
     Left {
@@ -103,6 +104,19 @@ pub enum Event {
     },
     /// The errand has come to this.
     Concluded(Outcome),
+}
+
+/// How long a guard lasts, as of the last [`advance`](super::Core::advance).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Validity {
+    /// For this long, no guard that conflicts with it can be valid.
+    pub safe_for: Duration,
+    /// It counts as lost when only this much of that is left.
+    pub margin: Duration,
+    /// That time runs out on the wall clock too, should it get there first (rule 3).
+    pub trusts_wall: bool,
+    /// Why it will be lost, if nothing but time passes.
+    pub ends_by: Loss,
 }
 
 /// Why a claim will not be granted. Each is judged on a view newer than the claim.

@@ -15,7 +15,7 @@ use std::time::Duration;
 
 use errand::Mission;
 pub use errand::{Errand, Outcome};
-pub use message::{Decline, Event, Intent, Loss, Parting, Reply, Request, Snapshot};
+pub use message::{Decline, Event, Intent, Loss, Parting, Reply, Request, Snapshot, Validity};
 pub(crate) use own::{Own, Stage};
 use watch::Watches;
 
@@ -26,7 +26,7 @@ use crate::{Beat, ClaimId, ConfirmedFloor, Record, Terms, Timing, Token, WallTim
 /// A driver feeds it time with [`advance`](Self::advance), asks it for a [`Request`], sends that,
 /// and feeds it the [`Reply`]. One request is outstanding at a time. Any method may be called at any
 /// time: if the moment is wrong, nothing happens. After each call the driver must pass on the
-/// [`events`](Self::events) and each guard's [`safe_for`](Self::safe_for), before it sends anything.
+/// [`events`](Self::events) and [`guards`](Self::guards), before it sends anything.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Core {
     writer: Writer,
@@ -106,6 +106,14 @@ impl Core {
         }
     }
 
+    /// The caller has a detached claim's id, so from now on it is like anyone else's claim.
+    pub fn hand_over(&mut self, id: &ClaimId) {
+        self.own.retain(|own| own.id != *id || own.stage != Stage::Detached);
+        if let Some(record) = self.record().cloned() {
+            self.watch_others(&record);
+        }
+    }
+
     /// A guard counts as lost for a reason of the driver's, so its claim must not be renewed again.
     pub fn lose(&mut self, id: &ClaimId) {
         if let Some(own) = find(&mut self.own, id)
@@ -171,22 +179,23 @@ impl Core {
         std::mem::take(&mut self.events)
     }
 
-    /// Each guard: for how long no conflicting guard can be valid, and how much of that is margin.
-    pub fn guards(&self) -> impl Iterator<Item = (&ClaimId, Duration, Duration)> {
-        self.own.iter().filter_map(|own| Some((&own.id, own.safe_for()?, own.terms.timing.margin)))
-    }
-
-    /// For how long no guard that conflicts with this claim's can be valid.
-    pub fn safe_for(&self, id: &ClaimId) -> Duration {
-        self.guards().find(|guard| guard.0 == id).map_or(Duration::ZERO, |guard| guard.1)
+    /// Each claim that has a guard, and how long that lasts.
+    pub fn guards(&self) -> impl Iterator<Item = (&ClaimId, Validity)> {
+        self.own.iter().filter_map(|own| {
+            let (margin, trusts_wall) = (own.terms.timing.margin, own.terms.max_skew.is_some());
+            Some((
+                &own.id,
+                Validity { safe_for: own.safe_for()?, margin, trusts_wall, ends_by: own.ends_by() },
+            ))
+        })
     }
 
     /// How long until time alone loses a guard or ends its margin.
     pub fn next_expiry(&self) -> Option<Duration> {
-        let due = |(_, safe_for, margin): (_, Duration, _)| {
+        let due = |Validity { safe_for, margin, .. }| {
             if safe_for > margin { safe_for - margin } else { safe_for }
         };
-        self.guards().map(due).min()
+        self.guards().map(|(_, validity)| due(validity)).min()
     }
 
     /// The record as last seen, unless it is absent or known to be stale.

@@ -31,6 +31,8 @@ pub(crate) enum Stage {
         /// What is left of the minimum hold.
         linger: Duration,
     },
+    /// Detached, and kept only until the caller has its id, in case it gives up first.
+    Detached,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -62,7 +64,18 @@ impl Own {
                 Some(self.lease.left().min(grant.max_hold.unwrap_or(Duration::MAX)))
             }
             Stage::Lost(grace) => Some(self.lease.left().min(*grace)),
-            Stage::Seeking(_) | Stage::Leaving { .. } => None,
+            Stage::Seeking(_) | Stage::Leaving { .. } | Stage::Detached => None,
+        }
+    }
+
+    /// Why its guard will be lost, if nothing but time passes.
+    pub(super) fn ends_by(&self) -> Loss {
+        match &self.stage {
+            Stage::Holding(Grant { max_hold: Some(left), .. }) if *left <= self.lease.left() => {
+                Loss::HeldTooLong
+            }
+            Stage::Holding(Grant { revoked: true, .. }) => Loss::Revoked,
+            _ => Loss::Expired,
         }
     }
 
@@ -73,7 +86,7 @@ impl Own {
             Stage::Holding(grant) => {
                 !grant.revoked && (self.terms.auto_renew || grant.asked_for.is_some())
             }
-            Stage::Lost(_) | Stage::Leaving { .. } => false,
+            Stage::Lost(_) | Stage::Leaving { .. } | Stage::Detached => false,
         }
     }
 
@@ -81,7 +94,7 @@ impl Own {
         self.lease.advance(elapsed, wall);
         let tick = |left: &mut Duration| *left = left.saturating_sub(elapsed);
         match &mut self.stage {
-            Stage::Seeking(_) => {}
+            Stage::Seeking(_) | Stage::Detached => {}
             Stage::Holding(grant) => {
                 [&mut grant.min_hold].into_iter().chain(&mut grant.max_hold).for_each(tick)
             }
@@ -93,15 +106,8 @@ impl Own {
     /// Loses the guard once only its margin is left, and gives the claim up once that is gone too.
     pub(super) fn expire(&mut self, events: &mut Vec<Event>) {
         let (Some(safe_for), margin) = (self.safe_for(), self.terms.timing.margin) else { return };
-        if let Stage::Holding(grant) = &self.stage
-            && safe_for <= margin
-        {
-            let loss = match grant {
-                Grant { max_hold: Some(left), .. } if *left <= margin => Loss::HeldTooLong,
-                Grant { revoked: true, .. } => Loss::Revoked,
-                Grant { .. } => Loss::Expired,
-            };
-            events.push(Event::Lost(self.id.clone(), loss));
+        if matches!(self.stage, Stage::Holding(_)) && safe_for <= margin {
+            events.push(Event::Lost(self.id.clone(), self.ends_by()));
             self.stage = Stage::Lost(safe_for);
         }
         if safe_for.is_zero() {
@@ -132,7 +138,7 @@ impl Own {
                 events.push(Event::Lost(self.id.clone(), Loss::Removed));
                 self.leave(Parting::Abandon);
             }
-            (Stage::Seeking(_) | Stage::Lost(_) | Stage::Leaving { .. }, _) => {}
+            _ => {}
         }
         self.expire(events);
     }
@@ -172,7 +178,9 @@ impl Own {
             (Stage::Holding(_), _) => (asked, Duration::ZERO),
             (Stage::Lost(_), _) => (Parting::Abandon, Duration::ZERO),
             // A caller that gives up on detaching must not leave a long lease behind.
-            (Stage::Leaving { parting: Parting::Detach(_), .. }, _) => (asked, Duration::ZERO),
+            (Stage::Leaving { parting: Parting::Detach(_), .. } | Stage::Detached, _) => {
+                (asked, Duration::ZERO)
+            }
             (Stage::Leaving { .. }, _) => return,
         };
         self.stage = Stage::Leaving { parting, linger };

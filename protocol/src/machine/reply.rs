@@ -96,7 +96,7 @@ impl Core {
         }
     }
 
-    fn watch_others(&mut self, record: &Record) {
+    pub(super) fn watch_others(&mut self, record: &Record) {
         let others = record.claims.iter().filter(|claim| {
             claim.beat.writer != self.writer || !self.own.iter().any(|own| own.id == claim.id)
         });
@@ -135,14 +135,14 @@ impl Core {
         let record = self.record().cloned();
         let (writer, events) = (self.writer, &mut self.events);
         let mut left_behind = false;
-        self.own.retain(|own| {
+        self.own.retain_mut(|own| {
             let Stage::Leaving { parting, .. } = own.stage else { return true };
             if own.sent && !settled {
                 return true;
             }
             let id = own.id.clone();
             let claim = record.as_deref().and_then(|record| own.find(record, writer));
-            events.push(match (claim, parting) {
+            let event = match (claim, parting) {
                 (None, _) => Event::Left { id, ousted: removed_by_others },
                 (Some(claim), _) if claim.tenure == Tenure::Lingering => {
                     Event::Left { id, ousted: false }
@@ -151,10 +151,13 @@ impl Core {
                     if claim.tenure == Tenure::Detached
                         && own.lease.has_confirmed(claim.beat.count) =>
                 {
-                    Event::Detached(id, own.lease.left())
+                    events.push(Event::Detached(id, own.lease.left()));
+                    own.stage = Stage::Detached;
+                    return true;
                 }
                 (Some(_), _) => return true,
-            });
+            };
+            events.push(event);
             left_behind |= claim.is_some();
             false
         });

@@ -151,6 +151,11 @@ impl Claim {
         self.max_skew.is_none() && wall.distance(self.stamp) > self.lease
     }
 
+    /// Whether it has expired or is suspect. Only a hint.
+    pub fn looks_dead(&self, wall: WallTime) -> bool {
+        self.has_expired(wall) || self.is_suspect(wall)
+    }
+
     /// Its place in the queue. Higher goes first.
     pub fn rank(&self) -> (bool, i32) {
         (self.takeover, self.priority)

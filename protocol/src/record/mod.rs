@@ -5,6 +5,7 @@ mod json;
 mod room;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 pub use claim::{Beat, Claim, ClaimId, Hold, Label, Mode, Tenure, Writer};
 pub(crate) use json::{FORMAT, decode_versioned, encode, write_id_text};
@@ -59,8 +60,19 @@ impl Record {
         self.claims.iter().skip_while(|claim| claim.holds())
     }
 
+    /// Whether a newcomer would be granted at once, if the claims that look dead are. Only a hint.
+    pub fn looks_free_for(&self, mode: Mode, priority: i32, wall: WallTime) -> bool {
+        let alive = self.ahead_of(priority).filter(|claim| !claim.looks_dead(wall));
+        Mode::can_share(alive.map(|claim| claim.mode).chain([mode]))
+    }
+
+    /// Whether it was last written at least `age` ago. Only a hint.
+    pub fn is_older_than(&self, age: Duration, wall: WallTime) -> bool {
+        self.updated.until(wall) >= age
+    }
+
     /// The claims that a newcomer of this priority would queue behind.
-    pub fn ahead_of(&self, priority: i32) -> impl Iterator<Item = &Claim> + Clone {
+    pub(crate) fn ahead_of(&self, priority: i32) -> impl Iterator<Item = &Claim> + Clone {
         self.claims
             .iter()
             .take_while(move |claim| claim.holds() || claim.rank() >= (false, priority))

@@ -1,0 +1,90 @@
+use std::fmt::Display;
+use std::sync::Arc;
+
+use leasehold_protocol::Name;
+
+use crate::Lost;
+use crate::store::{Failure, StoreError};
+
+/// Anything that can go wrong. Its text names the cause, and never holds a secret.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    kind: ErrorKind,
+    message: Arc<str>,
+}
+
+/// What a caller should do about an [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// Change the call: a URL, name or setting is not valid, or some cannot work together.
+    InvalidInput,
+    /// Somebody else had the lock for as long as the call could wait. The store was answering.
+    TimedOut,
+    /// Try later: the lock's queue is at its limit.
+    QueueFull,
+    /// Release the locks that this [`Handle`](crate::Handle) holds, and start again.
+    Deadlock,
+    /// There is no detached lease with that id.
+    NotHeld,
+    /// Stop the work: the lease is over, and somebody else may have the lock.
+    Lost,
+    /// Try later: the store is not answering, so nothing is known about the lock.
+    Unavailable,
+    /// Mend the store or the access to it: credentials, a permission, a missing bucket, or a server
+    /// that does not honour conditions.
+    Misconfigured,
+    /// A record cannot be understood. Upgrade, or use [`Locker::repair`](crate::Locker::repair).
+    Damaged,
+    /// The [`Locker`](crate::Locker) has been closed, or its runtime has stopped.
+    Closed,
+}
+
+impl Error {
+    pub(crate) fn new(kind: ErrorKind, message: impl Display) -> Self {
+        Self { kind, message: message.to_string().into() }
+    }
+
+    pub(crate) fn invalid(message: impl Display) -> Self {
+        Self::new(ErrorKind::InvalidInput, message)
+    }
+
+    /// An error that says something `about` one lock.
+    pub(crate) fn of_lock(kind: ErrorKind, name: &Name, about: impl Display) -> Self {
+        Self::new(kind, format_args!("lock {:?} {about}", name.as_str()))
+    }
+
+    pub(crate) fn closed() -> Self {
+        Self::new(ErrorKind::Closed, "the locker has been closed, or its runtime has stopped")
+    }
+
+    /// Whether sending the request again could help.
+    pub(crate) fn is_transient(&self) -> bool {
+        self.kind == ErrorKind::Unavailable
+    }
+
+    /// What to do about it.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+}
+
+impl From<StoreError> for Error {
+    fn from(error: StoreError) -> Self {
+        match error.failure() {
+            Failure::Rejected => Self::new(ErrorKind::Misconfigured, error),
+            Failure::Unknown | Failure::NotApplied => Self::new(ErrorKind::Unavailable, error),
+        }
+    }
+}
+
+impl From<Lost> for Error {
+    fn from(lost: Lost) -> Self {
+        Self::new(ErrorKind::Lost, lost)
+    }
+}
+
+pub(crate) fn parse_name(name: &str) -> Result<Name, Error> {
+    Name::new(name).map_err(Error::invalid)
+}

@@ -1,0 +1,18 @@
+//! All the state that callers share with drivers. It is free of tokio, so that loom can check its
+//! three races: expiry against extension, cancel against grant, and retiring against a new claim.
+
+mod mailbox;
+mod slot;
+
+#[cfg(not(leasehold_loom))]
+use std::sync::{Mutex, MutexGuard};
+
+#[cfg(leasehold_loom)]
+use loom::sync::{Mutex, MutexGuard};
+pub(crate) use mailbox::{Mailbox, Posted, Registry};
+pub(crate) use slot::{Deadline, Ending, Grant, Refusal, Slot, SlotState};
+
+/// No critical section here can panic half done, so a poisoned lock still guards sound data.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
