@@ -15,5 +15,10 @@ macro_rules! pages {
 }
 
 pages! {
+    migrating_gcslock: "migrating/gcslock.md",
+    migrating_lockedb: "migrating/lockedb.md",
+    migrating_redis_reservation: "migrating/redis-reservation.md",
+    migrating_s3_mutex: "migrating/s3-mutex.md",
+    migrating_sema: "migrating/sema.md",
     sema: "sema.md",
 }
