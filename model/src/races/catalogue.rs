@@ -41,11 +41,13 @@ pub(super) static RACES: &[Race] = &[
         name: "shared-owner-id",
         summary: "two tasks with one owner id each take the other's lock for their own",
         cause: "The owner id belongs to the instance, and a record with one's own id counts as \
-            success. redis-reservation 0.4.0 has a like weakness: its id is a name and a pid, \
-            which two containers can share, so one's heartbeat accepts the other's lock.",
+            success. redis-reservation 0.4.0 has a like weakness: unless JOB_ID is set, its id \
+            is a name and a pid, which two containers can share, so one's heartbeat accepts \
+            the other's lock.",
         remedy: "Give each acquisition a random id of its own.",
         leasehold: "Each claim has an id unique to that acquisition. The owner is only a \
-            label.",
+            label. Tasks share a hold only on purpose: through one `Handle`, or the id of a \
+            detached lease.",
         cases: setups::SHARED_OWNER_ID,
     },
     Race {
@@ -58,7 +60,7 @@ pub(super) static RACES: &[Race] = &[
             needs a local deadline.",
         leasehold: "Renewals are retried until the deadline. If none succeeds, the guard \
             reports the loss before anyone else can be granted the lock. Stopping the work is \
-            up to the caller, or to `with` and `run`.",
+            up to the caller, or to the async `with` and to `run`.",
         cases: setups::HEARTBEAT_GIVES_UP,
     },
     Race {
@@ -69,7 +71,7 @@ pub(super) static RACES: &[Race] = &[
             tried again. The lock then stays taken for a whole new lease.",
         remedy: "Let a renewal that is under way finish before releasing, or retry the \
             release.",
-        leasehold: "One machine sends all of a locker's requests for a lock, one at a time, \
+        leasehold: "One machine sends a guard's renewals and its release, one at a time, \
             and a refused release is tried again.",
         cases: setups::RELEASE_LOSES_TO_RENEWAL,
     },
@@ -106,8 +108,10 @@ pub(super) static RACES: &[Race] = &[
             neither learns why.",
         remedy: "Take locks in one agreed order.",
         leasehold: "Locks that are asked for together are taken in sorted order, so they \
-            cannot form a cycle. Locks taken one by one in opposite orders still can; give \
-            those a timeout.",
+            cannot form a cycle. For locks taken one by one through a `Handle`, each waiter's \
+            claim lists what it holds, so a cycle is found across processes: its waiter of the \
+            lowest priority gets an error that names it. Locks taken one by one without a \
+            `Handle` can still deadlock unseen; give those a timeout.",
         cases: setups::UNDETECTED_DEADLOCK,
     },
     Race {
@@ -152,7 +156,8 @@ pub(super) static RACES: &[Race] = &[
         remedy: "Remove only the file that was read. A file system has no such call, so hold a \
             short `flock` around the three steps.",
         leasehold: "Evicting a dead claim and granting the lock are one conditional write, \
-            which only one contender can win.",
+            which only one contender can win. `leasehold sema` removes a stale file under \
+            `flock`, and only if the path still names it.",
         cases: setups::TWO_STALE_BREAKERS,
     },
     Race {
@@ -163,7 +168,7 @@ pub(super) static RACES: &[Race] = &[
             new lock at once.",
         remedy: "Take the timestamp at each attempt.",
         leasehold: "A waiter beats while it waits, and a guard is handed out only with at \
-            least half its lease left.",
+            least half its lease left. `leasehold sema` takes the timestamp at the grant.",
         cases: setups::STALE_AT_BIRTH,
     },
     Race {
@@ -174,8 +179,8 @@ pub(super) static RACES: &[Race] = &[
         remedy: "Never overwrite a live lock: ask the holder to leave, and wait until it has \
             or its lease ends. The mended model just waits.",
         leasehold: "A takeover revokes the lease: the holder is told and cannot renew, and the \
-            newcomer enters once it has left or run out. Only an explicit break gives up \
-            Exclusion.",
+            newcomer enters once it has left or run out. Exclusion holds throughout; to \
+            enter without waiting takes an explicit break, which gives it up.",
         cases: setups::PASSWORD_TAKEOVER,
     },
     Race {
