@@ -20,5 +20,6 @@ pages! {
     migrating_redis_reservation: "migrating/redis-reservation.md",
     migrating_s3_mutex: "migrating/s3-mutex.md",
     migrating_sema: "migrating/sema.md",
+    recipes: "recipes.md",
     sema: "sema.md",
 }
