@@ -48,7 +48,7 @@ impl Lock {
 
     /// Takes the lock if it is free, and changes nothing if it is not.
     ///
-    /// It answers at once, unless the claim in the way is more than its lease overdue. It then watches
+    /// It answers at once, unless the claim in the way is overdue by the wall clock. It then watches
     /// that claim until it is renewed or has run out, which takes up to its lease. A claim that
     /// declared [`max_skew`](Self::max_skew) needs no watching, and with a
     /// [`timeout`](Self::timeout) of zero nothing is watched.

@@ -226,7 +226,7 @@ impl Locker {
 
 impl Lock {
     /// Whether [`try_acquire`](Self::try_acquire) would most likely succeed now, from one read of each
-    /// lock. It takes claims that are long overdue for dead, where `try_acquire` would watch them.
+    /// lock. It takes claims that are overdue for dead, where `try_acquire` would watch them.
     ///
     /// # Cancel safety
     ///
