@@ -4,6 +4,8 @@ use std::fmt::Display;
 use std::io;
 use std::process::ExitCode;
 
+use leasehold::ErrorKind;
+
 /// How a command ends. Scripts are written against these numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Exit(pub(crate) u8);
@@ -57,5 +59,20 @@ impl Failure {
 impl From<io::Error> for Failure {
     fn from(error: io::Error) -> Self {
         Self::system(error)
+    }
+}
+
+impl From<leasehold::Error> for Failure {
+    fn from(error: leasehold::Error) -> Self {
+        let exit = match error.kind() {
+            ErrorKind::InvalidInput => Exit::USAGE,
+            ErrorKind::TimedOut
+            | ErrorKind::QueueFull
+            | ErrorKind::Deadlock
+            | ErrorKind::NotHeld => Exit::BUSY,
+            ErrorKind::Lost => Exit::LOST,
+            _ => Exit::SYSTEM,
+        };
+        Self::new(exit, error)
     }
 }

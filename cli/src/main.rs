@@ -1,16 +1,15 @@
 //! The `leasehold` command.
 
-#[allow(dead_code)]
 mod args;
 mod commands;
 #[allow(dead_code)]
 mod exit;
-#[allow(dead_code)]
+mod locking;
 mod output;
-#[allow(dead_code, unused_imports)]
 mod platform;
 #[allow(dead_code)]
 mod progress;
+mod supervisor;
 
 use std::process::ExitCode;
 
@@ -21,7 +20,19 @@ use crate::output::Output;
 
 /// A distributed lock whose protocol is model-checked.
 #[derive(Debug, Parser)]
-#[command(name = "leasehold", version, max_term_width = 100)]
+#[command(name = "leasehold", version, max_term_width = 100, args_override_self = true)]
+#[command(after_help = "Examples:
+  leasehold run deploy --store redis://localhost -- ./deploy.sh
+  leasehold status deploy --store redis://localhost
+
+Durations are 500ms, 30s, 1h30m or bare seconds.
+
+Exit codes:
+  0  done, or free
+  1  held, timed out or not yours; a violation
+  2  bad arguments
+  3  the store or the system failed
+  4  the lease was lost; a search was cut short")]
 struct Cli {
     /// Print the result as JSON
     #[arg(long, global = true, display_order = 900)]

@@ -1,9 +1,19 @@
 //! One module a command. Each has an `Args`, whose doc comment is its help, and a `run`.
 
+mod acquire;
+mod cleanup;
 mod completions;
+mod doctor;
+mod list;
 mod man;
 mod race;
+mod release;
+mod renew;
+mod repair;
+mod run;
 pub(crate) mod sema;
+mod status;
+mod wait;
 
 use crate::exit::Outcome;
 use crate::output::Output;
@@ -11,6 +21,20 @@ use crate::output::Output;
 #[derive(Debug, clap::Subcommand)]
 pub(crate) enum Command {
     // Locking.
+    Run(run::Args),
+    /// Take a lock if it is free, print the lease's id, and exit with the lock still taken
+    Try(acquire::Args),
+    /// Wait for a lock, print the lease's id, and exit with the lock still taken
+    Acquire(acquire::Args),
+    Renew(renew::Args),
+    Release(release::Args),
+    Status(status::Args),
+    Wait(wait::Args),
+    List(list::Args),
+    Delete(cleanup::DeleteArgs),
+    Cleanup(cleanup::Args),
+    Repair(repair::Args),
+    Doctor(doctor::Args),
     Sema(sema::Args),
 
     // Checking and measuring.
@@ -25,6 +49,18 @@ impl Command {
     pub(crate) fn run(self, out: Output) -> Outcome {
         match self {
             // Locking.
+            Self::Run(args) => run::run(args, out),
+            Self::Try(args) => acquire::try_once(args, out),
+            Self::Acquire(args) => acquire::run(args, out),
+            Self::Renew(args) => renew::run(args, out),
+            Self::Release(args) => release::run(args, out),
+            Self::Status(args) => status::run(args, out),
+            Self::Wait(args) => wait::run(args, out),
+            Self::List(args) => list::run(args, out),
+            Self::Delete(args) => cleanup::delete(args, out),
+            Self::Cleanup(args) => cleanup::run(args, out),
+            Self::Repair(args) => repair::run(args, out),
+            Self::Doctor(args) => doctor::run(args, out),
             Self::Sema(args) => Ok(sema::run(args, out)),
 
             // Checking and measuring.

@@ -2,7 +2,7 @@
 //!
 //! - `Job`, a command and its descendants, which end by a [`Deadline`];
 //! - `Interrupts`, the signals that end a wait and are passed on to a job;
-//! - `now`, `is_running` and `link`.
+//! - `now`, `is_in_foreground`, `is_running` and `link`.
 
 #[cfg(unix)]
 mod unix;
@@ -15,15 +15,16 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 #[cfg(unix)]
-pub(crate) use self::unix::{Interrupts, Job, is_running, link, now};
+pub(crate) use self::unix::{Interrupts, Job, is_in_foreground, is_running, link, now};
 #[cfg(windows)]
-pub(crate) use self::windows::{Interrupts, Job, is_running, link, now};
+pub(crate) use self::windows::{Interrupts, Job, is_in_foreground, is_running, link, now};
 
 /// Timers miss a suspend, so the clock is read again at least this often.
 const CLOCK_CHECK: Duration = Duration::from_millis(100);
 
 /// What a job runs, and how it is ended.
 #[derive(Debug)]
+#[cfg_attr(windows, expect(dead_code, reason = "a job ends there with no warning"))]
 pub(crate) struct Plan {
     pub(crate) program: OsString,
     pub(crate) arguments: Vec<OsString>,
@@ -43,6 +44,10 @@ pub(crate) struct Deadline {
     pub(crate) term: Duration,
     /// When it is made to.
     pub(crate) kill: Duration,
+}
+
+impl Deadline {
+    pub(crate) const PAST: Self = Self { term: Duration::ZERO, kill: Duration::ZERO };
 }
 
 /// How a job ended. In every case, all of it is gone.

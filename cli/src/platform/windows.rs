@@ -22,6 +22,10 @@ pub(crate) fn now() -> Duration {
     START.elapsed()
 }
 
+pub(crate) fn is_in_foreground() -> bool {
+    true
+}
+
 pub(crate) fn is_running(_pid: u32) -> Option<bool> {
     None
 }

@@ -2,6 +2,15 @@
 
 #![cfg(unix)]
 
+mod commands;
+mod cookbook;
+mod endings;
+mod errors;
+mod pty;
 mod race;
+#[cfg(feature = "redis")]
+mod redis;
+mod run;
 mod sema;
 mod support;
+mod terminal;

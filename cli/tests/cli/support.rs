@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::{env, thread};
 
@@ -13,7 +14,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 pub(crate) struct Sandbox {
-    dir: TempDir,
+    dir: Arc<TempDir>,
     pub(crate) store: String,
     started: AtomicU32,
 }
@@ -21,7 +22,7 @@ pub(crate) struct Sandbox {
 impl Sandbox {
     /// With a file store of its own.
     pub(crate) fn new() -> Self {
-        let dir = TempDir::with_prefix("leasehold-cli-").unwrap();
+        let dir = Arc::new(TempDir::with_prefix("leasehold-cli-").unwrap());
         let store = format!("file://{}/store", dir.path().display());
         Self { dir, store, started: AtomicU32::new(0) }
     }
@@ -44,7 +45,7 @@ impl Sandbox {
         let ours = Path::new(env!("CARGO_BIN_EXE_leasehold")).parent().unwrap().display();
         let path = format!("{}:{ours}:{}", self.path("bin").display(), env::var("PATH").unwrap());
         let mut command = Command::new(program);
-        command.current_dir(&self.dir).env_clear().env("PATH", path);
+        command.current_dir(self.dir.path()).env_clear().env("PATH", path);
         command.env("HOME", self.dir.path()).env("LEASEHOLD_STORE", &self.store);
         command
     }
@@ -56,7 +57,7 @@ impl Sandbox {
         let mut shell = self.command("sh");
         shell.args(["-c", script]).process_group(0).stdin(Stdio::null());
         shell.stdout(File::create(&stdout).unwrap()).stderr(File::create(&stderr).unwrap());
-        Process { child: shell.spawn().unwrap(), script: script.into(), stdout, stderr }
+        Process { child: shell.spawn().unwrap(), script: script.into(), stdout, stderr, _dir: self.dir.clone() }
     }
 
     /// Starts `leasehold` with arguments in the shell's syntax.
@@ -66,6 +67,34 @@ impl Sandbox {
 
     pub(crate) fn run(&self, arguments: &str) -> Finished {
         self.start(arguments).finish()
+    }
+
+    /// The lock's status, as JSON.
+    pub(crate) fn status(&self, name: &str) -> Value {
+        self.run(&format!("status {name} --json")).json()
+    }
+
+    /// How many `holders` or `waiters` the lock has.
+    pub(crate) fn count(&self, name: &str, role: &str) -> usize {
+        self.status(name)[role].as_array().unwrap().len()
+    }
+
+    pub(crate) fn await_waiters(&self, name: &str, count: usize) {
+        wait_until(&format!("{count} wait for {name}"), || self.count(name, "waiters") == count);
+    }
+
+    /// Waits until the file has a whole line.
+    pub(crate) fn await_file(&self, file: &str) {
+        wait_until(&format!("{file} is written"), || self.read(file).contains('\n'));
+    }
+
+    /// Starts a `run` that holds until the file `NAME.done` exists, and waits for its grant.
+    pub(crate) fn hold(&self, name: &str, options: &str) -> Process {
+        let _ = fs::remove_file(self.path("up"));
+        let script = format!("echo > up; until [ -e {name}.done ]; do sleep 0.05; done");
+        let run = self.start(&format!("run {name} {options} -- sh -c '{script}'"));
+        self.await_file("up");
+        run
     }
 
     pub(crate) fn script(&self, script: &str) -> Finished {
@@ -79,6 +108,7 @@ pub(crate) struct Process {
     script: String,
     stdout: PathBuf,
     stderr: PathBuf,
+    _dir: Arc<TempDir>,
 }
 
 impl Process {

@@ -27,6 +27,7 @@ use rustix::time::{ClockId, clock_gettime};
 
 pub(crate) use self::job::Job;
 pub(crate) use self::signals::Interrupts;
+pub(crate) use self::terminal::is_in_foreground;
 
 /// Reads a clock that all processes share, and that counts suspend.
 pub(crate) fn now() -> Duration {

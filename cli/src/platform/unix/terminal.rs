@@ -31,7 +31,8 @@ impl Terminal {
     }
 }
 
-pub(super) fn is_in_foreground() -> bool {
+/// Whether this process is in the foreground of a terminal.
+pub(crate) fn is_in_foreground() -> bool {
     Terminal::open().belongs_to(getpgrp())
 }
 

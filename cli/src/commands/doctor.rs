@@ -1,0 +1,74 @@
+use anstyle::Style;
+use leasehold::Diagnosis;
+use leasehold::store::{Finding, Severity};
+use serde_json::{Value, json};
+
+use crate::exit::{Exit, Outcome};
+use crate::locking::StoreArgs;
+use crate::output::{BAD, BOLD, GOOD, Output, Safe, WARN};
+
+/// Test a store, and say which guarantees hold there
+///
+/// It tries conditional writes and deletes on a scratch key, and examines permissions and settings.
+/// Exits 3 if the store cannot hold locks.
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Example:
+  leasehold doctor --store redis://localhost")]
+pub(crate) struct Args {
+    /// Exit 1 if any setting is a risk
+    #[arg(long)]
+    strict: bool,
+
+    #[command(flatten)]
+    store: StoreArgs,
+}
+
+pub(crate) fn run(args: Args, out: Output) -> Outcome {
+    args.store.using(async |locks| {
+        let diagnosis = locks.diagnose().await?;
+        let Diagnosis { store, conditional_writes, safe_deletes, findings, .. } = &diagnosis;
+        let has_risks = findings.iter().any(|finding| finding.severity == Severity::Risk);
+        let (guarantees, verdict, exit) = match (conditional_writes, has_risks) {
+            (false, _) => ("none", "No guarantee holds here, so no lock is granted.", Exit::SYSTEM),
+            (true, true) => (
+                "at_risk",
+                "Exclusion, Fencing, Order, Progress and No orphan hold only until one of these \
+                 risks loses a record or rolls one back.",
+                if args.strict { Exit::BUSY } else { Exit::DONE },
+            ),
+            (true, false) => {
+                ("all", "Exclusion, Fencing, Order, Progress and No orphan hold here.", Exit::DONE)
+            }
+        };
+        let json = json!({
+            "store": store, "conditional_writes": conditional_writes, "safe_deletes": safe_deletes,
+            "guarantees": guarantees, "findings": findings.iter().map(to_json).collect::<Vec<_>>(),
+        });
+        let rows: String = findings.iter().map(row).collect();
+        out.result(&json, format_args!("{BOLD}{}{BOLD:#}\n{rows}{verdict}", Safe(store)))?;
+        Ok(exit)
+    })
+}
+
+fn label(severity: Severity) -> (&'static str, Style) {
+    match severity {
+        Severity::Ok => ("ok", GOOD),
+        Severity::Risk => ("risk", BAD),
+        _ => ("note", WARN),
+    }
+}
+
+fn to_json(Finding { topic, severity, detail, remedy, .. }: &Finding) -> Value {
+    json!({"topic": topic, "severity": label(*severity).0, "detail": detail, "remedy": remedy})
+}
+
+fn row(Finding { topic, severity, detail, remedy, .. }: &Finding) -> String {
+    let (label, style) = label(*severity);
+    let remedy = remedy.as_deref().map(|remedy| format!("{:21}remedy: {}\n", "", Safe(remedy)));
+    format!(
+        "  {style}{label:4}{style:#}  {:12} {}\n{}",
+        Safe(topic),
+        Safe(detail),
+        remedy.unwrap_or_default()
+    )
+}

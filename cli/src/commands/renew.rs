@@ -1,0 +1,38 @@
+use std::time::Duration;
+
+use crate::args;
+use crate::exit::{Exit, Outcome};
+use crate::locking::StoreArgs;
+use crate::locking::view::{self, LeaseJson};
+use crate::output::{Output, Safe};
+
+/// Extend a lease that `try` or `acquire` took
+///
+/// Exits 4 if the lease has run out or been revoked, and 1 if the lock knows no such lease.
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Example:
+  leasehold renew deploy --id \"$id\" --lease 20m")]
+pub(crate) struct Args {
+    /// The lock
+    name: String,
+
+    /// The lease
+    #[arg(long)]
+    id: String,
+
+    /// How long it lasts from now [default: as long as last time]
+    #[arg(long, value_name = "DURATION", value_parser = args::duration)]
+    lease: Option<Duration>,
+
+    #[command(flatten)]
+    store: StoreArgs,
+}
+
+pub(crate) fn run(args: Args, out: Output) -> Outcome {
+    args.store.using(async |locks| {
+        let lease = locks.renew(&args.name, &args.id, args.lease).await?;
+        let (name, until) = (Safe(&lease.name), view::moment(lease.expires_at));
+        out.result(&LeaseJson::from(&lease), format_args!("renewed {name} until {until}"))?;
+        Ok(Exit::DONE)
+    })
+}

@@ -1,0 +1,33 @@
+use serde_json::json;
+
+use crate::exit::{Exit, Outcome};
+use crate::locking::StoreArgs;
+use crate::output::{Output, Safe};
+
+/// Overwrite a damaged record with a free one
+///
+/// Whoever held the lock is not waited for, so stop them first. Tokens keep rising as far as can be
+/// known. A sound record is left alone.
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Example:
+  leasehold repair deploy")]
+pub(crate) struct Args {
+    /// The lock
+    name: String,
+
+    #[command(flatten)]
+    store: StoreArgs,
+}
+
+pub(crate) fn run(args: Args, out: Output) -> Outcome {
+    args.store.using(async |locks| {
+        let (repaired, name) = (locks.repair(&args.name).await?, Safe(&args.name));
+        if repaired.floor {
+            out.line("repaired the store's token floor")?;
+        }
+        let json = json!({"name": args.name, "repaired": repaired.record, "floor_repaired": repaired.floor});
+        let verdict = if repaired.record { "was repaired, and is free" } else { "is not damaged" };
+        out.result(&json, format_args!("{name} {verdict}"))?;
+        Ok(Exit::DONE)
+    })
+}

@@ -1,0 +1,36 @@
+use std::slice;
+use std::time::Duration;
+
+use serde_json::json;
+
+use crate::args;
+use crate::exit::{Exit, Outcome};
+use crate::locking::{Enclosing, StoreArgs, announced};
+use crate::output::{Output, Safe};
+
+/// Wait until a lock is free, without taking it
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Example:
+  leasehold wait migration --timeout 10m && ./start-server.sh")]
+pub(crate) struct Args {
+    /// The lock
+    name: String,
+
+    /// Give up after this long, and exit 1 [default: never]
+    #[arg(long, short = 'w', value_name = "DURATION", value_parser = args::duration)]
+    timeout: Option<Duration>,
+
+    #[command(flatten)]
+    store: StoreArgs,
+}
+
+pub(crate) fn run(args: Args, out: Output) -> Outcome {
+    args.store.using(async |locks| {
+        let names = slice::from_ref(&args.name);
+        Enclosing::from_environment().refuse_to_wait_for(locks, names).await?;
+        announced(locks, names, locks.wait(&args.name, args.timeout)).await?;
+        let json = json!({"name": args.name, "locked": false});
+        out.result(&json, format_args!("{} is free", Safe(&args.name)))?;
+        Ok(Exit::DONE)
+    })
+}

@@ -1,0 +1,68 @@
+use std::time::Duration;
+
+use leasehold::Locker;
+use tokio::time::sleep;
+
+use crate::args;
+use crate::exit::{Failure, Outcome};
+use crate::platform::Interrupts;
+
+/// One interrupt often arrives twice, so a second is obeyed only after this long.
+const TIME_TO_WITHDRAW: Duration = Duration::from_secs(1);
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Store")]
+pub(crate) struct StoreArgs {
+    /// Where the locks are: local, file:///DIR, redis://HOST, mongodb://HOST/DB, s3://BUCKET or
+    /// gs://BUCKET
+    #[arg(long, value_name = "URL", env = "LEASEHOLD_STORE", hide_env_values = true)]
+    store: Option<String>,
+
+    /// Fail if the store is silent for this long. A wait for a lock outlasts later outages
+    #[arg(long, value_name = "DURATION", value_parser = args::duration, default_value = "10s")]
+    connect_timeout: Duration,
+}
+
+impl StoreArgs {
+    /// Runs a command that makes no claim, and so may be killed at any point.
+    pub(crate) fn using(&self, command: impl AsyncFnOnce(&Locker) -> Outcome) -> Outcome {
+        block_on(async { command(&self.connect().await?).await })
+    }
+
+    /// Runs a command that makes claims, and withdraws whatever it leaves behind.
+    pub(crate) fn claiming(
+        &self,
+        command: impl AsyncFnOnce(&Locker, &mut Interrupts) -> Outcome,
+    ) -> Outcome {
+        block_on(async {
+            let locks = self.connect().await?;
+            let mut interrupts = Interrupts::catch()?;
+            let outcome = command(&locks, &mut interrupts).await;
+            let insisted = async {
+                sleep(TIME_TO_WITHDRAW).await;
+                interrupts.next().await
+            };
+            tokio::select! { () = locks.close() => {}, _ = insisted => {} }
+            outcome.inspect(|&exit| interrupts.pass_to_shell(exit))
+        })
+    }
+
+    async fn connect(&self) -> Outcome<Locker> {
+        // Fifty hosts that each fell back to a local lock would all succeed.
+        let url = self.store.as_deref().filter(|url| !url.trim().is_empty()).ok_or_else(|| {
+            Failure::usage(
+                "no store: give --store URL or set LEASEHOLD_STORE; for one user on this host \
+                 alone, use --store local",
+            )
+        })?;
+        Ok(Locker::builder().connect_timeout(self.connect_timeout).connect(url).await?)
+    }
+}
+
+fn block_on(command: impl Future<Output = Outcome>) -> Outcome {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = runtime.block_on(command);
+    // Dropping it would wait for a request that was given up, such as a read of a hung mount.
+    runtime.shutdown_background();
+    outcome
+}

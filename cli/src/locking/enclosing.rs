@@ -1,0 +1,44 @@
+use leasehold::{Lease, Locker};
+
+use crate::exit::{Failure, Outcome};
+
+const VARIABLE: &str = "LEASEHOLD_HELD";
+
+/// The names and tokens of the locks held by the `run`s that this process is inside.
+#[derive(Debug)]
+pub(crate) struct Enclosing(Vec<(String, u64)>);
+
+impl Enclosing {
+    pub(crate) fn from_environment() -> Self {
+        let held = std::env::var(VARIABLE).ok().and_then(|json| serde_json::from_str(&json).ok());
+        Self(held.unwrap_or_default())
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The variable for a command that also runs under `lease`.
+    pub(crate) fn with(mut self, lease: &Lease) -> (&'static str, String) {
+        self.0.extend(lease.tokens().map(|(name, token)| (name.to_owned(), token.get())));
+        (VARIABLE, serde_json::json!(self.0).to_string())
+    }
+
+    /// Fails if waiting for any of `names` would be waiting for this very process to end.
+    ///
+    /// The store is asked, since the name may be another store's, or that `run` may be long over.
+    pub(crate) async fn refuse_to_wait_for(&self, locks: &Locker, names: &[String]) -> Outcome<()> {
+        for (name, token) in self.0.iter().filter(|(name, _)| names.contains(name)) {
+            let status = locks.status(name).await?;
+            let mut holders = status.holders.iter();
+            let ours = holders.find(|claim| claim.token.map(u64::from) == Some(*token));
+            if ours.is_some_and(|claim| status.is_held_by(&claim.id)) {
+                return Err(Failure::usage(format_args!(
+                    "lock {name:?} is held by the `leasehold run` that this command is inside, so \
+                     it would wait for itself"
+                )));
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,208 @@
+//! The options for taking a lock, and the taking itself.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use leasehold::{Error, ErrorKind, Lock, Locker};
+use serde::Serialize;
+use tokio::time::timeout;
+
+use super::view::{self, StatusJson};
+use super::{Enclosing, announced};
+use crate::args;
+use crate::exit::{Exit, Failure, Outcome};
+use crate::output::{Output, Safe};
+use crate::platform::Interrupts;
+
+/// More than any password that the library accepts.
+const PASSWORD_FILE_LIMIT: u64 = 64 * 1024;
+
+/// Naming the holder is a courtesy, and must not hold up the answer.
+const LOOK_AT_HOLDER: Duration = Duration::from_secs(2);
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Taking the lock")]
+pub(crate) struct TakeArgs {
+    /// Give up at once if the lock is held
+    #[arg(long = "try", short = 'n')]
+    pub(crate) try_only: bool,
+
+    /// Give up after this long [default: never]
+    #[arg(long, short = 'w', value_name = "DURATION", value_parser = args::duration)]
+    timeout: Option<Duration>,
+
+    /// The exit code for giving up on a held lock
+    #[arg(long, short = 'E', value_name = "CODE", default_value_t = Exit::BUSY.0)]
+    conflict_exit_code: u8,
+
+    /// Say nothing while waiting, or on giving up
+    #[arg(long, short)]
+    quiet: bool,
+
+    /// Share the lock with other shared claims
+    #[arg(long, short)]
+    shared: bool,
+
+    /// Admit up to N holders at once, as a semaphore
+    #[arg(long, value_name = "N", conflicts_with = "shared")]
+    limit: Option<u32>,
+
+    /// Go ahead of waiters with a lower number
+    #[arg(long, value_name = "N", default_value_t = 0, allow_negative_numbers = true)]
+    priority: i32,
+
+    /// Revoke holders of a lower priority
+    #[arg(long)]
+    preempt: bool,
+
+    /// Take over from a holder with the password in this file [default: $LEASEHOLD_PASSWORD]
+    #[arg(long, value_name = "FILE")]
+    password_file: Option<PathBuf>,
+
+    /// A label for people, never an identity [default: the user's name]
+    #[arg(long, value_name = "TEXT")]
+    owner: Option<String>,
+
+    /// What the lock is taken for, shown by `status`
+    #[arg(long, value_name = "TEXT")]
+    tag: Option<String>,
+
+    /// How often this process renews its claim [default: a third of the lease]
+    #[arg(long, value_name = "DURATION", value_parser = args::duration, help_heading = "Timing")]
+    renew_every: Option<Duration>,
+
+    /// How often to look at a held lock [default: to suit the store]
+    #[arg(long, value_name = "DURATION", value_parser = args::duration, help_heading = "Timing")]
+    poll: Option<Duration>,
+
+    /// Trust the hosts' wall clocks to within this, so that a dead claim is evicted at once
+    #[arg(long, value_name = "DURATION", value_parser = args::duration, help_heading = "Timing")]
+    max_skew: Option<Duration>,
+
+    /// How much the rates of the hosts' clocks may differ
+    #[arg(long, value_name = "PERCENT", value_parser = args::percentage, help_heading = "Timing")]
+    #[arg(default_value = "1%")]
+    max_drift: f64,
+}
+
+#[derive(Serialize)]
+struct Refusal<'a> {
+    acquired: bool,
+    #[serde(flatten)]
+    status: Option<StatusJson<'a>>,
+}
+
+impl TakeArgs {
+    /// Starts a call for `names` with these options.
+    pub(crate) fn lock(&self, locks: &Locker, names: &[String]) -> Outcome<Lock> {
+        let mut lock = locks.lock_all(names).priority(self.priority).max_drift(self.max_drift);
+        let password = match &self.password_file {
+            Some(file) => Some(read_password(file)?),
+            None => password_from_environment()?,
+        };
+        for (setter, text) in [
+            (Lock::owner as fn(Lock, String) -> Lock, self.owner.clone()),
+            (Lock::tag, self.tag.clone()),
+            (Lock::password, password),
+        ] {
+            lock = text.into_iter().fold(lock, setter);
+        }
+        for (setter, time) in [
+            (Lock::timeout as fn(Lock, Duration) -> Lock, self.timeout),
+            (Lock::renew_every, self.renew_every),
+            (Lock::poll, self.poll),
+            (Lock::max_skew, self.max_skew),
+        ] {
+            lock = time.into_iter().fold(lock, setter);
+        }
+        lock = if self.preempt { lock.preempt() } else { lock };
+        Ok(match self.limit {
+            Some(limit) => lock.permits(1, limit),
+            None if self.shared => lock.shared(),
+            None => lock,
+        })
+    }
+
+    /// Takes the lock by `wait` or by `attempt`. The inner error is how to exit without it.
+    pub(crate) async fn take<T>(
+        &self,
+        (locks, names, lock): (&Locker, &[String], Lock),
+        wait: impl AsyncFnOnce(Lock) -> Result<T, Error>,
+        attempt: impl AsyncFn(Lock) -> Result<Option<T>, Error>,
+        interrupts: &mut Interrupts,
+        out: Output,
+    ) -> Outcome<Result<T, Exit>> {
+        let taking = async {
+            if self.try_only {
+                return Ok(self.attempt_in_time(lock, attempt).await?);
+            }
+            Enclosing::from_environment().refuse_to_wait_for(locks, names).await?;
+            match wait(lock).await {
+                Err(error) if error.kind() == ErrorKind::TimedOut => Ok(None),
+                taken => Ok::<_, Failure>(Some(taken?)),
+            }
+        };
+        let taking =
+            async { if self.quiet { taking.await } else { announced(locks, names, taking).await } };
+        let taken = tokio::select! {
+            biased;
+            exit = interrupts.next() => return Ok(Err(exit)),
+            taken = taking => taken?,
+        };
+        match taken {
+            Some(taken) => Ok(Ok(taken)),
+            None => self.give_up(locks, names, out).await.map(Err),
+        }
+    }
+
+    /// An attempt may watch an overdue claim for its whole lease. The timeout cuts that short.
+    async fn attempt_in_time<T>(
+        &self,
+        lock: Lock,
+        attempt: impl AsyncFn(Lock) -> Result<Option<T>, Error>,
+    ) -> Result<Option<T>, Error> {
+        let Some(limit) = self.timeout.filter(|limit| !limit.is_zero()) else {
+            return attempt(lock).await;
+        };
+        match timeout(limit, attempt(lock.clone())).await {
+            Ok(answer) => answer,
+            Err(_) => attempt(lock.timeout(Duration::ZERO)).await,
+        }
+    }
+
+    async fn give_up(&self, locks: &Locker, names: &[String], out: Output) -> Outcome {
+        let exit = Exit(self.conflict_exit_code);
+        if self.quiet && !out.is_json() {
+            return Ok(exit);
+        }
+        let look = timeout(LOOK_AT_HOLDER, view::obstacle(locks, names)).await;
+        let status = look.ok().and_then(Result::ok).flatten();
+        if out.is_json() {
+            out.json(&Refusal { acquired: false, status: status.as_ref().map(StatusJson::from) })?;
+        } else {
+            let what = status.map_or_else(
+                || format!("{}: it was held", Safe(&names.join(", "))),
+                |status| view::headline(&status),
+            );
+            let verb = if self.try_only { "could not take" } else { "timed out waiting for" };
+            out.note(format_args!("{verb} {what}"));
+        }
+        Ok(exit)
+    }
+}
+
+fn read_password(path: &Path) -> Outcome<String> {
+    let text = File::open(path).and_then(|file| io::read_to_string(file.take(PASSWORD_FILE_LIMIT)));
+    let text = text.map_err(|error| {
+        Failure::usage(format_args!("cannot read a password from {}: {error}", path.display()))
+    })?;
+    Ok(text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).to_owned())
+}
+
+fn password_from_environment() -> Outcome<Option<String>> {
+    let password = std::env::var_os("LEASEHOLD_PASSWORD").filter(|password| !password.is_empty());
+    let password = password.map(|password| password.into_string()).transpose();
+    password.map_err(|_| Failure::usage("LEASEHOLD_PASSWORD is not UTF-8"))
+}

@@ -1,0 +1,69 @@
+//! Bad input gets a message that names the cause, and the exit code that scripts expect.
+
+use crate::support::Sandbox;
+
+#[test]
+fn bad_arguments_exit_2_and_run_nothing() {
+    let sandbox = Sandbox::new();
+    let long = "x".repeat(513);
+    for (arguments, cause) in [
+        ("job --store ''", "--store local"),
+        ("job --store ftp://host", "ftp"),
+        ("job --store /tmp/locks", "file://"),
+        ("job --store 'memory://?colour=red'", "colour"),
+        ("job --lease soon", "30s"),
+        ("job --lease 1ms", "lease must be"),
+        ("job --lease 5s --renew-every 10s", "cannot keep a lease"),
+        ("job --hold-at-least 2m --hold-at-most 1m", "minimum hold"),
+        ("job --max-drift 1", "1%"),
+        ("job --limit 0", "limit"),
+        ("job --limit 2 --shared", "--shared"),
+        ("job --try --preempt", "preempt"),
+        ("job --password-file missing", "missing"),
+        ("job --conflict-exit-code 256", "256"),
+        ("job --colour", "--colour"),
+        ("''", "name"),
+        (&long, "512"),
+    ] {
+        sandbox.run(&format!("run {arguments} -- touch ran")).exits(2).complains(cause);
+    }
+    assert!(!sandbox.path("ran").exists());
+    sandbox.run("run job true").exits(2).complains("-- <COMMAND>");
+    sandbox.run("release job").exits(2).complains("--id");
+    sandbox.run("release job --id a --now").exits(2).complains("--force");
+    sandbox
+        .script("unset LEASEHOLD_STORE; leasehold status job")
+        .exits(2)
+        .complains("--store local");
+}
+
+#[test]
+fn a_store_that_cannot_be_used_exits_3() {
+    let sandbox = Sandbox::new();
+    sandbox.write("store", "a file where the directory should be");
+    sandbox.run("run job -- true").exits(3).complains("Not a directory");
+}
+
+#[test]
+fn help_never_shows_the_stores_password() {
+    let help = "LEASEHOLD_STORE=redis://:sesame@127.0.0.1 leasehold run --help";
+    assert!(!Sandbox::new().script(help).exits(0).prints("Examples:").stdout.contains("sesame"));
+}
+
+#[test]
+fn a_closed_pipe_is_no_failure() {
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let sandbox = Sandbox::new();
+    let mut status = sandbox.command(env!("CARGO_BIN_EXE_leasehold"));
+    let output = status.args(["status", "job"]).stdout(writer).output().unwrap();
+    assert_eq!((output.status.code(), &output.stderr[..]), (Some(0), &b""[..]));
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_lease_whose_id_cannot_be_printed_is_released() {
+    let sandbox = Sandbox::new();
+    sandbox.run("acquire job > /dev/full").exits(3).complains("standard output");
+    sandbox.run("status job").exits(0);
+}
