@@ -149,7 +149,7 @@ impl Context {
     }
 
     pub(crate) fn unavailable(&self, key: &str, cause: Option<&Error>) -> Error {
-        let place = self.store.locate(key);
+        let place = self.store.server().unwrap_or_else(|| self.store.locate(key));
         let cause = cause.map_or("its requests timed out".to_owned(), Error::to_string);
         Error::new(
             ErrorKind::Unavailable,

@@ -76,6 +76,11 @@ impl Guard {
         result
     }
 
+    /// Releases the lock in the background, and tells the next holder that the work was cut short.
+    pub fn abandon(self) {
+        self.set_on_drop(Parting::Abandon);
+    }
+
     /// Renews the lease now, and waits until the store confirms it or the lease is lost. A revoked lease
     /// cannot be renewed, and fails at once.
     ///

@@ -14,8 +14,9 @@ const DEFAULT_GRACE: Duration = Duration::from_secs(5);
 
 /// Hold locks while a command runs, and exit with its status
 ///
-/// The command gets the fencing token in LEASEHOLD_TOKEN, and each name's in LEASEHOLD_TOKENS. Its
-/// process group is ended before anyone else can be granted the lock; `run` then exits 4.
+/// The command gets the fencing token in LEASEHOLD_TOKEN, and each name's in LEASEHOLD_TOKENS. If
+/// the lease is lost or revoked, the command's process group is ended before anyone else can be
+/// granted the lock, and `run` exits 4.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
   leasehold run deploy --timeout 10m -- ./deploy.sh
@@ -70,14 +71,17 @@ pub(crate) fn run(args: Args, out: Output) -> Outcome {
         let environment = environment(&guard, &args.names, enclosing);
         let ending = supervise(&mut job, environment, &guard, notice, interrupts).await;
         let program = args.command[0].display();
-        match ending.map_err(|error| Failure::system(format!("{program}: {error}")))? {
-            Ending::Exited(code) => release(guard, Exit(code), out).await,
-            Ending::CutShort => Err(cut_short(&guard)),
-            Ending::NotStarted { not_found, cause } => {
+        let failure = match ending {
+            Ok(Ending::Exited(code)) => return release(guard, Exit(code), out).await,
+            Ok(Ending::NotStarted { not_found, cause }) => {
                 let exit = Exit(if not_found { 127 } else { 126 });
-                Err(Failure::new(exit, format_args!("cannot run {program}: {cause}")))
+                return Err(Failure::new(exit, format_args!("cannot run {program}: {cause}")));
             }
-        }
+            Ok(Ending::CutShort) => cut_short(&guard),
+            Err(error) => Failure::system(format_args!("{program}: {error}")),
+        };
+        guard.abandon();
+        Err(failure)
     })
 }
 

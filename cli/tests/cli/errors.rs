@@ -41,7 +41,7 @@ fn bad_arguments_exit_2_and_run_nothing() {
 fn a_store_that_cannot_be_used_exits_3() {
     let sandbox = Sandbox::new();
     sandbox.write("store", "a file where the directory should be");
-    sandbox.run("run job -- true").exits(3).complains("Not a directory");
+    sandbox.run("run job --store file://$PWD/store -- true").exits(3).complains("Not a directory");
 }
 
 #[test]

@@ -196,7 +196,10 @@ fn the_right_password_takes_over_and_is_never_shown() {
     assert_eq!(status["holders"][0]["revoked"], false);
     assert!(!fs::read_to_string(status["key"].as_str().unwrap()).unwrap().contains("sesame"));
 
-    let taker = sandbox.script("LEASEHOLD_PASSWORD=sesame leasehold run job -- env").exits(0);
+    let taker = sandbox
+        .script("LEASEHOLD_PASSWORD=sesame leasehold run job -- env")
+        .exits(0)
+        .prints("LEASEHOLD_UNCLEAN=1");
     assert!(!taker.stdout.contains("sesame"));
     holder.finish().exits(4).complains("revoked");
 }

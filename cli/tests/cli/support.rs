@@ -16,6 +16,7 @@ use tempfile::TempDir;
 pub(crate) struct Sandbox {
     dir: Arc<TempDir>,
     pub(crate) store: String,
+    _store_dir: TempDir,
     started: AtomicU32,
 }
 
@@ -23,8 +24,10 @@ impl Sandbox {
     /// With a file store of its own.
     pub(crate) fn new() -> Self {
         let dir = Arc::new(TempDir::with_prefix("leasehold-cli-").unwrap());
-        let store = format!("file://{}/store", dir.path().display());
-        Self { dir, store, started: AtomicU32::new(0) }
+        // A process that is stopped midway through a write blocks the store, so writes must be brief.
+        let _store_dir = TempDir::new_in("/dev/shm").or_else(|_| TempDir::new()).unwrap();
+        let store = format!("file://{}", _store_dir.path().display());
+        Self { dir, store, _store_dir, started: AtomicU32::new(0) }
     }
 
     pub(crate) fn path(&self, file: &str) -> PathBuf {
@@ -57,7 +60,13 @@ impl Sandbox {
         let mut shell = self.command("sh");
         shell.args(["-c", script]).process_group(0).stdin(Stdio::null());
         shell.stdout(File::create(&stdout).unwrap()).stderr(File::create(&stderr).unwrap());
-        Process { child: shell.spawn().unwrap(), script: script.into(), stdout, stderr, _dir: self.dir.clone() }
+        Process {
+            child: shell.spawn().unwrap(),
+            script: script.into(),
+            stdout,
+            stderr,
+            _dir: self.dir.clone(),
+        }
     }
 
     /// Starts `leasehold` with arguments in the shell's syntax.

@@ -52,6 +52,11 @@ pub trait Store: Debug + Send + Sync + 'static {
     /// Where `key` lives, as the store's own tools would name it. Never contains a secret.
     fn locate(&self, key: &str) -> String;
 
+    /// The server's address, if [`locate`](Self::locate) leaves it out. Never contains a secret.
+    fn server(&self) -> Option<String> {
+        None
+    }
+
     /// How fast this store may be used.
     fn limits(&self) -> Limits {
         Limits::default()

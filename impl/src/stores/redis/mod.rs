@@ -139,6 +139,10 @@ impl Store for RedisStore {
         [&self.namespace.prefix, key].concat()
     }
 
+    fn server(&self) -> Option<String> {
+        Some(self.namespace.link.address.clone())
+    }
+
     fn limits(&self) -> Limits {
         Limits { poll: Duration::from_millis(250), ..Limits::default() }
     }
