@@ -1,5 +1,6 @@
 //! Exhaustive checks of lock protocols.
 
+pub mod check;
 pub mod races;
 pub mod recipe;
 mod search;

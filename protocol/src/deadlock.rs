@@ -55,6 +55,11 @@ impl DeadlockSearch {
         self.records.insert(name, record.unwrap_or_default());
     }
 
+    /// Whether the first round showed a cycle, which the second has yet to confirm.
+    pub fn has_seen_a_cycle(&self) -> bool {
+        self.first_round.is_some()
+    }
+
     /// What to do next.
     pub fn step(&mut self) -> SearchStep {
         if let Some(name) = self.unread() {

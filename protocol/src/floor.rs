@@ -106,6 +106,11 @@ impl Raise {
         }
     }
 
+    /// The floor that the next write is conditional on.
+    pub fn seen(&self) -> Option<&Floor> {
+        self.stored.as_ref()
+    }
+
     /// The store has shown that it holds `floor`.
     pub fn stored(&mut self, floor: Floor) {
         self.stored = Some(floor);

@@ -1,0 +1,251 @@
+//! The configurations of `leasehold check`. Each is focused, since one with everything never ends.
+
+use std::time::Duration;
+
+use leasehold_protocol::{Backoff, Drift, Errand, Intent, Mode, Terms};
+
+use super::bounds::Fault::{self, *};
+use super::bounds::{Bounds, Contender, LEASE, Role, claim_id};
+use super::witness::Witness as W;
+use super::{Config, Subject};
+
+const SECOND: Duration = Duration::from_secs(1);
+const NETWORK: &[Fault] = &[LostRequest, LostReply, LateWrite, Throttle];
+const UNKNOWN: &[Fault] = &[LostReply, LateWrite];
+
+fn terms() -> Terms {
+    Terms {
+        backoff: Backoff { initial: SECOND * 4, max: SECOND * 4, jitter_percent: 0 },
+        ..Terms::exclusive(LEASE)
+    }
+}
+
+fn plain() -> Contender {
+    Contender::on(terms())
+}
+
+fn twice() -> Contender {
+    Contender { claims: 2, ..plain() }
+}
+
+fn ranked(priority: i32) -> Contender {
+    Contender::on(Terms { priority, ..terms() })
+}
+
+fn in_mode(mode: Mode) -> Contender {
+    Contender::on(Terms { mode, ..terms() })
+}
+
+fn permits(count: u32, limit: u32) -> Contender {
+    in_mode(Mode::Permits { count, limit })
+}
+
+fn preemptor() -> Contender {
+    Contender::on(Terms { priority: 1, preempt: true, ..terms() })
+}
+
+fn usurper() -> Contender {
+    Contender { knows_passwords: true, ..plain() }
+}
+
+fn skewed() -> Contender {
+    Contender::on(Terms { max_skew: Some(SECOND), ..terms() })
+}
+
+fn detacher() -> Contender {
+    Contender { detaches: true, ..plain() }
+}
+
+fn one_percent() -> Drift {
+    Drift::from_fraction(0.01).expect("it is a fraction")
+}
+
+fn drifting() -> Contender {
+    Contender::on(Terms { max_drift: one_percent(), ..terms() })
+}
+
+fn beside(first: Contender, second: Contender, third: impl Into<Role>) -> Bounds {
+    Bounds::of([first.into(), second.into(), third.into()])
+}
+
+fn with_cleanup(first: Contender, second: Contender) -> Bounds {
+    Bounds { starts_absent: true, ..beside(first, second, Role::Operator(Errand::Sweep)) }
+}
+
+fn with_heir(heir: impl Into<Role>) -> Bounds {
+    Bounds { wall_ticks: Some(2), ..beside(detacher(), plain(), heir) }
+}
+
+fn resumer() -> Contender {
+    Contender { intent: Intent::Resume, ..plain() }
+}
+
+fn renewer() -> Role {
+    Role::Operator(Errand::Renew { id: claim_id(0, 0), lease: None, max_drift: Drift::default() })
+}
+
+fn world(name: &str, bounds: Bounds, required: &[W]) -> Config {
+    Config::new(name, Subject::World(bounds), required)
+}
+
+fn ring(name: &str, priorities: &[i32], cancels: u8) -> Config {
+    Config::new(
+        name,
+        Subject::Ring { priorities: priorities.to_vec(), cancels },
+        &[W::Deadlock, W::Phantom],
+    )
+}
+
+pub(super) fn quick() -> Vec<Config> {
+    let pair = || Bounds::of([plain(), plain()]);
+    let shortener = Contender { shortens: true, ..Contender::on(Terms::exclusive(LEASE * 2)) };
+    let trier = Contender { intent: Intent::Try, ..twice() };
+    let held = Terms { hold_at_least: LEASE / 2, hold_at_most: Some(LEASE), ..terms() };
+    let sweeper = || Role::Operator(Errand::Sweep);
+    vec![
+        world(
+            "network",
+            Bounds { renewals: 1, ..pair() }.with_faults(1, NETWORK),
+            &[
+                W::Renewal,
+                W::Pause,
+                W::Eviction,
+                W::LostRequest,
+                W::LostReply,
+                W::LateWrite,
+                W::Throttled,
+            ],
+        ),
+        world(
+            "cancel",
+            Bounds { starts_absent: true, ..pair() }
+                .with_faults(2, &[Cancel, TimeOut, LostReply, LateWrite]),
+            &[W::Cancel, W::LateWrite, W::EmptyEdit],
+        ),
+        world(
+            "two-tasks",
+            Bounds {
+                slow_reads: false,
+                ..Bounds::of([Contender { concurrent: true, ..twice() }, plain()])
+            }
+            .with_faults(1, &[Cancel, LateWrite]),
+            &[W::Handover, W::Cancel],
+        ),
+        world(
+            "priorities",
+            beside(ranked(0), ranked(1), ranked(2)),
+            &[W::Contention, W::PriorityJump, W::Handover, W::Eviction],
+        ),
+        world(
+            "progress",
+            Bounds { checks_progress: true, slow_reads: false, ..pair() }
+                .with_faults(2, &[Crash, Cancel, LateWrite]),
+            &[W::Crash, W::Cancel],
+        ),
+        world(
+            "dead-queue",
+            Bounds { checks_progress: true, ..beside(plain(), plain(), plain()) }
+                .with_faults(2, &[Crash]),
+            &[W::Crash, W::Eviction],
+        ),
+        world(
+            "drift",
+            Bounds { drift: one_percent(), renewals: 1, ..Bounds::of([drifting(), drifting()]) },
+            &[W::Drift, W::Eviction],
+        ),
+        world(
+            "skew",
+            Bounds { skew: SECOND, wall_ticks: Some(3), ..Bounds::of([skewed(), skewed()]) }
+                .with_faults(1, &[WallStep]),
+            &[W::Skew, W::WallStep, W::WallEviction],
+        ),
+        world(
+            "wild-walls",
+            Bounds { skew: LEASE * 10, wall_ticks: Some(2), slow_reads: false, ..pair() }
+                .with_faults(1, &[WallStep]),
+            &[W::Skew, W::WallStep, W::Eviction],
+        ),
+        world(
+            "shorten",
+            Bounds { renewals: 1, ..Bounds::of([shortener, plain()]) },
+            &[W::Shortened, W::Eviction],
+        ),
+        world(
+            "try",
+            Bounds { wall_ticks: Some(4), slow_reads: false, ..Bounds::of([trier, plain()]) },
+            &[W::Busy, W::Eviction],
+        ),
+        world(
+            "preempt",
+            Bounds { renewals: 1, ..Bounds::of([plain(), preemptor()]) }.with_faults(1, UNKNOWN),
+            &[W::Revocation, W::Eviction],
+        ),
+        world("takeover", beside(plain(), plain(), usurper()), &[W::Takeover, W::Revocation]),
+        world(
+            "force",
+            beside(plain(), plain(), Role::Operator(Errand::Revoke(None))).with_faults(1, UNKNOWN),
+            &[W::Revocation],
+        ),
+        world("break", beside(plain(), plain(), Role::Operator(Errand::Break(None))), &[W::Break]),
+        world(
+            "shared",
+            beside(in_mode(Mode::Shared), in_mode(Mode::Shared), plain()),
+            &[W::Sharing, W::Handover],
+        ),
+        world(
+            "permits",
+            beside(permits(1, 2), permits(1, 2), permits(1, 3)),
+            &[W::Sharing, W::Handover],
+        ),
+        world(
+            "room",
+            Bounds { write_interval: SECOND * 5 / 2, ..beside(plain(), plain(), ranked(1)) },
+            &[W::Displacement],
+        ),
+        world(
+            "holds",
+            Bounds {
+                wall_ticks: Some(3),
+                renewals: 1,
+                slow_reads: false,
+                ..Bounds::of([Contender::on(held), plain()])
+            },
+            &[W::Lingering, W::HeldTooLong],
+        ),
+        world(
+            "detach",
+            Bounds {
+                skew: SECOND,
+                wall_ticks: Some(2),
+                slow_reads: false,
+                ..Bounds::of([detacher(), plain()])
+            }
+            .with_faults(1, &[Cancel, LostReply]),
+            &[W::Detached, W::Cancel, W::WallEviction],
+        ),
+        world("resume", with_heir(resumer()), &[W::Inherited]),
+        world("renew-detached", with_heir(renewer()), &[W::Inherited]),
+        world("cleanup", with_cleanup(twice(), plain()), &[W::Deletion, W::Rebirth]),
+        world(
+            "floor",
+            Bounds { starts_absent: true, ..pair() }.with_faults(1, &[OtherCleanup]),
+            &[W::FloorRaised],
+        ),
+        world(
+            "late-create",
+            Bounds { starts_absent: true, ..Bounds::of([twice().into(), sweeper()]) }
+                .with_faults(2, &[LateWrite, LostReply, Cancel]),
+            &[W::LateCreate, W::Rebirth],
+        ),
+        ring("deadlock", &[0, 0, 0], 1),
+    ]
+}
+
+pub(super) fn deep() -> Vec<Config> {
+    let trio = || beside(plain(), plain(), plain());
+    vec![world(
+        "three-renewing",
+        Bounds { renewals: 1, ..trio() }.with_faults(1, UNKNOWN),
+        &[W::Renewal, W::Eviction, W::LostReply, W::LateWrite],
+    )]
+}

@@ -1,0 +1,90 @@
+//! Proof that a pass is not empty: what a search has seen happen.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+macro_rules! witnesses {
+    ($($variant:ident => $text:literal,)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub(super) enum Witness { $($variant,)* }
+
+        impl Witness {
+            pub(super) const ALL: &[Self] = &[$(Self::$variant,)*];
+
+            pub(super) fn text(self) -> &'static str {
+                match self { $(Self::$variant => $text,)* }
+            }
+        }
+    };
+}
+
+witnesses! {
+    Grant => "grant",
+    Handover => "handover",
+    Contention => "refused write",
+    Renewal => "renewal",
+    Eviction => "eviction",
+    PriorityJump => "priority ahead of arrival",
+    Pause => "pause past a lease",
+    Crash => "crash",
+    Cancel => "cancel",
+    LostRequest => "lost request",
+    LostReply => "lost reply",
+    LateWrite => "late write landed",
+    Throttled => "throttled write",
+    EmptyEdit => "empty edit to end a doubt",
+    Drift => "clock drift",
+    Skew => "wall-clock skew",
+    WallStep => "wall-clock step",
+    WallEviction => "eviction by wall clock",
+    Shortened => "shortened lease",
+    Busy => "told busy",
+    Revocation => "revocation",
+    Takeover => "takeover",
+    Break => "break",
+    Sharing => "two guards at once",
+    Displacement => "displaced waiter",
+    Detached => "detached lease",
+    Inherited => "detached lease used by another process",
+    Lingering => "minimum hold",
+    HeldTooLong => "maximum hold",
+    Deletion => "record deleted",
+    Rebirth => "grant after a deletion",
+    FloorRaised => "floor raised by another name",
+    LateCreate => "late create after a cleanup",
+    Deadlock => "deadlock found",
+    Phantom => "phantom cycle dismissed",
+}
+
+/// A set of witnesses.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Witnesses(u64);
+
+impl Witnesses {
+    pub(super) fn add_if(&mut self, happened: bool, witness: Witness) {
+        self.0 |= u64::from(happened) << witness as u8;
+    }
+
+    pub(super) fn contains(self, witness: Witness) -> bool {
+        self.0 >> witness as u8 & 1 == 1
+    }
+}
+
+/// Witnesses are noted beside the search and not in its states, where each would double their number.
+#[derive(Default)]
+pub(super) struct Seen(AtomicU64);
+
+impl Seen {
+    pub(super) fn note_all(&self, witnesses: Witnesses) {
+        if witnesses.0 & !self.0.load(Ordering::Relaxed) != 0 {
+            self.0.fetch_or(witnesses.0, Ordering::Relaxed);
+        }
+    }
+
+    pub(super) fn note_if(&self, happened: bool, witness: Witness) {
+        self.note_all(Witnesses(u64::from(happened) << witness as u8));
+    }
+
+    pub(super) fn all(&self) -> Witnesses {
+        Witnesses(self.0.load(Ordering::Relaxed))
+    }
+}
