@@ -1,0 +1,143 @@
+//! A history sorted by subject: guards, calls and records.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::time::Duration;
+
+use leasehold::LostReason;
+
+use super::records::{Form, Log, Write, logs};
+use crate::history::{Call, CallKind, Event, Grant, History, Outcome};
+
+pub(crate) struct Facts<'a> {
+    pub(crate) history: &'a History,
+    pub(crate) guards: BTreeMap<u64, Guard<'a>>,
+    pub(crate) calls: BTreeMap<u64, CallSpan<'a>>,
+    pub(crate) logs: BTreeMap<Cow<'a, str>, Log<'a>>,
+    /// When each lock's token was taken from its holder by a break or a repair.
+    broken: BTreeMap<(Cow<'a, str>, u64), Duration>,
+}
+
+pub(crate) struct Guard<'a> {
+    pub(crate) grant: &'a Grant,
+    pub(crate) client: Option<usize>,
+    /// When it was valid. There are several stretches only if it came back to life.
+    pub(crate) valid: Vec<Range<Duration>>,
+    /// When its deadline last moved by more than a drifting clock explains.
+    pub(crate) renewed: Duration,
+    pub(crate) ended: Option<(Duration, LostReason)>,
+}
+
+pub(crate) struct CallSpan<'a> {
+    pub(crate) call: &'a Call,
+    pub(crate) client: usize,
+    pub(crate) began: Duration,
+    pub(crate) granted: Option<Duration>,
+    /// Its caller has the id of a detached lease.
+    pub(crate) detached: bool,
+    pub(crate) finished: Option<(Duration, Outcome)>,
+}
+
+impl<'a> Facts<'a> {
+    pub(crate) fn gather(history: &'a History) -> Self {
+        let (guards, calls, broken) = Default::default();
+        let mut facts = Self { history, guards, calls, logs: logs(history), broken };
+        for entry in &history.entries {
+            facts.note(entry.at, entry.client, &entry.event);
+        }
+        facts.broken = facts.find_broken();
+        facts
+    }
+
+    fn note(&mut self, at: Duration, client: Option<usize>, event: &'a Event) -> Option<()> {
+        match event {
+            Event::Called(call) => {
+                let (client, granted, finished) = (client?, None, None);
+                let span = CallSpan { call, client, began: at, granted, detached: false, finished };
+                self.calls.insert(call.number, span);
+            }
+            Event::Finished(call, outcome) => {
+                self.calls.get_mut(call)?.finished = Some((at, *outcome));
+            }
+            Event::Granted(grant) => {
+                let valid = vec![at..grant.until.max(at); 1];
+                self.guards
+                    .insert(grant.guard, Guard { grant, client, valid, renewed: at, ended: None });
+                let span = self.calls.get_mut(&grant.call?)?;
+                span.granted.get_or_insert(at);
+                span.detached |= grant.detached;
+            }
+            Event::Valid { guard, until } => self.guards.get_mut(guard)?.promise(at, *until),
+            Event::Ended(guard, reason) => {
+                let guard = self.guards.get_mut(guard)?;
+                let last = guard.valid.last_mut()?;
+                last.end = last.end.min(at);
+                guard.ended.get_or_insert((at, *reason));
+            }
+            _ => {}
+        }
+        Some(())
+    }
+
+    /// Only the very holders that such a write removed are excused, and only from then on.
+    fn find_broken(&self) -> BTreeMap<(Cow<'a, str>, u64), Duration> {
+        let mut broken = BTreeMap::new();
+        let breaks = self.calls.values().filter(|span| span.call.kind == CallKind::Break);
+        let breaks: Vec<_> = breaks.collect();
+        for (name, log) in &self.logs {
+            for (before, write) in log.changes() {
+                let breaking = |span: &&CallSpan<'_>| span.is_on(name) && span.may_have_sent(write);
+                if before.form == Form::Damaged || breaks.iter().any(breaking) {
+                    let tokens = before.claims.iter().filter_map(|claim| claim.token);
+                    let removed = tokens.filter(|token| write.holder(*token).is_none());
+                    broken.extend(removed.map(|token| ((name.clone(), token), write.at)));
+                }
+            }
+        }
+        broken
+    }
+
+    pub(crate) fn broken_at(&self, grant: &'a Grant) -> Option<Duration> {
+        self.broken.get(&(Cow::Borrowed(&*grant.name), grant.token)).copied()
+    }
+
+    pub(crate) fn name_of(&self, client: impl Into<Option<usize>>) -> &str {
+        self.history.name_of(client.into())
+    }
+}
+
+impl Guard<'_> {
+    pub(crate) fn granted(&self) -> Duration {
+        self.valid[0].start
+    }
+
+    pub(crate) fn valid_until(&self) -> Duration {
+        self.valid[self.valid.len() - 1].end
+    }
+
+    fn promise(&mut self, at: Duration, until: Duration) {
+        let before = self.valid_until();
+        if until.abs_diff(before) > until.saturating_sub(at) / 8 {
+            self.renewed = at;
+        }
+        match self.valid.last_mut().filter(|last| at <= last.end) {
+            Some(last) => last.end = until.max(at),
+            None => self.valid.push(at..until.max(at)),
+        }
+    }
+}
+
+impl CallSpan<'_> {
+    pub(crate) fn is_on(&self, name: &str) -> bool {
+        self.call.names.iter().any(|own| **own == *name)
+    }
+
+    pub(crate) fn ended(&self) -> Duration {
+        self.finished.map_or(Duration::MAX, |(at, _)| at)
+    }
+
+    fn may_have_sent(&self, write: &Write<'_>) -> bool {
+        write.client == Some(self.client) && (self.began..=self.ended()).contains(&write.sent)
+    }
+}

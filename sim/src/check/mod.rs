@@ -1,0 +1,79 @@
+//! Judges a history. Nothing here comes from `leasehold-protocol`: records are read as plain JSON,
+//! and each guarantee is stated afresh, so that one mistake cannot be made on both sides.
+
+mod exclusion;
+mod facts;
+mod fencing;
+mod records;
+mod updates;
+
+use std::fmt;
+use std::time::Duration;
+
+use facts::Facts;
+use serde::Serialize;
+
+use crate::history::History;
+
+/// What a run can violate, the gravest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[non_exhaustive]
+pub enum Property {
+    /// Two conflicting guards are never valid at one instant, unless one was broken on purpose.
+    Exclusion,
+    /// Each grant of a name has a token above every earlier grant's.
+    Fencing,
+    /// No write to a resource is based on a read that another write has outdated.
+    NoLostUpdate,
+    /// Higher priority first, and first come, first served within a priority.
+    Order,
+    /// A claim that its caller has let go of is withdrawn, and not left to expire.
+    NoOrphan,
+    /// Dead claims cost a waiter one lease and a poll, and every call ends once faults stop.
+    Progress,
+    /// A running holder keeps its lease if the store was reachable for long enough to renew it.
+    NoNeedlessLoss,
+    /// The client does not panic or spin.
+    NoPanic,
+}
+
+/// A property that a run violates, and how.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Violation {
+    /// Which.
+    pub property: Property,
+    /// When, in true time.
+    pub at: Duration,
+    /// A sentence on the harm.
+    pub detail: String,
+}
+
+pub(crate) struct Verdict {
+    pub(crate) violations: Vec<Violation>,
+}
+
+pub(crate) fn judge(history: &History) -> Verdict {
+    let facts = Facts::gather(history);
+    let checks = [exclusion::check, fencing::check, updates::check];
+    let earliest = |found: Vec<Violation>| found.into_iter().min_by_key(|found| found.at);
+    Verdict { violations: checks.into_iter().filter_map(|check| earliest(check(&facts))).collect() }
+}
+
+impl Property {
+    pub(crate) fn violated(self, at: Duration, detail: String) -> Violation {
+        Violation { property: self, at, detail }
+    }
+}
+
+impl fmt::Display for Property {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}
+
+impl fmt::Display for Violation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} is violated at {:.3?}: {}", self.property, self.at, self.detail)
+    }
+}

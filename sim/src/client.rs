@@ -1,0 +1,122 @@
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::{Duration, SystemTime};
+
+use futures_util::FutureExt;
+use futures_util::future::{AbortHandle, abortable};
+use leasehold::host::Host;
+use leasehold::{Builder, Error, Lease, Locker, Mode};
+use tokio::sync::oneshot;
+
+use crate::history::Grant;
+use crate::world::{Process, Promise, World};
+use crate::{Fault, Requests, Resource};
+
+/// A process on a machine of its own, with its own clocks and its own way to the store.
+#[derive(Clone, Debug)]
+pub struct Client {
+    pub(crate) world: Arc<World>,
+    pub(crate) machine: usize,
+}
+
+/// A task of a [`Client`]. Awaiting it gives its output, or `None` if it was cancelled or its
+/// process crashed. Dropping it lets the task run on.
+#[derive(Debug)]
+pub struct Task<T> {
+    output: oneshot::Receiver<T>,
+    abort: AbortHandle,
+}
+
+impl Client {
+    /// This process's `Locker` with default settings. After a crash it is a new one.
+    pub fn locker(&self) -> Locker {
+        let made = self.world.state().machines[self.machine].locker.clone();
+        made.unwrap_or_else(|| {
+            let locker = self.build(Locker::builder()).expect("the store allows the defaults");
+            self.world.state().machines[self.machine].locker.insert(locker).clone()
+        })
+    }
+
+    /// Makes another `Locker` in this process. A crash leaves it dead for good.
+    pub fn build(&self, builder: Builder) -> Result<Locker, Error> {
+        let process = Arc::new(self.process());
+        builder.host(Arc::clone(&process) as _).build(process)
+    }
+
+    /// Runs `future` in this process, so that it stops in a pause and dies in a crash.
+    pub fn spawn<T: Send + 'static>(
+        &self,
+        future: impl Future<Output = T> + Send + 'static,
+    ) -> Task<T> {
+        let (finish, output) = oneshot::channel();
+        let (future, abort) = abortable(future.map(|value| drop(finish.send(value))));
+        self.process().spawn(Box::pin(future.map(drop)));
+        Task { output, abort }
+    }
+
+    /// Runs `service` in this process now, and again after each crash.
+    pub fn supervise<F: Future<Output = ()> + Send + 'static>(
+        &self,
+        service: impl Fn(Self) -> F + Send + Sync + 'static,
+    ) {
+        let client = self.clone();
+        let service = Arc::new(move || service(client.clone()).boxed());
+        self.process().spawn(service());
+        self.world.state().machines[self.machine].services.push(service);
+    }
+
+    /// Waits by this machine's timers, which drift, and stand still in a suspend. Safe to cancel.
+    pub fn sleep(&self, time: Duration) -> impl Future<Output = ()> + Send + use<> {
+        self.world.sleep(Some(self.machine), time)
+    }
+
+    /// What this machine's wall clock reads.
+    pub fn wall_clock(&self) -> SystemTime {
+        self.process().now().wall
+    }
+
+    /// Injects a fault into this client alone.
+    pub fn inject(&self, fault: Fault) {
+        self.world.inject(Some(self.machine), fault);
+    }
+
+    /// Begins a visit to the resource of this name, which all clients share.
+    pub fn resource(&self, name: &str) -> Resource {
+        Resource::new(self.clone(), name)
+    }
+
+    /// Has [`Sim::check`](crate::Sim::check) judge a guard that this client has just been granted in
+    /// `mode`. Of a reentrant hold, watch only the first guard.
+    pub fn watch(&self, lease: &Lease, mode: Mode) {
+        for (name, token) in lease.tokens() {
+            let grant = Grant { mode, ..Grant::new(0, name, token.get(), Duration::ZERO) };
+            self.world.watch(self.machine, grant, Promise::Guard(lease.clone()));
+        }
+    }
+
+    /// This client's requests so far.
+    pub fn requests(&self) -> Requests {
+        self.world.state().machines[self.machine].requests
+    }
+
+    fn process(&self) -> Process {
+        let life = self.world.state().machines[self.machine].life;
+        Process { world: Arc::clone(&self.world), machine: self.machine, life }
+    }
+}
+
+impl<T> Task<T> {
+    /// Drops the task's future at the await where it stands, as soon as its process runs.
+    pub fn cancel(&self) {
+        self.abort.abort();
+    }
+}
+
+impl<T> Future for Task<T> {
+    type Output = Option<T>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<T>> {
+        self.output.poll_unpin(cx).map(Result::ok)
+    }
+}

@@ -1,0 +1,173 @@
+use std::fmt;
+use std::str::FromStr;
+use std::time::Duration;
+
+/// Something that goes wrong for one client, or for all.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Fault {
+    /// The process dies with all its tasks and `Locker`s, and starts again after this long. The
+    /// requests that it had sent still arrive.
+    Crash(Duration),
+    /// No task runs for this long. Timers that fall due meanwhile fire at the end.
+    Pause(Duration),
+    /// As a pause, but timers stand still while the clocks run on, as on a sleeping laptop.
+    Suspend(Duration),
+    /// From now on the monotonic clock runs fast by this many parts per million.
+    Drift(u32),
+    /// The wall clock steps forward.
+    ClockForward(Duration),
+    /// The wall clock steps back.
+    ClockBack(Duration),
+    /// Requests, replies and hints vanish for this long.
+    Partition(Duration),
+    /// Every request fails at once for this long.
+    Outage(Duration),
+    /// Every write is told to slow down for this long, while reads work.
+    Throttle(Duration),
+    /// This befalls the next request. Several queue up, one for each request.
+    NextRequest(Mishap),
+    /// This befalls the next write or delete.
+    NextWrite(Mishap),
+}
+
+/// What befalls one request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Mishap {
+    /// It never arrives.
+    Lost,
+    /// It arrives this much later.
+    Delayed(Duration),
+    /// The client gets an error at once, and yet it arrives this much later.
+    Late(Duration),
+    /// It takes effect, and its reply never arrives.
+    ReplyLost,
+    /// It takes effect, and its reply arrives this much later.
+    ReplyDelayed(Duration),
+}
+
+/// A sort of fault, for choosing among them and counting them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum FaultKind {
+    /// [`Fault::Crash`].
+    Crash,
+    /// [`Fault::Pause`].
+    Pause,
+    /// [`Fault::Suspend`].
+    Suspend,
+    /// [`Fault::Drift`].
+    Drift,
+    /// [`Fault::ClockForward`] and [`Fault::ClockBack`].
+    Skew,
+    /// [`Fault::Partition`].
+    Partition,
+    /// [`Fault::Outage`].
+    Outage,
+    /// [`Fault::Throttle`].
+    Throttle,
+    /// [`Mishap::Lost`].
+    LostRequest,
+    /// [`Mishap::Delayed`].
+    DelayedRequest,
+    /// [`Mishap::Late`].
+    LateRequest,
+    /// [`Mishap::ReplyLost`].
+    LostReply,
+    /// [`Mishap::ReplyDelayed`].
+    DelayedReply,
+    /// A call's future is dropped at an await. Only the built-in workload has this.
+    Cancel,
+    /// A record is damaged. Only the built-in workload has this.
+    Damage,
+}
+
+impl Fault {
+    /// Its sort.
+    pub fn kind(self) -> FaultKind {
+        match self {
+            Self::Crash(_) => FaultKind::Crash,
+            Self::Pause(_) => FaultKind::Pause,
+            Self::Suspend(_) => FaultKind::Suspend,
+            Self::Drift(_) => FaultKind::Drift,
+            Self::ClockForward(_) | Self::ClockBack(_) => FaultKind::Skew,
+            Self::Partition(_) => FaultKind::Partition,
+            Self::Outage(_) => FaultKind::Outage,
+            Self::Throttle(_) => FaultKind::Throttle,
+            Self::NextRequest(mishap) | Self::NextWrite(mishap) => mishap.kind(),
+        }
+    }
+}
+
+impl Mishap {
+    pub(crate) fn kind(self) -> FaultKind {
+        match self {
+            Self::Lost => FaultKind::LostRequest,
+            Self::Delayed(_) => FaultKind::DelayedRequest,
+            Self::Late(_) => FaultKind::LateRequest,
+            Self::ReplyLost => FaultKind::LostReply,
+            Self::ReplyDelayed(_) => FaultKind::DelayedReply,
+        }
+    }
+}
+
+impl FaultKind {
+    /// Every sort.
+    pub const ALL: &[Self] = &[
+        Self::Crash,
+        Self::Pause,
+        Self::Suspend,
+        Self::Drift,
+        Self::Skew,
+        Self::Partition,
+        Self::Outage,
+        Self::Throttle,
+        Self::LostRequest,
+        Self::DelayedRequest,
+        Self::LateRequest,
+        Self::LostReply,
+        Self::DelayedReply,
+        Self::Cancel,
+        Self::Damage,
+    ];
+
+    /// What the command line calls it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Crash => "crash",
+            Self::Pause => "pause",
+            Self::Suspend => "suspend",
+            Self::Drift => "drift",
+            Self::Skew => "skew",
+            Self::Partition => "partition",
+            Self::Outage => "outage",
+            Self::Throttle => "throttle",
+            Self::LostRequest => "lost-request",
+            Self::DelayedRequest => "delayed-request",
+            Self::LateRequest => "late-request",
+            Self::LostReply => "lost-reply",
+            Self::DelayedReply => "delayed-reply",
+            Self::Cancel => "cancel",
+            Self::Damage => "damage",
+        }
+    }
+}
+
+impl fmt::Display for FaultKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+impl FromStr for FaultKind {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let mut kinds = Self::ALL.iter().copied();
+        kinds.find(|kind| kind.name().eq_ignore_ascii_case(text.trim())).ok_or_else(|| {
+            let names: Vec<_> = Self::ALL.iter().map(|kind| kind.name()).collect();
+            format!("expected one of {}", names.join(", "))
+        })
+    }
+}

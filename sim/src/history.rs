@@ -1,0 +1,276 @@
+//! What happened in a run, in true time, for [`History::check`] to judge.
+//!
+//! The simulator writes one for each run. A real run can write one too, if all its processes share
+//! a clock. [`Event::Granted`], [`Event::Valid`] and [`Event::Ended`] are enough to judge Exclusion
+//! and Fencing, and each other kind of event lets more be judged.
+//!
+//! ```
+//! use std::time::Duration;
+//! use leasehold_sim::Property;
+//! use leasehold_sim::history::{Event, Grant, History};
+//!
+//! let mut history = History::default();
+//! for (name, token) in [("A", 1), ("B", 2)] {
+//!     let (client, at) = (history.client(name), Duration::from_secs(token));
+//!     let grant = Grant::new(token, "deploy", token, at + Duration::from_secs(30));
+//!     history.push(at, Some(client), Event::Granted(Box::new(grant)));
+//! }
+//! assert_eq!(history.check()[0].property, Property::Exclusion);
+//! ```
+
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+use std::time::Duration;
+
+use leasehold::store::Bytes;
+use leasehold::{ErrorKind, LostReason, Mode};
+
+use crate::{Fault, Mishap, Violation};
+
+/// The events of one run.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct History {
+    /// The clients' names.
+    pub clients: Vec<String>,
+    /// In the order of their times. Those of one instant are in the order in which they happened.
+    pub entries: Vec<Entry>,
+    /// Every write that took effect is here as [`Event::Stored`], with no gaps. Order, and whether
+    /// each guard's token was really granted, are judged only then.
+    pub has_every_write: bool,
+    /// Progress, No orphan and needless loss are judged only with these, and with every request,
+    /// call and disturbance among the entries.
+    pub pace: Option<Pace>,
+}
+
+/// How long things take while nothing is wrong.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Pace {
+    /// The longest round trip to the store.
+    pub latency: Duration,
+    /// The longest that a waiter goes between two reads.
+    pub poll: Duration,
+    /// The least time between two writes to a key.
+    pub write_interval: Duration,
+    /// The longest that a client waits for one request.
+    pub request_timeout: Duration,
+}
+
+/// One event, with its time and its client.
+#[derive(Clone, Debug, Hash)]
+#[non_exhaustive]
+pub struct Entry {
+    /// True time since the run began.
+    pub at: Duration,
+    /// An index into [`History::clients`], or `None` for everyone or no one.
+    pub client: Option<usize>,
+    /// What happened.
+    pub event: Event,
+}
+
+/// Something that a caller saw, that the store did, or that went wrong.
+#[derive(Clone, Debug, Hash)]
+#[non_exhaustive]
+pub enum Event {
+    /// A caller began a call.
+    Called(Box<Call>),
+    /// The call with this number is over, and its caller has let go of all that it was given.
+    Finished(u64, Outcome),
+    /// A caller got a guard or a detached lease.
+    Granted(Box<Grant>),
+    /// A guard now says that it is valid until another time, whether later or sooner.
+    Valid {
+        /// Its [`Grant::guard`].
+        guard: u64,
+        /// In true time.
+        until: Duration,
+    },
+    /// The guard with this number was found lost, or is about to be released. Without this, a guard
+    /// counts as valid for as long as it last said.
+    Ended(u64, LostReason),
+    /// A write or delete took effect. Those of one key are in the store's order.
+    Stored {
+        /// The key, as it was given to the store.
+        key: Arc<str>,
+        /// `None` for a delete.
+        body: Option<Bytes>,
+        /// When the request was sent.
+        sent: Duration,
+    },
+    /// A request was sent.
+    Sent {
+        /// Its number.
+        request: u64,
+        /// What it asks.
+        kind: RequestKind,
+        /// Its key, or the prefix of a listing.
+        key: Arc<str>,
+        /// What befalls it, if anything.
+        mishap: Option<Mishap>,
+    },
+    /// The request with this number reached the store.
+    Served(u64, Answer),
+    /// The reply to the request with this number reached a client that still waited for it.
+    Delivered(u64),
+    /// A fault was injected.
+    Fault(Fault),
+    /// Until this time, the client cannot be expected to get anything done.
+    Disturbed(Duration),
+    /// A request reached the resource that a lock protects.
+    Accessed(Box<Access>),
+}
+
+/// A call of the library.
+#[derive(Clone, Debug, Hash)]
+#[non_exhaustive]
+pub struct Call {
+    /// Unique in the run. Its claims have this number as their tag.
+    pub number: u64,
+    /// What it is.
+    pub kind: CallKind,
+    /// Its locks.
+    pub names: Vec<Arc<str>>,
+    /// The priority that it asks for.
+    pub priority: i32,
+    /// Its guard is renewed only when the caller asks.
+    pub manual_renewal: bool,
+    /// A few words for a timeline.
+    pub text: String,
+}
+
+/// What the checker needs to know of a [`Call`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum CallKind {
+    /// It queues for its locks.
+    Acquire,
+    /// It may remove holders whose guards are valid.
+    Break,
+    /// It closes the client's `Locker`.
+    Close,
+    /// Anything else.
+    Other,
+}
+
+/// How a [`Call`] ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Outcome {
+    /// It did what it was for.
+    Done,
+    /// A `try` found the lock taken.
+    Busy,
+    /// It returned an error.
+    Failed(ErrorKind),
+    /// Its future was dropped.
+    Dropped,
+}
+
+/// One lock of a guard, or a detached lease.
+#[derive(Clone, Debug, Hash)]
+#[non_exhaustive]
+pub struct Grant {
+    /// Unique in the run.
+    pub guard: u64,
+    /// The lock.
+    pub name: Arc<str>,
+    /// Its fencing token.
+    pub token: u64,
+    /// Until when it says that it is valid, in true time.
+    pub until: Duration,
+    /// Whom it can share the lock with; nobody by default.
+    pub mode: Mode,
+    /// When the call that got it began, if known. Its token must be above all that callers had by
+    /// then. Leave it out for a lease that was resumed or renewed, which keeps its token.
+    pub asked: Option<Duration>,
+    /// The [`Call::number`] of that call, if it is in the history.
+    pub call: Option<u64>,
+    /// It is a detached lease, which several processes may rely on as one holder.
+    pub detached: bool,
+}
+
+/// What a request asks of the store.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum RequestKind {
+    /// Reads a key.
+    Read,
+    /// Creates or replaces a key.
+    Write,
+    /// Deletes a key.
+    Delete,
+    /// Lists a page of keys.
+    List,
+}
+
+/// What the store made of a request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Answer {
+    /// It was carried out.
+    Done,
+    /// Its version was wrong.
+    Refused,
+    /// It came too soon after another write to the key.
+    TooSoon,
+    /// It met an outage or throttling.
+    Failed,
+}
+
+/// A read or write of a resource.
+#[derive(Clone, Debug, Hash)]
+pub struct Access {
+    /// The resource.
+    pub resource: Arc<str>,
+    /// The same for a read and the write that is based on it.
+    pub visit: u64,
+    /// The token that it carried, if any.
+    pub token: Option<u64>,
+    /// Whether it is a write.
+    pub write: bool,
+    /// Whether the resource carried it out.
+    pub accepted: bool,
+}
+
+impl History {
+    /// Adds a client, and returns its index.
+    pub fn client(&mut self, name: impl Into<String>) -> usize {
+        self.clients.push(name.into());
+        self.clients.len() - 1
+    }
+
+    /// Adds an event. Sort [`entries`](Self::entries) stably by time if they come out of order.
+    pub fn push(&mut self, at: Duration, client: Option<usize>, event: Event) {
+        self.entries.push(Entry { at, client, event });
+    }
+
+    /// The first violation of each property, the gravest property first.
+    pub fn check(&self) -> Vec<Violation> {
+        crate::check::judge(self).violations
+    }
+
+    /// A hash of every entry.
+    pub fn digest(&self) -> u64 {
+        let mut hasher = rustc_hash::FxHasher::default();
+        self.entries.hash(&mut hasher);
+        hasher.finish()
+    }
+
+    pub(crate) fn name_of(&self, client: Option<usize>) -> &str {
+        client.and_then(|client| self.clients.get(client)).map_or("somebody", String::as_str)
+    }
+}
+
+impl Call {
+    /// A call of priority 0 whose guard, if it gets one, is renewed for it.
+    pub fn new(number: u64, kind: CallKind, names: Vec<Arc<str>>, text: impl Into<String>) -> Self {
+        Self { number, kind, names, priority: 0, manual_renewal: false, text: text.into() }
+    }
+}
+
+impl Grant {
+    /// An exclusive guard.
+    pub fn new(guard: u64, name: impl Into<Arc<str>>, token: u64, until: Duration) -> Self {
+        let (name, mode) = (name.into(), Mode::Exclusive);
+        Self { guard, name, token, until, mode, asked: None, call: None, detached: false }
+    }
+}

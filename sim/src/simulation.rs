@@ -1,0 +1,144 @@
+use std::ops::Add;
+use std::sync::Arc;
+use std::time::Duration;
+
+use leasehold::store::Bytes;
+
+use crate::history::{History, RequestKind};
+use crate::world::World;
+use crate::{Character, Client, Fault, Violation};
+
+/// The settings of one run.
+#[derive(Clone, Copy, Debug)]
+#[must_use = "nothing happens until it is run"]
+pub struct Simulation {
+    seed: u64,
+    store: Character,
+    time_limit: Duration,
+}
+
+/// The world of a run: true time, the store, and the clients. Clones are the same world.
+#[derive(Clone, Debug)]
+pub struct Sim(pub(crate) Arc<World>);
+
+/// How many requests were sent, whatever became of them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Requests {
+    /// Reads of a key.
+    pub reads: u64,
+    /// Conditional writes.
+    pub writes: u64,
+    /// Conditional deletes.
+    pub deletes: u64,
+    /// Pages of listings.
+    pub lists: u64,
+}
+
+impl Simulation {
+    /// A run whose latencies, interleavings and random numbers all follow from `seed`.
+    pub fn new(seed: u64) -> Self {
+        Self { seed, store: Character::default(), time_limit: Duration::from_secs(24 * 3600) }
+    }
+
+    /// How the store behaves; like Redis by default.
+    pub fn store(self, store: Character) -> Self {
+        Self { store, ..self }
+    }
+
+    /// How much virtual time the run may take; a day by default.
+    pub fn time_limit(self, time_limit: Duration) -> Self {
+        Self { time_limit, ..self }
+    }
+
+    /// Runs `main` to its end on this thread, and then drops all other tasks.
+    ///
+    /// `main` belongs to no client, so no fault stops it. Everything in the run must wait through
+    /// [`Sim::sleep`] or [`Client::sleep`]: there is no tokio runtime, and no real I/O.
+    ///
+    /// # Panics
+    ///
+    /// If any task panics, if `main` waits for what can never happen, or at the time limit.
+    pub fn run<F: Future>(self, main: impl FnOnce(Sim) -> F) -> F::Output {
+        let world = World::new(self.seed, self.store);
+        world.block_on(self.time_limit, async { main(Sim(Arc::clone(&world))).await })
+    }
+}
+
+impl Sim {
+    /// The client of this name: a process on a machine of its own. It is made on first use.
+    pub fn client(&self, name: &str) -> Client {
+        Client { world: Arc::clone(&self.0), machine: self.0.machine(name) }
+    }
+
+    /// True time since the run began.
+    pub fn now(&self) -> Duration {
+        self.0.state().now
+    }
+
+    /// Waits for this much true time, counted from the call. Safe to cancel.
+    pub fn sleep(&self, time: Duration) -> impl Future<Output = ()> + Send + use<> {
+        self.0.sleep(None, time)
+    }
+
+    /// Injects a fault into every client at once, as when the store is down.
+    pub fn inject(&self, fault: Fault) {
+        self.0.inject(None, fault);
+    }
+
+    /// What the store holds under `key`, which [`leasehold::Locker::key`] gives for a lock.
+    pub fn peek(&self, key: &str) -> Option<Bytes> {
+        self.0.state().peek(key)
+    }
+
+    /// Writes `key` behind the clients' backs, say to damage a record.
+    pub fn overwrite(&self, key: &str, body: impl Into<Bytes>) {
+        self.0.state().overwrite(key, body.into());
+    }
+
+    /// The requests of all clients so far.
+    pub fn requests(&self) -> Requests {
+        let state = self.0.state();
+        state.machines.iter().map(|machine| machine.requests).fold(Requests::default(), Add::add)
+    }
+
+    /// All that has happened so far.
+    pub fn history(&self) -> History {
+        self.0.state().history.clone()
+    }
+
+    /// [`History::check`] of the run so far. It covers the records, the resources, and the guards
+    /// that were given to [`Client::watch`].
+    pub fn check(&self) -> Vec<Violation> {
+        self.0.state().history.check()
+    }
+}
+
+impl Requests {
+    /// Requests of every kind.
+    pub fn total(self) -> u64 {
+        self.reads + self.writes + self.deletes + self.lists
+    }
+
+    pub(crate) fn count(&mut self, kind: RequestKind) {
+        *match kind {
+            RequestKind::Read => &mut self.reads,
+            RequestKind::Write => &mut self.writes,
+            RequestKind::Delete => &mut self.deletes,
+            RequestKind::List => &mut self.lists,
+        } += 1;
+    }
+}
+
+impl Add for Requests {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self {
+            reads: self.reads + other.reads,
+            writes: self.writes + other.writes,
+            deletes: self.deletes + other.deletes,
+            lists: self.lists + other.lists,
+        }
+    }
+}

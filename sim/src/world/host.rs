@@ -1,0 +1,123 @@
+//! One process, as the host and the store that its `Locker`s are given.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use leasehold::host::{BoxFuture, Host, Identity, Now};
+use leasehold::store::{
+    Bytes, Deleted, Hints, Limits, Object, Page, Store, StoreError, Version, Written, async_trait,
+};
+use rand::RngExt;
+
+use super::World;
+use super::registers::{Operation, Response};
+
+/// The least that Argon2 accepts.
+const PASSWORD_KIB: u32 = 8;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Process {
+    pub(crate) world: Arc<World>,
+    pub(crate) machine: usize,
+    pub(crate) life: u32,
+}
+
+impl Process {
+    async fn ask(&self, key: &str, operation: Operation) -> Result<Response, StoreError> {
+        let reply = self.world.state().send((self.machine, self.life), key, operation);
+        match reply.await {
+            Ok(reply) => reply,
+            // The request or its reply was lost.
+            Err(_) => std::future::pending().await,
+        }
+    }
+}
+
+impl Host for Process {
+    fn now(&self) -> Now {
+        let state = self.world.state();
+        state.machines[self.machine].clock.read(state.now)
+    }
+
+    fn sleep(&self, time: Duration) -> BoxFuture<'static, ()> {
+        self.world.sleep(Some(self.machine), time)
+    }
+
+    fn spawn(&self, task: BoxFuture<'static, ()>) {
+        self.world.spawn(Some((self.machine, self.life)), task);
+    }
+
+    fn compute(&self, job: Box<dyn FnOnce() + Send>) {
+        let done = self.sleep(Duration::from_micros(self.random() % 50_000));
+        self.spawn(Box::pin(async {
+            done.await;
+            job();
+        }));
+    }
+
+    fn random(&self) -> u64 {
+        self.world.state().machines[self.machine].dice.random()
+    }
+
+    fn identity(&self) -> Identity {
+        let user = self.world.state().history.clients[self.machine].clone();
+        Identity { user, host: "sim".to_owned(), pid: self.life + 1 }
+    }
+
+    fn password_cost(&self) -> u32 {
+        PASSWORD_KIB
+    }
+}
+
+#[async_trait]
+impl Store for Process {
+    async fn read(&self, key: &str) -> Result<Option<Object>, StoreError> {
+        match self.ask(key, Operation::Read).await? {
+            Response::Read(object) => Ok(object),
+            _ => unreachable!("a read is answered with an object"),
+        }
+    }
+
+    async fn write(
+        &self,
+        key: &str,
+        body: Bytes,
+        expected: Option<&Version>,
+    ) -> Result<Written, StoreError> {
+        match self.ask(key, Operation::Write(body, expected.cloned())).await? {
+            Response::Written(written) => Ok(written),
+            _ => unreachable!("a write is answered with its outcome"),
+        }
+    }
+
+    async fn delete(&self, key: &str, expected: &Version) -> Result<Deleted, StoreError> {
+        match self.ask(key, Operation::Delete(expected.clone())).await? {
+            Response::Deleted(deleted) => Ok(deleted),
+            _ => unreachable!("a delete is answered with its outcome"),
+        }
+    }
+
+    async fn list(&self, prefix: &str, cursor: Option<&str>) -> Result<Page, StoreError> {
+        match self.ask(prefix, Operation::List(cursor.map(Into::into))).await? {
+            Response::Listed(page) => Ok(page),
+            _ => unreachable!("a listing is answered with a page"),
+        }
+    }
+
+    fn locate(&self, key: &str) -> String {
+        key.to_owned()
+    }
+
+    fn limits(&self) -> Limits {
+        let mut limits = Limits::default();
+        limits.write_interval = self.world.character.write_interval;
+        limits.poll = self.world.character.poll;
+        limits
+    }
+
+    fn watch(&self, key: &str) -> Option<Hints> {
+        let mut hints =
+            self.world.character.hints.then(|| self.world.state().subscribe(self.machine, key))?;
+        Some(Box::pin(futures_util::stream::poll_fn(move |cx| hints.poll_recv(cx))))
+    }
+}

@@ -1,0 +1,89 @@
+//! What each fault does.
+
+use std::time::Duration;
+
+use super::agenda::Due;
+use super::{Clock, Link, State, World};
+use crate::Fault;
+use crate::history::Event;
+
+impl World {
+    /// Injects a fault into one machine, or else into all.
+    pub(crate) fn inject(&self, target: Option<usize>, fault: Fault) {
+        let mut state = self.state();
+        let now = state.now;
+        state.record(target, Event::Fault(fault));
+        if let Some(time) = disturbance(fault) {
+            state.record(target, Event::Disturbed(now + time));
+        }
+        if target.is_none() {
+            let (clock, link) = &mut state.common;
+            afflict(clock, link, now, fault);
+        }
+        let machines = target.map_or(0..state.machines.len(), |only| only..only + 1);
+        drop(state);
+        for machine in machines {
+            self.state().afflict(machine, fault);
+            if matches!(fault, Fault::Crash(_)) {
+                self.restart(machine);
+            }
+            self.sample_guards(machine);
+        }
+    }
+
+    fn restart(&self, machine: usize) {
+        let mut state = self.state();
+        let crashed = &mut state.machines[machine];
+        crashed.life += 1;
+        let (life, services, locker) =
+            (crashed.life, crashed.services.clone(), crashed.locker.take());
+        drop(state);
+        drop(locker);
+        self.bury();
+        for service in services {
+            self.spawn(Some((machine, life)), service());
+        }
+    }
+}
+
+impl State {
+    fn afflict(&mut self, index: usize, fault: Fault) {
+        let (now, machine) = (self.now, &mut self.machines[index]);
+        afflict(&mut machine.clock, &mut machine.link, now, fault);
+        if let Fault::Crash(time) | Fault::Pause(time) | Fault::Suspend(time) = fault {
+            if matches!(fault, Fault::Suspend(_)) {
+                machine.suspended += (now + time).saturating_sub(machine.stopped_until.max(now));
+            }
+            machine.stopped_until = machine.stopped_until.max(now + time);
+            self.agenda.plan(now + time, Due::Resume(index));
+        }
+    }
+}
+
+fn afflict(clock: &mut Clock, link: &mut Link, now: Duration, fault: Fault) {
+    let extend = |until: &mut Duration, time| *until = (*until).max(now + time);
+    match fault {
+        Fault::Crash(_) | Fault::Pause(_) | Fault::Suspend(_) => {}
+        Fault::Drift(rate) => clock.set_drift(now, rate),
+        Fault::ClockForward(step) => clock.step(step, Duration::ZERO),
+        Fault::ClockBack(step) => clock.step(Duration::ZERO, step),
+        Fault::Partition(time) => extend(&mut link.cut_until, time),
+        Fault::Outage(time) => extend(&mut link.down_until, time),
+        Fault::Throttle(time) => extend(&mut link.throttled_until, time),
+        Fault::NextRequest(mishap) => link.mishaps.push_back((mishap, false)),
+        Fault::NextWrite(mishap) => link.mishaps.push_back((mishap, true)),
+    }
+}
+
+/// For how long a fault keeps a client from its work. A mishap counts when it strikes.
+fn disturbance(fault: Fault) -> Option<Duration> {
+    match fault {
+        Fault::Crash(time)
+        | Fault::Pause(time)
+        | Fault::Suspend(time)
+        | Fault::Partition(time)
+        | Fault::Outage(time)
+        | Fault::Throttle(time) => Some(time),
+        _ => None,
+    }
+}

@@ -1,0 +1,133 @@
+//! The store itself: one compare-and-swap register per key.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use leasehold::store::{Bytes, Deleted, Object, Page, Version, Written};
+use tokio::sync::mpsc;
+
+use crate::Character;
+use crate::history::RequestKind;
+
+pub(super) enum Operation {
+    Read,
+    Write(Bytes, Option<Version>),
+    Delete(Version),
+    List(Option<String>),
+}
+
+pub(super) enum Response {
+    Read(Option<Object>),
+    Written(Written),
+    Deleted(Deleted),
+    Listed(Page),
+}
+
+/// A write came before the key's rate allows it.
+pub(super) struct TooSoon;
+
+pub(super) struct Registers {
+    pub(super) character: Character,
+    places: BTreeMap<Arc<str>, usize>,
+    pub(super) all: Vec<Register>,
+    writes: u64,
+}
+
+#[derive(Default)]
+pub(super) struct Register {
+    pub(super) key: Arc<str>,
+    pub(super) object: Option<Object>,
+    pub(super) watchers: Vec<(usize, mpsc::Sender<()>)>,
+    /// When the writes so far would be paid for, at the rate that the store sustains.
+    busy_until: Duration,
+}
+
+impl Operation {
+    pub(super) fn kind(&self) -> RequestKind {
+        match self {
+            Self::Read => RequestKind::Read,
+            Self::Write(..) => RequestKind::Write,
+            Self::Delete(_) => RequestKind::Delete,
+            Self::List(_) => RequestKind::List,
+        }
+    }
+
+    pub(super) fn changes(&self) -> bool {
+        matches!(self, Self::Write(..) | Self::Delete(_))
+    }
+}
+
+impl Registers {
+    pub(super) fn new(character: Character) -> Self {
+        Self { character, places: BTreeMap::new(), all: Vec::new(), writes: 0 }
+    }
+
+    /// The index of a key's register in `all`.
+    pub(super) fn place(&mut self, key: &str) -> usize {
+        if let Some(place) = self.places.get(key) {
+            return *place;
+        }
+        let key: Arc<str> = key.into();
+        self.places.insert(Arc::clone(&key), self.all.len());
+        self.all.push(Register { key, ..Register::default() });
+        self.all.len() - 1
+    }
+
+    pub(super) fn apply(
+        &mut self,
+        place: usize,
+        operation: &Operation,
+        now: Duration,
+    ) -> Result<Response, TooSoon> {
+        let Character { safe_deletes, refuses_with_record, .. } = self.character;
+        let object = &self.all[place].object;
+        let version = object.as_ref().map(|object| &object.version);
+        Ok(match operation {
+            Operation::Read => Response::Read(object.clone()),
+            Operation::List(cursor) => Response::Listed(self.page(place, cursor.as_deref())),
+            Operation::Write(body, expected)
+                if version == expected.as_ref() || (version.is_none() && !safe_deletes) =>
+            {
+                self.pay(place, now)?;
+                Response::Written(Written::Applied(self.put(place, body.clone())))
+            }
+            Operation::Write(..) if refuses_with_record => {
+                Response::Written(Written::RefusedWith(object.clone()))
+            }
+            Operation::Write(..) => Response::Written(Written::Refused),
+            Operation::Delete(expected) if version == Some(expected) || !safe_deletes => {
+                self.pay(place, now)?;
+                self.all[place].object = None;
+                Response::Deleted(Deleted::Applied)
+            }
+            Operation::Delete(_) => Response::Deleted(Deleted::Refused),
+        })
+    }
+
+    pub(super) fn put(&mut self, place: usize, body: Bytes) -> Version {
+        self.writes += 1;
+        let version = Version::new(self.writes.to_string());
+        self.all[place].object = Some(Object { body, version: version.clone() });
+        version
+    }
+
+    /// A write may come half an interval early, as long as the rate holds on average.
+    fn pay(&mut self, place: usize, now: Duration) -> Result<(), TooSoon> {
+        let (interval, register) = (self.character.write_interval, &mut self.all[place]);
+        if now + interval / 2 < register.busy_until {
+            return Err(TooSoon);
+        }
+        register.busy_until = register.busy_until.max(now) + interval;
+        Ok(())
+    }
+
+    fn page(&self, prefix: usize, cursor: Option<&str>) -> Page {
+        let (prefix, size) = (&*self.all[prefix].key, self.character.page_size.max(1));
+        let present = self.places.iter().filter(|(key, place)| {
+            self.all[**place].object.is_some() && key.starts_with(prefix) && Some(&***key) > cursor
+        });
+        let keys: Vec<_> = present.take(size).map(|(key, _)| key.to_string()).collect();
+        Page { next: keys.get(size - 1).cloned(), keys }
+    }
+}
