@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use super::UnknownFields;
+use super::json::MAX_EXACT;
 use crate::time::Countdown;
 use crate::{Drift, Name, Token, WallTime};
 
@@ -50,7 +51,7 @@ pub struct ClaimId(SmolStr);
 
 /// Whom a claim can share a lock with. Different modes never share.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum Mode {
     /// Nobody.
     Exclusive,
@@ -79,8 +80,8 @@ pub enum Tenure {
 }
 
 /// Identifies one [`Core`](crate::Core) among all that ever write a record.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Writer(u64);
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Writer(pub(super) u64);
 
 /// Unique to the write that carried it (rule 1).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -112,6 +113,7 @@ pub struct Label {
 
 /// A claim that holds some other lock.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Hold {
     /// The other lock.
     pub name: Name,
@@ -226,6 +228,6 @@ impl fmt::Display for ClaimId {
 impl Writer {
     /// Keeps 53 bits, so that any JSON library carries the number exactly.
     pub fn from_random(bits: u64) -> Self {
-        Self(bits & ((1 << 53) - 1))
+        Self(bits & MAX_EXACT)
     }
 }

@@ -19,6 +19,9 @@ pub(crate) const FORMAT: u64 = 1;
 /// The largest body that is written or read.
 pub const MAX_RECORD_BYTES: usize = 4 << 20;
 
+/// The largest integer that every JSON library carries exactly.
+pub(super) const MAX_EXACT: u64 = (1 << 53) - 1;
+
 /// Why a stored body cannot be used. What cannot be understood is never free (rule 10).
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Unreadable {
@@ -60,12 +63,12 @@ struct ClaimJson<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     token: Option<Token>,
     since: WallTime,
-    lease_ms: u64,
-    renew_every_ms: u64,
+    lease_ms: Exact,
+    renew_every_ms: Exact,
     #[serde(skip_serializing_if = "Option::is_none")]
-    max_skew_ms: Option<u64>,
-    writer: Writer,
-    beat: u64,
+    max_skew_ms: Option<Exact>,
+    writer: Exact,
+    beat: Exact,
     stamp: WallTime,
     #[serde(default, skip_serializing_if = "is_attached")]
     tenure: Tenure,
@@ -81,6 +84,19 @@ struct ClaimJson<'a> {
     holding: Cow<'a, [Hold]>,
     #[serde(flatten)]
     unknown: Cow<'a, UnknownFields>,
+}
+
+/// A client that rounded somebody's beat as it rewrote the record would make it look like another.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(try_from = "u64")]
+struct Exact(u64);
+
+impl TryFrom<u64> for Exact {
+    type Error = &'static str;
+
+    fn try_from(number: u64) -> Result<Self, Self::Error> {
+        if number <= MAX_EXACT { Ok(Self(number)) } else { Err("a number must be below 2^53") }
+    }
 }
 
 impl Record {
@@ -180,8 +196,8 @@ fn is_attached(tenure: &Tenure) -> bool {
 }
 
 /// Rounds up, so that others never wait for less than the claimant relies on.
-fn millis(time: Duration) -> u64 {
-    u64::try_from(time.as_nanos().div_ceil(1_000_000)).unwrap_or(u64::MAX)
+fn millis(time: Duration) -> Exact {
+    Exact(time.as_nanos().div_ceil(1_000_000).min(MAX_EXACT.into()) as u64)
 }
 
 impl<'a> ClaimJson<'a> {
@@ -199,8 +215,8 @@ impl<'a> ClaimJson<'a> {
             lease_ms: millis(claim.lease),
             renew_every_ms: millis(claim.renew_every),
             max_skew_ms: claim.max_skew.map(millis),
-            writer: claim.beat.writer,
-            beat: claim.beat.count,
+            writer: Exact(claim.beat.writer.0),
+            beat: Exact(claim.beat.count),
             stamp: claim.stamp,
             tenure: claim.tenure,
             revoked: claim.revoked,
@@ -220,12 +236,12 @@ impl From<ClaimJson<'_>> for Claim {
             mode: json.mode,
             priority: json.priority,
             takeover: json.takeover,
-            lease: Duration::from_millis(json.lease_ms),
-            renew_every: Duration::from_millis(json.renew_every_ms),
-            beat: Beat { writer: json.writer, count: json.beat },
+            lease: Duration::from_millis(json.lease_ms.0),
+            renew_every: Duration::from_millis(json.renew_every_ms.0),
+            beat: Beat { writer: Writer(json.writer.0), count: json.beat.0 },
             stamp: json.stamp,
             since: json.since,
-            max_skew: json.max_skew_ms.map(Duration::from_millis),
+            max_skew: json.max_skew_ms.map(|skew| Duration::from_millis(skew.0)),
             tenure: json.tenure,
             revoked: json.revoked,
             token: json.token,

@@ -1,0 +1,9 @@
+//! The protocol, driven through its public API alone.
+
+mod backlog;
+mod edits;
+mod encoding;
+mod golden;
+mod names;
+mod pacer;
+mod support;
