@@ -192,8 +192,9 @@ impl Own {
     /// The tenure and lease with which a leaving claim stays in the record, if it is to.
     pub(super) fn stay(&self) -> Option<(Tenure, Duration)> {
         match self.stage {
+            // Once its lease has lapsed, a claim with its id need not be the one that was granted.
             Stage::Leaving { parting: Parting::Detach(lease), .. } => {
-                Some((Tenure::Detached, lease))
+                (!self.lease.left().is_zero()).then_some((Tenure::Detached, lease))
             }
             Stage::Leaving { linger, .. } if !linger.is_zero() => Some((Tenure::Lingering, linger)),
             _ => None,

@@ -4,6 +4,7 @@ mod backlog;
 mod edits;
 mod encoding;
 mod golden;
+mod machine;
 mod names;
 mod pacer;
 mod support;
