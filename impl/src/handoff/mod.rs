@@ -2,6 +2,8 @@
 //! three races: expiry against extension, cancel against grant, and retiring against a new claim.
 
 mod mailbox;
+#[cfg(all(test, leasehold_loom))]
+mod races;
 mod slot;
 
 #[cfg(not(leasehold_loom))]
