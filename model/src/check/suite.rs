@@ -118,7 +118,7 @@ pub(super) fn quick() -> Vec<Config> {
         ),
         world(
             "cancel",
-            Bounds { starts_absent: true, ..pair() }
+            Bounds { slow_reads: false, ..pair() }
                 .with_faults(2, &[Cancel, TimeOut, LostReply, LateWrite]),
             &[W::Cancel, W::LateWrite, W::EmptyEdit],
         ),
@@ -242,10 +242,64 @@ pub(super) fn quick() -> Vec<Config> {
 }
 
 pub(super) fn deep() -> Vec<Config> {
+    let pair = || Bounds::of([plain(), plain()]);
     let trio = || beside(plain(), plain(), plain());
-    vec![world(
-        "three-renewing",
-        Bounds { renewals: 1, ..trio() }.with_faults(1, UNKNOWN),
-        &[W::Renewal, W::Eviction, W::LostReply, W::LateWrite],
-    )]
+    let wary =
+        || Contender::on(Terms { max_skew: Some(SECOND), max_drift: one_percent(), ..terms() });
+    let with_skewed_heir = |heir| {
+        Bounds { skew: SECOND, wall_ticks: Some(3), ..with_heir(heir) }.with_faults(1, UNKNOWN)
+    };
+    let inherited = &[W::Inherited, W::Skew, W::LateWrite, W::WallEviction];
+    vec![
+        world(
+            "three-renewing",
+            Bounds { renewals: 1, ..trio() }.with_faults(1, UNKNOWN),
+            &[W::Renewal, W::Eviction, W::LostReply, W::LateWrite],
+        ),
+        world(
+            "three-ranked",
+            Bounds { renewals: 1, ..beside(ranked(0), ranked(0), preemptor()) },
+            &[W::Renewal, W::PriorityJump, W::Revocation],
+        ),
+        world(
+            "two-faults",
+            Bounds { renewals: 1, ..pair() }.with_faults(2, &[Cancel, LostReply, LateWrite]),
+            &[W::Renewal, W::Cancel, W::LateWrite, W::EmptyEdit],
+        ),
+        world(
+            "half-leases",
+            Bounds { renewals: 2, ticks_per_lease: 2, ..pair() }.with_faults(1, UNKNOWN),
+            &[W::Renewal, W::Eviction, W::LateWrite],
+        ),
+        world(
+            "both-clocks",
+            Bounds {
+                drift: one_percent(),
+                skew: SECOND,
+                wall_ticks: Some(2),
+                renewals: 1,
+                ..Bounds::of([wary(), wary()])
+            }
+            .with_faults(1, &[WallStep, LateWrite]),
+            &[W::Drift, W::Skew, W::WallStep, W::WallEviction],
+        ),
+        world(
+            "faulty-cleanup",
+            with_cleanup(twice(), plain()).with_faults(1, &[LostReply, LateWrite, OtherCleanup]),
+            &[W::Rebirth, W::LateCreate, W::FloorRaised],
+        ),
+        world(
+            "renewing-readers",
+            Bounds { renewals: 1, ..beside(in_mode(Mode::Shared), in_mode(Mode::Shared), plain()) },
+            &[W::Sharing, W::Renewal],
+        ),
+        world("faulty-resume", with_skewed_heir(resumer().into()), inherited),
+        world("faulty-renew", with_skewed_heir(renewer()), inherited),
+        world(
+            "faulty-release",
+            with_skewed_heir(Role::Operator(Errand::Release(claim_id(0, 0)))),
+            inherited,
+        ),
+        ring("ranked-deadlock", &[1, 0, 2, 0], 2),
+    ]
 }
