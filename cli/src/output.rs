@@ -3,7 +3,9 @@
 //! Text may carry the styles below: they are stripped unless the stream is a terminal.
 
 use std::fmt::{self, Display, Write as _};
+use std::fs;
 use std::io::{self, Write};
+use std::path::Path;
 
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
@@ -85,6 +87,18 @@ impl Output {
         self.note(format_args!("{BAD}error:{BAD:#} {}", Safe(&failure.message)));
         failure.exit
     }
+}
+
+/// The terminal's width, or a usual one if there is no terminal.
+pub(crate) fn width() -> usize {
+    terminal_size::terminal_size().map_or(100, |(width, _)| width.0.into())
+}
+
+/// Writes a file, if an option has named one.
+pub(crate) fn save(path: Option<&Path>, contents: impl FnOnce() -> String) -> Outcome<()> {
+    let Some(path) = path else { return Ok(()) };
+    fs::write(path, contents())
+        .map_err(|error| Failure::system(format!("cannot write {}: {error}", path.display())))
 }
 
 /// A reader that has gone, as after `| head`, is no failure. A full disk is.

@@ -1,6 +1,7 @@
 //! One module a command. Each has an `Args`, whose doc comment is its help, and a `run`.
 
 mod acquire;
+mod check;
 mod cleanup;
 mod completions;
 mod doctor;
@@ -38,6 +39,7 @@ pub(crate) enum Command {
     Sema(sema::Args),
 
     // Checking and measuring.
+    Check(check::Args),
     Race(race::Args),
 
     // About this program.
@@ -64,6 +66,7 @@ impl Command {
             Self::Sema(args) => Ok(sema::run(args, out)),
 
             // Checking and measuring.
+            Self::Check(args) => check::run(&args, out),
             Self::Race(args) => race::run(args, out),
 
             // About this program.

@@ -2,6 +2,7 @@
 
 #![cfg(unix)]
 
+mod check;
 mod commands;
 mod cookbook;
 mod endings;

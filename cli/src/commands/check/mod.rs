@@ -115,7 +115,14 @@ pub(super) fn run(args: &Args, out: Output) -> Outcome {
     }
     let (count, states) = (summary.runs.len(), HumanCount(summary.states as u64));
     let plural = if count == 1 { "" } else { "s" };
-    out.result(&summary, format_args!("{}: {count} configuration{plural}, {states} states, {:.1} s", styled(summary.verdict), summary.seconds))?;
+    out.result(
+        &summary,
+        format_args!(
+            "{}: {count} configuration{plural}, {states} states, {:.1} s",
+            styled(summary.verdict),
+            summary.seconds
+        ),
+    )?;
     output::save(args.junit.as_deref(), || junit::render(&summary))?;
     if let Some(violation) = violation {
         output::save(args.save.as_deref(), || violation.scenario.clone())?;
@@ -136,11 +143,22 @@ pub(super) fn all_cores() -> Limits {
 
 /// Searches each configuration, and prints its result as it comes.
 pub(super) fn search(configs: &[Config], limits: Limits, out: Output) -> Outcome<Summary> {
-    let mut summary = Summary { verdict: Verdict::Exhaustive, states: 0, seconds: 0.0, threads: limits.threads, runs: Vec::new() };
+    let mut summary = Summary {
+        verdict: Verdict::Exhaustive,
+        states: 0,
+        seconds: 0.0,
+        threads: limits.threads,
+        runs: Vec::new(),
+    };
     for (number, config) in (1..).zip(configs) {
         let spinner = progress::spinner();
         let run = config.run(limits, &mut |states| {
-            spinner.set_message(format!("{} ({number} of {}): {} states", config.name(), configs.len(), HumanCount(states as u64)));
+            spinner.set_message(format!(
+                "{} ({number} of {}): {} states",
+                config.name(),
+                configs.len(),
+                HumanCount(states as u64)
+            ));
         });
         drop(spinner);
         out.line(describe(&run))?;
@@ -164,7 +182,9 @@ fn describe(run: &Run) -> String {
     if !run.missing_witnesses.is_empty() {
         details.push(format!("not witnessed: {}", run.missing_witnesses.join(", ")));
     }
-    let wrapping = textwrap::Options::new(output::width().clamp(40, 120)).initial_indent("  ").subsequent_indent("    ");
+    let wrapping = textwrap::Options::new(output::width().clamp(40, 120))
+        .initial_indent("  ")
+        .subsequent_indent("    ");
     let details: Vec<String> = details.iter().map(|line| textwrap::fill(line, &wrapping)).collect();
     format!(
         "{BOLD}{}{BOLD:#}: {}, {} states in {:.2} s (odds of a fingerprint collision {:.0e})\n{DIM}{}{DIM:#}\n",
@@ -197,9 +217,14 @@ fn styled(verdict: Verdict) -> String {
 fn explore(config: &Config, port: u16, out: Output) -> Outcome {
     let announce = |address| {
         let url = format!("http://{address}/");
-        let _ = out.result(&serde_json::json!({"name": config.name(), "url": url}), format_args!("Exploring {} at {url} until interrupted", config.name()));
+        let _ = out.result(
+            &serde_json::json!({"name": config.name(), "url": url}),
+            format_args!("Exploring {} at {url} until interrupted", config.name()),
+        );
     };
-    config.explore(port, announce).map_err(|error| Failure::system(format_args!("cannot listen on port {port}: {error}")))?;
+    config
+        .explore(port, announce)
+        .map_err(|error| Failure::system(format_args!("cannot listen on port {port}: {error}")))?;
     Ok(Exit::DONE)
 }
 
@@ -209,7 +234,9 @@ impl Args {
             Some(own) => Ok(vec![Config::custom(&own.custom()).map_err(Failure::usage)?]),
             None if self.deep => Ok([Config::quick(), Config::deep()].concat()),
             None if self.config.is_empty() => Ok(Config::quick()),
-            None => self.config.iter().map(|name| Config::named(name).map_err(Failure::usage)).collect(),
+            None => {
+                self.config.iter().map(|name| Config::named(name).map_err(Failure::usage)).collect()
+            }
         }
     }
 }
@@ -220,8 +247,10 @@ impl Own {
         let listed = self.priorities.clone().unwrap_or_default();
         custom.clients = self.clients.unwrap_or(listed.len().max(custom.clients));
         let each_its_own = self.priorities.is_some() && listed.is_empty();
-        custom.priorities = if each_its_own { (0..).take(custom.clients.min(8)).collect() } else { listed };
-        (custom.faults, custom.renewals, custom.preempt) = (self.faults, self.renewals, self.preempt);
+        custom.priorities =
+            if each_its_own { (0..).take(custom.clients.min(8)).collect() } else { listed };
+        (custom.faults, custom.renewals, custom.preempt) =
+            (self.faults, self.renewals, self.preempt);
         custom.lease = self.lease.unwrap_or(custom.lease);
         custom.max_skew = self.max_skew;
         custom.max_drift = self.max_drift.unwrap_or(custom.max_drift);

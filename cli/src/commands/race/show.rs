@@ -1,6 +1,5 @@
 //! `leasehold race show`.
 
-use std::fs;
 use std::path::PathBuf;
 
 use leasehold_model::races::{self, Case, Race};
@@ -9,7 +8,7 @@ use serde_json::json;
 
 use super::play::{self, Performance};
 use crate::exit::{Exit, Failure, Outcome};
-use crate::output::{BOLD, Output};
+use crate::output::{self, BOLD, Output};
 
 /// Have the checker find one race, and draw it step by step
 ///
@@ -46,11 +45,11 @@ pub(super) fn run(args: &Args, out: Output) -> Outcome {
         ("Remedy", &remedy),
         ("With leasehold", race.leasehold),
     ];
-    save(args.html.as_ref(), || timeline.to_html_with(&notes))?;
-    save(args.svg.as_ref(), || timeline.to_svg())?;
+    output::save(args.html.as_deref(), || timeline.to_html_with(&notes))?;
+    output::save(args.svg.as_deref(), || timeline.to_svg())?;
     let played = args.store.as_deref().map(|url| play::run(case, url, out)).transpose()?;
 
-    let width = terminal_size::terminal_size().map_or(100, |(width, _)| width.0.into());
+    let width = output::width();
     out.line(timeline.to_text(width))?;
     for (heading, note) in notes {
         let note = textwrap::fill(note, width.clamp(40, 100) - 2);
@@ -92,10 +91,4 @@ fn remedy(race: &Race, mended: Option<&Report>) -> String {
         Some(report) => format!("{} With that change, the search is {report}.", race.remedy),
         None => race.remedy.into(),
     }
-}
-
-fn save(path: Option<&PathBuf>, contents: impl FnOnce() -> String) -> Outcome<()> {
-    let Some(path) = path else { return Ok(()) };
-    fs::write(path, contents())
-        .map_err(|error| Failure::system(format!("cannot write {}: {error}", path.display())))
 }
