@@ -69,8 +69,9 @@ impl Locker {
         findings.extend(settings.unwrap_or_else(|| {
             vec![Finding::note("settings", "the server did not answer in time")]
         }));
+        let server = context.store.server().map(|server| format!("{server}/"));
         Ok(Diagnosis {
-            store: context.store.locate(""),
+            store: server.unwrap_or_default() + &context.store.locate(""),
             conditional_writes: probe.conditions,
             safe_deletes: probe.safe_deletes,
             findings,
