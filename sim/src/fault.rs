@@ -98,6 +98,23 @@ impl Fault {
             Self::NextRequest(mishap) | Self::NextWrite(mishap) => mishap.kind(),
         }
     }
+
+    /// For how long it keeps a client from its work. A mishap counts only when it strikes.
+    pub(crate) fn length(mut self) -> Option<Duration> {
+        self.length_mut().copied()
+    }
+
+    pub(crate) fn length_mut(&mut self) -> Option<&mut Duration> {
+        match self {
+            Self::Crash(time)
+            | Self::Pause(time)
+            | Self::Suspend(time)
+            | Self::Partition(time)
+            | Self::Outage(time)
+            | Self::Throttle(time) => Some(time),
+            _ => None,
+        }
+    }
 }
 
 impl Mishap {

@@ -245,7 +245,7 @@ impl History {
 
     /// The first violation of each property, the gravest property first.
     pub fn check(&self) -> Vec<Violation> {
-        crate::check::judge(self).violations
+        crate::check::judge(self)
     }
 
     /// A hash of every entry.

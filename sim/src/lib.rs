@@ -23,12 +23,16 @@ mod client;
 mod fault;
 pub mod history;
 mod resource;
+mod scenario;
 mod simulation;
+mod workload;
 mod world;
 
 pub use character::Character;
-pub use check::{Property, Violation};
+pub use check::{Coverage, Property, Violation};
 pub use client::{Client, Task};
 pub use fault::{Fault, FaultKind, Mishap};
 pub use resource::{Resource, StaleToken};
+pub use scenario::{Run, Scenario, ScenarioError};
 pub use simulation::{Requests, Sim, Simulation};
+pub use workload::{Failure, Summary, Workload};

@@ -5,8 +5,10 @@ use std::time::Duration;
 use leasehold::store::Bytes;
 
 use crate::history::{History, RequestKind};
+use crate::scenario::Action;
+use crate::workload::{Chaos, Choices};
 use crate::world::World;
-use crate::{Character, Client, Fault, Violation};
+use crate::{Character, Client, Fault, FaultKind, Violation};
 
 /// The settings of one run.
 #[derive(Clone, Copy, Debug)]
@@ -84,6 +86,33 @@ impl Sim {
     /// Injects a fault into every client at once, as when the store is down.
     pub fn inject(&self, fault: Fault) {
         self.0.inject(None, fault);
+    }
+
+    /// Injects faults of these sorts into the clients that there are by now, about three for each
+    /// `lease` of `length`, and returns when the last is over. The seed picks them, from a few round
+    /// trips to three leases long. Clocks keep within the library's defaults: 1% of drift, and the
+    /// second of skew that detached leases declare. Safe to cancel.
+    pub async fn random_faults(&self, kinds: &[FaultKind], lease: Duration, length: Duration) {
+        let clients = self.0.state().history.clients.iter().map(|name| (**name).into()).collect();
+        let (kinds, latency, start) = (kinds.to_vec(), self.0.character.latency, self.now());
+        let skew = Some(Duration::from_secs(1));
+        let chaos = Chaos { kinds, clients, lease, latency, length, drift: 10_000, skew };
+        let count = (3 * length.as_millis() / lease.as_millis().max(100)) as usize;
+        let mut over = start + length;
+        for step in chaos.plan(count, &[], &mut Choices(self.0.dice(start))) {
+            let Action::Fault(fault) = step.action else { continue };
+            self.sleep_until(start + step.at).await;
+            self.0.inject(step.who.map(|who| self.0.machine(&who)), fault);
+            over = over.max(self.now() + fault.length().unwrap_or_default());
+        }
+        self.sleep_until(over).await;
+        self.0.state().forget_mishaps();
+    }
+
+    pub(crate) async fn sleep_until(&self, at: Duration) {
+        if at > self.now() {
+            self.sleep(at - self.now()).await;
+        }
     }
 
     /// What the store holds under `key`, which [`leasehold::Locker::key`] gives for a lock.

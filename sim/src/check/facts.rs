@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use leasehold::LostReason;
 
-use super::records::{Form, Log, Write, logs};
+use super::records::{Claim, Form, Log, Write, logs};
 use crate::history::{Call, CallKind, Event, Grant, History, Outcome};
 
 pub(crate) struct Facts<'a> {
@@ -24,7 +24,8 @@ pub(crate) struct Guard<'a> {
     pub(crate) client: Option<usize>,
     /// When it was valid. There are several stretches only if it came back to life.
     pub(crate) valid: Vec<Range<Duration>>,
-    /// When its deadline last moved by more than a drifting clock explains.
+    /// Its latest deadline, and when it got that.
+    pub(crate) promised: Duration,
     pub(crate) renewed: Duration,
     pub(crate) ended: Option<(Duration, LostReason)>,
 }
@@ -61,9 +62,9 @@ impl<'a> Facts<'a> {
                 self.calls.get_mut(call)?.finished = Some((at, *outcome));
             }
             Event::Granted(grant) => {
-                let valid = vec![at..grant.until.max(at); 1];
-                self.guards
-                    .insert(grant.guard, Guard { grant, client, valid, renewed: at, ended: None });
+                let (valid, promised) = (vec![at..grant.until.max(at); 1], grant.until);
+                let guard = Guard { grant, client, valid, promised, renewed: at, ended: None };
+                self.guards.insert(grant.guard, guard);
                 let span = self.calls.get_mut(&grant.call?)?;
                 span.granted.get_or_insert(at);
                 span.detached |= grant.detached;
@@ -102,6 +103,15 @@ impl<'a> Facts<'a> {
         self.broken.get(&(Cow::Borrowed(&*grant.name), grant.token)).copied()
     }
 
+    pub(crate) fn call_of(&self, claim: &Claim<'_>) -> Option<&CallSpan<'a>> {
+        self.calls.get(&claim.call()?)
+    }
+
+    /// Nothing is known of later times.
+    pub(crate) fn end(&self) -> Duration {
+        self.history.entries.last().map_or(Duration::ZERO, |entry| entry.at)
+    }
+
     pub(crate) fn name_of(&self, client: impl Into<Option<usize>>) -> &str {
         self.history.name_of(client.into())
     }
@@ -117,10 +127,7 @@ impl Guard<'_> {
     }
 
     fn promise(&mut self, at: Duration, until: Duration) {
-        let before = self.valid_until();
-        if until.abs_diff(before) > until.saturating_sub(at) / 8 {
-            self.renewed = at;
-        }
+        (self.renewed, self.promised) = (at, until);
         match self.valid.last_mut().filter(|last| at <= last.end) {
             Some(last) => last.end = until.max(at),
             None => self.valid.push(at..until.max(at)),

@@ -1,16 +1,25 @@
 //! Judges a history. Nothing here comes from `leasehold-protocol`: records are read as plain JSON,
 //! and each guarantee is stated afresh, so that one mistake cannot be made on both sides.
 
+mod calm;
+mod coverage;
 mod exclusion;
 mod facts;
 mod fencing;
+mod losses;
+mod order;
+mod orphans;
+mod progress;
 mod records;
 mod updates;
 
 use std::fmt;
 use std::time::Duration;
 
+pub use coverage::Coverage;
+pub(crate) use coverage::Path;
 use facts::Facts;
+pub(crate) use records::summarise;
 use serde::Serialize;
 
 use crate::history::History;
@@ -49,15 +58,27 @@ pub struct Violation {
     pub detail: String,
 }
 
-pub(crate) struct Verdict {
-    pub(crate) violations: Vec<Violation>,
+pub(crate) fn judge(history: &History) -> Vec<Violation> {
+    violations(&Facts::gather(history))
 }
 
-pub(crate) fn judge(history: &History) -> Verdict {
+pub(crate) fn judge_and_count(history: &History) -> (Vec<Violation>, Coverage) {
     let facts = Facts::gather(history);
-    let checks = [exclusion::check, fencing::check, updates::check];
+    (violations(&facts), Coverage::of(&facts))
+}
+
+fn violations(facts: &Facts<'_>) -> Vec<Violation> {
+    let checks = [
+        exclusion::check,
+        fencing::check,
+        updates::check,
+        order::check,
+        orphans::check,
+        progress::check,
+        losses::check,
+    ];
     let earliest = |found: Vec<Violation>| found.into_iter().min_by_key(|found| found.at);
-    Verdict { violations: checks.into_iter().filter_map(|check| earliest(check(&facts))).collect() }
+    checks.into_iter().filter_map(|check| earliest(check(facts))).collect()
 }
 
 impl Property {

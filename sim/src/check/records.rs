@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::time::Duration;
 
 use serde::Deserialize;
@@ -70,6 +71,18 @@ pub(crate) enum Tenure {
     Lingering,
 }
 
+/// A run of writes through which a claim stays the same in some respect.
+pub(crate) struct Stay<'a> {
+    /// As it was at first.
+    pub(crate) claim: &'a Claim<'a>,
+    /// The index of the first write that has it so, and of the first after that which does not.
+    pub(crate) start: usize,
+    pub(crate) end: usize,
+    /// The times of those writes. `until` is the end of time if there is no such write.
+    pub(crate) from: Duration,
+    pub(crate) until: Duration,
+}
+
 impl Claim<'_> {
     /// The number of the call that made it.
     pub(crate) fn call(&self) -> Option<u64> {
@@ -104,6 +117,53 @@ impl<'a> Log<'a> {
     pub(crate) fn changes(&self) -> impl Iterator<Item = (&Write<'a>, &Write<'a>)> {
         self.writes.iter().zip(&self.writes[1..])
     }
+
+    /// Damage ends every stay, since nobody can act on a damaged record.
+    pub(crate) fn stays(
+        &'a self,
+        same: impl Fn(&Claim<'a>, &Claim<'a>) -> bool,
+    ) -> impl Iterator<Item = Stay<'a>> {
+        let (mut over, mut open) = (Vec::new(), Vec::<Stay<'a>>::new());
+        for (index, write) in self.writes.iter().enumerate() {
+            let claims = if write.form == Form::Sound { &write.claims[..] } else { &[] };
+            let goes_on =
+                |stay: &Stay<'a>, claim| same(stay.claim, claim) && stay.claim.id == claim.id;
+            let ended =
+                open.extract_if(.., |stay| !claims.iter().any(|claim| goes_on(stay, claim)));
+            over.extend(ended.map(|stay| Stay { end: index, until: write.at, ..stay }));
+            for claim in claims {
+                if open.len() < claims.len() && !open.iter().any(|stay| goes_on(stay, claim)) {
+                    let (end, until) = (self.writes.len(), Duration::MAX);
+                    open.push(Stay { claim, start: index, end, from: write.at, until });
+                }
+            }
+        }
+        over.into_iter().chain(open)
+    }
+
+    /// The stretches of time in which the record is absent, or sound and with no holder.
+    pub(crate) fn without_holders(&self) -> impl Iterator<Item = Range<Duration>> {
+        let is_free = |write: &Write<'_>| {
+            write.form != Form::Damaged && write.claims.iter().all(|claim| claim.token.is_none())
+        };
+        let mut runs = self.writes.chunk_by(move |a, b| is_free(a) == is_free(b)).peekable();
+        std::iter::from_fn(move || {
+            let run = runs.find(|run| is_free(&run[0]))?;
+            Some(run[0].at..runs.peek().map_or(Duration::MAX, |next| next[0].at))
+        })
+    }
+
+    /// Whether it began with a create that had been sent before the record was last deleted.
+    pub(crate) fn is_late_create(&self, stay: &Stay<'_>) -> bool {
+        let before = &self.writes[stay.start - 1];
+        stay.start > 1 && before.form == Form::Deleted && self.writes[stay.start].sent < before.at
+    }
+
+    /// Whether it began with a beat from another writer than the claim's last.
+    pub(crate) fn was_renewed_by_id(&self, stay: &Stay<'_>) -> bool {
+        let before = self.writes[stay.start - 1].claim(&stay.claim.id);
+        before.is_some_and(|before| before.writer != stay.claim.writer)
+    }
 }
 
 /// Each log begins with a delete at time zero, which stands for the absent key.
@@ -132,6 +192,23 @@ pub(crate) fn logs(history: &History) -> BTreeMap<Cow<'_, str>, Log<'_>> {
     logs.filter_map(|(key, (name, writes))| Some((name?, Log { key, writes }))).collect()
 }
 
-pub(crate) fn parse(body: &[u8]) -> Option<Record<'_>> {
+/// A record in a few words, for a timeline.
+pub(crate) fn summarise(body: Option<&[u8]>) -> String {
+    let Some(record) = body.and_then(parse) else { return "no record".to_owned() };
+    let claims = record.claims.iter().map(|claim| {
+        let state = match claim.tenure {
+            _ if claim.token.is_none() => "waits",
+            _ if claim.revoked => "is revoked",
+            Tenure::Attached => "holds",
+            Tenure::Detached => "is detached",
+            Tenure::Lingering => "lingers",
+        };
+        format!("{} {state}", claim.owner)
+    });
+    let claims = claims.collect::<Vec<_>>().join(", ");
+    format!("{}: {}", record.name, if claims.is_empty() { "free" } else { &claims })
+}
+
+fn parse(body: &[u8]) -> Option<Record<'_>> {
     serde_json::from_str(std::str::from_utf8(body).ok()?).ok()
 }

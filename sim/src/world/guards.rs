@@ -36,6 +36,17 @@ impl World {
         guard
     }
 
+    /// Nobody relies on this guard any more.
+    pub(crate) fn unwatch(&self, guard: u64) {
+        let mut state = self.state();
+        let owner = state.machines.iter_mut().position(|machine| {
+            machine.guards.extract_if(.., |watched| watched.guard == guard).count() > 0
+        });
+        if owner.is_some() {
+            state.record(owner, Event::Ended(guard, LostReason::Released));
+        }
+    }
+
     pub(super) fn sample_all_guards(&self) {
         let state = self.state();
         let machines = state.machines.iter().enumerate();

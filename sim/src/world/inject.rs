@@ -13,7 +13,7 @@ impl World {
         let mut state = self.state();
         let now = state.now;
         state.record(target, Event::Fault(fault));
-        if let Some(time) = disturbance(fault) {
+        if let Some(time) = fault.length() {
             state.record(target, Event::Disturbed(now + time));
         }
         if target.is_none() {
@@ -47,6 +47,12 @@ impl World {
 }
 
 impl State {
+    /// Drops the mishaps that have not struck yet.
+    pub(crate) fn forget_mishaps(&mut self) {
+        self.common.1.mishaps.clear();
+        self.machines.iter_mut().for_each(|machine| machine.link.mishaps.clear());
+    }
+
     fn afflict(&mut self, index: usize, fault: Fault) {
         let (now, machine) = (self.now, &mut self.machines[index]);
         afflict(&mut machine.clock, &mut machine.link, now, fault);
@@ -72,18 +78,5 @@ fn afflict(clock: &mut Clock, link: &mut Link, now: Duration, fault: Fault) {
         Fault::Throttle(time) => extend(&mut link.throttled_until, time),
         Fault::NextRequest(mishap) => link.mishaps.push_back((mishap, false)),
         Fault::NextWrite(mishap) => link.mishaps.push_back((mishap, true)),
-    }
-}
-
-/// For how long a fault keeps a client from its work. A mishap counts when it strikes.
-fn disturbance(fault: Fault) -> Option<Duration> {
-    match fault {
-        Fault::Crash(time)
-        | Fault::Pause(time)
-        | Fault::Suspend(time)
-        | Fault::Partition(time)
-        | Fault::Outage(time)
-        | Fault::Throttle(time) => Some(time),
-        _ => None,
     }
 }

@@ -1,0 +1,71 @@
+//! When a client could be expected to get its work on one lock done.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::time::Duration;
+
+use crate::Fault;
+use crate::history::{Answer, Event, History, Pace};
+
+/// Timers stand still in a suspend, so the client reads its clock at least this often.
+const TICK: Duration = Duration::from_secs(1);
+
+/// The times at which a fault or a lost race kept a client back, in order of their start.
+pub(super) struct Troubles(Vec<Range<Duration>>);
+
+impl Pace {
+    /// How long an undisturbed client may take to see a change and act on it.
+    pub(crate) fn slack(&self) -> Duration {
+        self.poll.max(TICK) + self.latency * 12 + self.write_interval * 4
+    }
+
+    /// How long after a fault a client may still be waiting for a request that will never be answered.
+    /// The longest such request is the one that probes the store.
+    pub(crate) fn recovery(&self) -> Duration {
+        self.request_timeout + self.write_interval * 8 + TICK
+    }
+}
+
+impl Troubles {
+    /// Each fault counts for `aftermath` longer than it lasts.
+    pub(super) fn of(history: &History, client: usize, key: &str, aftermath: Duration) -> Self {
+        let (mut troubles, mut on_key) = (Vec::new(), BTreeSet::new());
+        let own = history.entries.iter().filter(|entry| entry.client.is_none_or(|it| it == client));
+        for entry in own {
+            let until = match &entry.event {
+                Event::Disturbed(until) => *until + aftermath,
+                Event::Fault(Fault::Suspend(time)) => entry.at + *time + TICK,
+                Event::Sent { request, key: sent_to, .. } if **sent_to == *key => {
+                    on_key.insert(request);
+                    continue;
+                }
+                // No lock can be granted until the store has been probed.
+                Event::Sent { key, .. } if key.starts_with("probe-") => entry.at + aftermath,
+                Event::Served(request, Answer::Refused | Answer::TooSoon)
+                    if on_key.contains(request) =>
+                {
+                    entry.at
+                }
+                _ => continue,
+            };
+            troubles.push(entry.at..until);
+        }
+        Self(troubles)
+    }
+
+    /// When the first calm stretch from `from` on has lasted as long as `needed` says for its start.
+    pub(super) fn calm(&self, from: Duration, needed: impl Fn(Duration) -> Duration) -> Duration {
+        let mut start = from;
+        for trouble in &self.0 {
+            if trouble.start >= start + needed(start) {
+                break;
+            }
+            start = start.max(trouble.end);
+        }
+        start + needed(start)
+    }
+
+    pub(super) fn touch(&self, time: Range<Duration>) -> bool {
+        self.0.iter().any(|trouble| trouble.start <= time.end && time.start <= trouble.end)
+    }
+}

@@ -1,0 +1,46 @@
+//! A running holder keeps its lease if the store is reachable for long enough to renew it.
+
+use std::time::Duration;
+
+use leasehold::LostReason;
+
+use super::calm::Troubles;
+use super::facts::{Facts, Guard};
+use super::records::Form;
+use super::{Property, Violation};
+use crate::history::Pace;
+
+pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
+    let Some(pace) = facts.history.pace else { return Vec::new() };
+    let judge = |guard: &Guard<'_>| {
+        let (at, reason) = guard.ended?;
+        let call = facts.calls.get(&guard.grant.call?)?.call;
+        // A guard of several locks does not say which of them it lost.
+        let why = match reason {
+            _ if call.names.len() > 1 || guard.grant.detached => return None,
+            LostReason::Removed if facts.broken_at(guard.grant).is_none() => {
+                "its claim is removed while it is valid"
+            }
+            LostReason::Expired if !call.manual_renewal && could_renew(facts, pace, guard)? => {
+                "it had time to renew it"
+            }
+            _ => return None,
+        };
+        let detail = format!("{} loses {:?}: {why}", facts.name_of(guard.client), guard.grant.name);
+        Some(Property::NoNeedlessLoss.violated(at, detail))
+    };
+    facts.guards.values().filter_map(judge).collect()
+}
+
+/// A calm stretch is long enough if it takes half of the time that is left, in which a request that
+/// went astray must be given up, and then a few round trips.
+fn could_renew(facts: &Facts<'_>, pace: Pace, guard: &Guard<'_>) -> Option<bool> {
+    let (log, end) = (facts.logs.get(&*guard.grant.name)?, guard.valid_until());
+    let write = log.writes[..log.writes.partition_point(|write| write.at < end)].last()?;
+    let claim = write.holder(guard.grant.token).filter(|claim| !claim.revoked)?;
+    let troubles = Troubles::of(facts.history, guard.client?, log.key, Duration::ZERO);
+    let trips = pace.latency * 6 + pace.write_interval * 2 + Duration::from_millis(10);
+    let needed = |start| guard.promised.saturating_sub(start) / 2 + trips;
+    let due = guard.renewed + claim.renew_every();
+    Some(write.form == Form::Sound && troubles.calm(due, needed) < end)
+}

@@ -1,0 +1,80 @@
+//! A claim that its caller has let go of is withdrawn, if the store is reachable and the process runs.
+
+use std::time::Duration;
+
+use super::calm::Troubles;
+use super::facts::{CallSpan, Facts};
+use super::records::{Claim, Log, Stay, Tenure};
+use super::{Property, Violation};
+use crate::Fault;
+use crate::history::{CallKind, Event, Pace};
+
+pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
+    let Some(pace) = facts.history.pace else { return Vec::new() };
+    let mut found = Vec::new();
+    for (name, log) in &facts.logs {
+        for stay in log.stays(|one, other| (one.writer, one.tenure) == (other.writer, other.tenure))
+        {
+            let Some(span) = facts.call_of(stay.claim) else { continue };
+            let verdict = if let Some(at) = renewed_after_the_end(log, &stay, span) {
+                Some((at, "keeps renewing"))
+            } else {
+                left_behind(facts, pace, log, &stay, span).map(|at| (at, "does not withdraw"))
+            };
+            found.extend(verdict.map(|(at, what)| {
+                let who = facts.name_of(span.client);
+                let detail = format!("{who} {what} a claim on {name:?} whose call is over");
+                Property::NoOrphan.violated(at, detail)
+            }));
+        }
+    }
+    found
+}
+
+fn renewed_after_the_end(log: &Log<'_>, stay: &Stay<'_>, span: &CallSpan<'_>) -> Option<Duration> {
+    let id = &stay.claim.id;
+    let mut pairs = log.writes[stay.start - 1..stay.end].windows(2);
+    let renewal = pairs.find(|pair| {
+        pair[1].sent > span.ended()
+            && stay.claim.tenure == Tenure::Attached
+            && !pair[0]
+                .claim(id)
+                .zip(pair[1].claim(id))
+                .is_some_and(|(a, b)| Claim::has_beat_of(a, b))
+    });
+    renewal.map(|pair| pair[1].at)
+}
+
+/// When the claim should have been gone at the latest, if it was still there.
+fn left_behind(
+    facts: &Facts<'_>,
+    pace: Pace,
+    log: &Log<'_>,
+    stay: &Stay<'_>,
+    span: &CallSpan<'_>,
+) -> Option<Duration> {
+    let (from, until) = (stay.from.max(span.ended()), stay.until.min(facts.end()));
+    let is_meant_to_stay = match stay.claim.tenure {
+        Tenure::Attached => false,
+        // Once somebody has renewed it by its id, it is theirs.
+        Tenure::Detached => span.detached || log.was_renewed_by_id(stay),
+        Tenure::Lingering => true,
+    };
+    if is_meant_to_stay || until.saturating_sub(from) <= pace.slack() || log.is_late_create(stay) {
+        return None;
+    }
+    let troubles = Troubles::of(facts.history, span.client, log.key, pace.recovery());
+    let due = troubles.calm(from, |_| pace.slack());
+    let crashed = facts.history.entries.iter().any(|entry| {
+        matches!(entry.event, Event::Fault(Fault::Crash(_)))
+            && entry.client.is_none_or(|client| client == span.client)
+            && (span.began..=due).contains(&entry.at)
+    });
+    // Closing bears a silent store only for so long.
+    let gave_up = facts.calls.values().any(|close| {
+        (close.call.kind, close.client) == (CallKind::Close, span.client)
+            && (span.began..=due).contains(&close.ended())
+            && troubles.touch(close.began..close.ended())
+    });
+    (due < until && !crashed && !gave_up).then_some(due)
+}

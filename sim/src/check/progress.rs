@@ -1,0 +1,105 @@
+//! A waiter that nothing disturbs is not kept waiting, and every call ends.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use leasehold::ErrorKind;
+
+use super::calm::Troubles;
+use super::facts::{CallSpan, Facts};
+use super::records::{Claim, Log};
+use super::{Property, Violation};
+use crate::history::{CallKind, Outcome, Pace};
+
+/// A state of a record that a waiter has to put an end to.
+struct Obstacle {
+    during: Range<Duration>,
+    /// How long the waiter must first watch it.
+    watch: Option<Duration>,
+    /// The one call that it concerns, if not all.
+    call: Option<u64>,
+    what: &'static str,
+}
+
+pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
+    let Some(pace) = facts.history.pace else { return Vec::new() };
+    let mut found = Vec::new();
+    for (name, log) in &facts.logs {
+        let obstacles = obstacles(log, pace);
+        // A call for several locks may be waiting for another one.
+        let waiters = facts.calls.values().filter(|span| {
+            span.call.kind == CallKind::Acquire && span.call.names.len() == 1 && span.is_on(name)
+        });
+        for span in waiters {
+            found.extend(obstacles.iter().find_map(|obstacle| {
+                let at = overdue(facts, pace, log, span, obstacle)?;
+                let who = facts.name_of(span.client);
+                let detail = format!("{who} is still waiting for {name:?}, {}", obstacle.what);
+                Some(Property::Progress.violated(at, detail))
+            }));
+        }
+    }
+    for span in facts.calls.values() {
+        let (at, what) = match span.finished {
+            None => (facts.end(), "never ends, although all faults have"),
+            Some((at, Outcome::Failed(ErrorKind::Misconfigured))) => (at, "blames a sound store"),
+            Some(_) => continue,
+        };
+        let detail = format!("the call `{} {}` {what}", facts.name_of(span.client), span.call.text);
+        found.push(Property::Progress.violated(at, detail));
+    }
+    found
+}
+
+fn obstacles(log: &Log<'_>, pace: Pace) -> Vec<Obstacle> {
+    let dead = log.stays(Claim::has_beat_of).map(|stay| Obstacle {
+        during: stay.from..stay.until,
+        watch: Some(stay.claim.lease()),
+        call: None,
+        what: "behind a claim that has been dead for more than its lease and a poll",
+    });
+    let grants = log.stays(|one, other| (one.token, one.revoked) == (other.token, other.revoked));
+    let grants = grants.filter(|stay| stay.claim.token.is_some() && stay.claim.call().is_some());
+    let untold = grants.map(|stay| Obstacle {
+        during: stay.from..stay.until,
+        watch: None,
+        call: stay.claim.call(),
+        what: "which its record has granted it",
+    });
+    let free = log.without_holders().map(|during| Obstacle {
+        during,
+        watch: None,
+        call: None,
+        what: "which nobody holds",
+    });
+    let lasts = |it: &Obstacle| it.during.end - it.during.start > it.least(pace);
+    dead.chain(untold).chain(free).filter(lasts).collect()
+}
+
+impl Obstacle {
+    /// How long it may last even for an undisturbed waiter.
+    fn least(&self, pace: Pace) -> Duration {
+        pace.slack() + self.watch.map_or(Duration::ZERO, |lease| lease + pace.slack())
+    }
+}
+
+/// When the obstacle should have been gone at the latest, if the call was still waiting behind it.
+fn overdue(
+    facts: &Facts<'_>,
+    pace: Pace,
+    log: &Log<'_>,
+    span: &CallSpan<'_>,
+    obstacle: &Obstacle,
+) -> Option<Duration> {
+    let from = obstacle.during.start.max(span.began);
+    let until = obstacle.during.end.min(span.granted.unwrap_or(span.ended())).min(facts.end());
+    if obstacle.call.is_some_and(|call| call != span.call.number)
+        || until.saturating_sub(from) <= obstacle.least(pace)
+    {
+        return None;
+    }
+    let troubles = Troubles::of(facts.history, span.client, log.key, pace.recovery());
+    let seen = troubles.calm(from, |_| pace.slack());
+    let due = obstacle.watch.map_or(seen, |lease| troubles.calm(seen + lease, |_| pace.slack()));
+    (due < until).then_some(due)
+}

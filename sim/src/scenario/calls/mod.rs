@@ -1,0 +1,184 @@
+//! Turns each step into calls of the library, and writes what their caller sees into the history.
+
+mod holding;
+mod stage;
+
+use std::future::{pending, poll_fn};
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::select;
+use leasehold::{Cleanup, DetachedLease, Error, ErrorKind, Locker};
+pub(super) use stage::Stage;
+use stage::UseOfId;
+
+use super::{Key, Op, Verb};
+use crate::history::{Call, CallKind, Event, Grant, Outcome};
+use crate::world::{Promise, lock};
+use crate::{Client, FaultKind};
+
+pub(super) struct Caller {
+    pub(super) client: Client,
+    pub(super) locker: Locker,
+    pub(super) stage: Arc<Stage>,
+    pub(super) op: Op,
+}
+
+/// A call under way. Dropping it records its end.
+struct Ongoing<'a> {
+    client: &'a Client,
+    number: u64,
+    began: Duration,
+    outcome: Outcome,
+}
+
+impl Caller {
+    pub(super) async fn run(self) {
+        let op = &self.op;
+        let mut call = self.begin(op.names.clone(), op.to_string());
+        let Some(result) = self.unless_cancelled(self.perform(&call)).await else {
+            return lock(&self.stage.coverage).count(FaultKind::Cancel.name());
+        };
+        call.outcome = self.outcome(result);
+        if call.outcome == Outcome::Done && op.verb != Verb::Damages {
+            lock(&self.stage.coverage).count(op.verb.word());
+        }
+    }
+
+    fn begin(&self, names: Vec<Arc<str>>, text: String) -> Ongoing<'_> {
+        let kind = match self.op.verb {
+            Verb::Acquires | Verb::Runs | Verb::Campaigns => CallKind::Acquire,
+            Verb::Detaches if !self.op.has(Key::NoWait) => CallKind::Acquire,
+            Verb::Breaks => CallKind::Break,
+            Verb::Closes => CallKind::Close,
+            _ => CallKind::Other,
+        };
+        let mut state = self.client.world.state();
+        let mut call = Call::new(state.number(), kind, names, text);
+        call.priority = self.op.number(Key::Priority).unwrap_or(0);
+        call.manual_renewal = self.op.has(Key::Manual);
+        let (number, began) = (call.number, state.now);
+        state.record(Some(self.client.machine), Event::Called(Box::new(call)));
+        Ongoing { client: &self.client, number, began, outcome: Outcome::Dropped }
+    }
+
+    fn outcome(&self, result: Result<Outcome, Error>) -> Outcome {
+        result.unwrap_or_else(|error| {
+            if error.kind() == ErrorKind::InvalidInput {
+                lock(&self.stage.refused).get_or_insert_with(|| format!("`{}`: {error}", self.op));
+            }
+            Outcome::Failed(error.kind())
+        })
+    }
+
+    /// Drops `work` after a time, or when it is woken for the nth time, with its result in reach.
+    async fn unless_cancelled<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        let mut timer = self.op.time(Key::CancelAfter).map(|time| self.client.sleep(time).boxed());
+        let (mut work, mut wakes) = (pin!(work), 0..);
+        poll_fn(|cx| {
+            let is_up = timer.as_mut().is_some_and(|timer| timer.poll_unpin(cx).is_ready());
+            if is_up || wakes.next() == self.op.number(Key::CancelAt) {
+                return Poll::Ready(None);
+            }
+            work.as_mut().poll(cx).map(Some)
+        })
+        .await
+    }
+
+    async fn perform(&self, call: &Ongoing<'_>) -> Result<Outcome, Error> {
+        let (op, locker) = (&self.op, &self.locker);
+        let name = op.names.first().map_or("", |name| name);
+        match (op.verb, op.word(Key::Id)) {
+            (Verb::Acquires | Verb::Tries | Verb::Runs | Verb::Campaigns | Verb::Resumes, _) => {
+                return self.take_and_hold(call).boxed().await;
+            }
+            (Verb::Detaches | Verb::Renews, _) => return self.detach(call, name).boxed().await,
+            (Verb::Releases, Some(id)) => {
+                let _use = self.use_id();
+                locker.release(name, id).boxed().await?;
+            }
+            (Verb::Releases, None) => self.stage.end_holds(self.client.machine, name),
+            (Verb::Forces, _) => drop(locker.force_release(name, None).boxed().await?),
+            (Verb::Breaks, _) => drop(locker.break_lock(name, None).boxed().await?),
+            (Verb::Deletes, _) => self.clean(locker.delete(name)).boxed().await?,
+            (Verb::Cleans, _) => self.clean(locker.cleanup("")).boxed().await?,
+            (Verb::Damages, _) => self.damage(&locker.key(name)?),
+            (Verb::Repairs, _) => drop(locker.repair(name).boxed().await?),
+            (Verb::Awaits, _) => locker.wait(name, op.time(Key::Timeout)).boxed().await?,
+            (Verb::Inspects, _) => {
+                locker.status(name).boxed().await?;
+                locker.lock(name).could_acquire().boxed().await?;
+            }
+            (Verb::Lists, _) => drop(locker.list("").boxed().await?),
+            (Verb::Observes, _) => self.observe(name).boxed().await,
+            (Verb::Closes, _) => locker.close().await,
+        }
+        Ok(Outcome::Done)
+    }
+
+    async fn clean(&self, cleanup: Cleanup) -> Result<(), Error> {
+        let cleanup = cleanup.older_than(self.op.time(Key::OlderThan).unwrap_or_default());
+        if self.op.has(Key::DryRun) { cleanup.dry_run() } else { cleanup }.run().await.map(drop)
+    }
+
+    /// Cuts the end off a record. Its last token can still be made out, so Fencing has no excuse.
+    fn damage(&self, key: &str) {
+        let mut state = self.client.world.state();
+        if let Some(body) = state.peek(key).filter(|body| body.ends_with(b"}\n")) {
+            state.overwrite(key, body.slice(..body.len() - 2));
+            lock(&self.stage.coverage).count(FaultKind::Damage.name());
+        }
+    }
+
+    async fn observe(&self, name: &str) {
+        let mut observer = self.locker.election(name).observe();
+        let following = async {
+            while observer.next().await.is_ok() {}
+            pending::<()>().await;
+        };
+        select(pin!(self.client.sleep(self.length())), pin!(following)).await;
+    }
+
+    fn length(&self) -> Duration {
+        self.op.time(Key::For).unwrap_or(self.stage.lease)
+    }
+
+    /// Takes or renews a detached lease.
+    async fn detach(&self, call: &Ongoing<'_>, name: &str) -> Result<Outcome, Error> {
+        let (op, use_of_id) = (&self.op, self.use_id());
+        let (mut claim, id) = (self.configure(self.locker.lock(name), call), op.word(Key::Id));
+        if let Some(id) = id {
+            claim = claim.id(id);
+        }
+        let lease = match id.filter(|_| op.verb == Verb::Renews) {
+            Some(id) => Some(self.locker.renew(name, id, op.time(Key::For)).await?),
+            None if op.has(Key::NoWait) => claim.try_acquire_detached(self.length()).await?,
+            None => Some(claim.acquire_detached(self.length()).await?),
+        };
+        let Some(DetachedLease { token, expires_at, .. }) = lease else { return Ok(Outcome::Busy) };
+        let mut grant = Grant::new(0, name, token.get(), Duration::ZERO);
+        (grant.detached, grant.call) = (true, Some(call.number));
+        grant.mode = self.mode_of(name, token);
+        let (world, machine) = (&self.client.world, self.client.machine);
+        let guard = world.watch(machine, grant, Promise::Until(expires_at));
+        if let Some(use_of_id) = use_of_id {
+            use_of_id.promised(guard);
+        }
+        Ok(Outcome::Done)
+    }
+
+    fn use_id(&self) -> Option<UseOfId<'_>> {
+        let id = (Arc::clone(self.op.names.first()?), Arc::clone(self.op.word(Key::Id)?));
+        Some(self.stage.use_id(&self.client.world, id))
+    }
+}
+
+impl Drop for Ongoing<'_> {
+    fn drop(&mut self) {
+        let finished = Event::Finished(self.number, self.outcome);
+        self.client.world.state().record(Some(self.client.machine), finished);
+    }
+}

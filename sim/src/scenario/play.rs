@@ -1,0 +1,222 @@
+//! Plays a scenario's steps, and then a healed phase in which everything must come to an end.
+
+use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::{Either, select};
+use leasehold::{Builder, Locker};
+use leasehold_model::timeline::Timeline;
+
+use super::calls::{Caller, Stage};
+use super::{Action, Key, Op, Scenario, ScenarioError, Step, Value, Verb};
+use crate::check::{self, Coverage};
+use crate::history::{History, Pace};
+use crate::world::{World, lock};
+use crate::{Fault, Property, Requests, Sim, Task, Violation};
+
+/// The client that repairs and takes every lock at the end.
+const HEALER: &str = "healer";
+
+/// What came of a [`Scenario`].
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Run {
+    /// The first violation of each property, the gravest property first.
+    pub violations: Vec<Violation>,
+    /// All that happened.
+    pub history: History,
+    /// What all clients asked of the store.
+    pub requests: Requests,
+    /// How much virtual time it took.
+    pub duration: Duration,
+    /// How often each fault and rare path was reached.
+    pub coverage: Coverage,
+    /// When the last step and fault were over.
+    healed_at: Duration,
+}
+
+struct Player<'a> {
+    scenario: &'a Scenario,
+    sim: Sim,
+    stage: Arc<Stage>,
+    lockers: BTreeMap<Arc<str>, Locker>,
+    calls: Vec<Task<()>>,
+}
+
+impl Scenario {
+    /// Plays it and judges its history. Fails if its settings cannot work together.
+    pub fn run(&self) -> Result<Run, ScenarioError> {
+        let sim = Sim(World::new(self.seed, self.store));
+        let stage = Arc::new(Stage::new(self.settings.lease));
+        let (lockers, calls) = Default::default();
+        let player =
+            Player { scenario: self, sim: sim.clone(), stage: Arc::clone(&stage), lockers, calls };
+        let mut history = None;
+        let played = catch_unwind(AssertUnwindSafe(|| {
+            sim.0.block_on(Duration::MAX, async {
+                let played = player.play().await;
+                // Before the tasks that are stuck are dropped, and so look finished.
+                history = Some(std::mem::take(&mut sim.0.state().history));
+                played
+            })
+        }));
+        let mut history = history.unwrap_or_else(|| sim.history());
+        history.pace = Some(self.pace());
+        let (mut violations, mut coverage) = check::judge_and_count(&history);
+        coverage.add(&lock(&stage.coverage));
+        match played {
+            Ok(played) => played.map_err(|message| ScenarioError { line: None, message })?,
+            Err(panic) => {
+                let text = panic.downcast_ref::<String>().map(String::as_str);
+                let text = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("a panic");
+                violations = vec![Property::NoPanic.violated(sim.now(), text.to_owned())];
+            }
+        }
+        let (requests, duration) = (sim.requests(), sim.now());
+        Ok(Run { violations, history, requests, duration, coverage, healed_at: self.healed_at() })
+    }
+
+    fn pace(&self) -> Pace {
+        Pace {
+            latency: self.store.latency,
+            poll: self.store.poll,
+            write_interval: self.store.write_interval,
+            request_timeout: self.settings.request_timeout,
+        }
+    }
+
+    fn builder(&self) -> Builder {
+        let settings = self.settings;
+        let mut builder = Locker::builder()
+            .lease(settings.lease)
+            .backoff((self.store.poll / 8).max(Duration::from_millis(1)), self.store.poll)
+            .max_drift(f64::from(settings.max_drift) / 1e6)
+            .request_timeout(settings.request_timeout)
+            .connect_timeout(settings.request_timeout * 2);
+        if let Some(skew) = settings.max_skew {
+            builder = builder.max_skew(skew);
+        }
+        if let Some(margin) = settings.margin {
+            builder = builder.margin(margin);
+        }
+        builder
+    }
+
+    /// When the last step has been taken, and the last fault that has a length is over.
+    fn healed_at(&self) -> Duration {
+        let end = |step: &Step| match step.action {
+            Action::Fault(fault) => step.at + fault.length().unwrap_or_default(),
+            Action::Call(_) => step.at,
+        };
+        self.steps.iter().map(end).max().unwrap_or_default()
+    }
+
+    /// Enough for every call to have its turn after a dead claim, one after another.
+    fn time_to_finish(&self) -> Duration {
+        let turn = self.settings.lease * 4 + self.pace().recovery();
+        let times = self.ops().flat_map(|op| &op.options).filter_map(|(_, value)| match value {
+            Value::Time(time) => Some(*time * 2),
+            _ => None,
+        });
+        times.sum::<Duration>() + turn * (self.ops().count() as u32 + 1)
+    }
+}
+
+impl Player<'_> {
+    async fn play(mut self) -> Result<(), String> {
+        let (scenario, sim) = (self.scenario, self.sim.clone());
+        for step in &scenario.steps {
+            sim.sleep_until(step.at).await;
+            match (&step.who, &step.action) {
+                (Some(who), Action::Call(op)) => self.call(who, op.clone())?,
+                (None, Action::Call(_)) => unreachable!("only faults befall everyone"),
+                (who, Action::Fault(fault)) => self.inject(who.as_ref(), *fault),
+            }
+        }
+        sim.sleep_until(scenario.healed_at()).await;
+        self.heal().await?;
+        lock(&self.stage.refused).take().map_or(Ok(()), Err)
+    }
+
+    async fn heal(&mut self) -> Result<(), String> {
+        let (scenario, healer, pace) = (self.scenario, HEALER.into(), self.scenario.pace());
+        self.sim.0.state().forget_mishaps();
+        for op in scenario.ops().filter(|op| op.verb == Verb::Damages) {
+            self.call(&healer, Op::new(Verb::Repairs, op.names.clone()))?;
+        }
+        if scenario.ops().any(|op| op.verb.holds() && !op.has(Key::For)) {
+            self.sim.sleep(scenario.settings.lease * 2).await;
+        }
+        self.stage.end_open_holds();
+        if self.finish_calls().await {
+            // Long enough to tell a claim that is being withdrawn from one that never will be.
+            self.sim.sleep(pace.recovery() + pace.slack() * 2).await;
+            for name in scenario.locks() {
+                let take = Op::new(Verb::Acquires, [name]);
+                self.call(&healer, take.with(Key::For, Value::Time(Duration::ZERO)))?;
+            }
+            self.finish_calls().await;
+        }
+        Ok(())
+    }
+
+    /// Returns whether they all did.
+    async fn finish_calls(&mut self) -> bool {
+        let limit = Box::pin(self.sim.sleep(self.scenario.time_to_finish()));
+        let calls = std::mem::take(&mut self.calls);
+        let all = Box::pin(async {
+            for call in calls {
+                call.await;
+            }
+        });
+        matches!(select(all, limit).await, Either::Left(_))
+    }
+
+    fn inject(&mut self, who: Option<&Arc<str>>, fault: Fault) {
+        match who {
+            Some(who) => self.sim.client(who).inject(fault),
+            None => self.sim.inject(fault),
+        }
+        if matches!(fault, Fault::Crash(_)) {
+            self.lockers.retain(|owner, _| who.is_some_and(|who| who != owner));
+        }
+    }
+
+    fn call(&mut self, who: &Arc<str>, op: Op) -> Result<(), String> {
+        let client = self.sim.client(who);
+        let locker = match self.lockers.remove(who) {
+            Some(locker) => locker,
+            None => {
+                let mut builder = self.scenario.builder();
+                // Two cleaners are enough to race, and more would only drown the other requests.
+                if let Some(every) = self.scenario.settings.cleanup_every
+                    && client.machine < 2
+                {
+                    builder = builder.cleanup_every(every, Duration::ZERO);
+                }
+                client.build(builder).map_err(|error| error.to_string())?
+            }
+        };
+        if op.verb != Verb::Closes {
+            self.lockers.insert(Arc::clone(who), locker.clone());
+        }
+        let caller = Caller { client: client.clone(), locker, stage: Arc::clone(&self.stage), op };
+        self.calls.push(client.spawn(caller.run()));
+        Ok(())
+    }
+}
+
+impl Run {
+    /// The run up to its gravest violation, or else until its faults are over and their consequences
+    /// have played out. Polls are left out, and each lock's tokens are numbered from 1.
+    pub fn timeline(&self, title: &str) -> Timeline {
+        let healer = self.history.clients.iter().position(|name| name == HEALER);
+        let mut healing = self.history.entries.iter().filter(|entry| entry.at > self.healed_at);
+        let healing = healing.find(|entry| healer.is_some() && entry.client == healer);
+        let end = healing.map_or(self.duration, |entry| entry.at - Duration::from_nanos(1));
+        let violation = self.violations.first();
+        super::draw::draw(&self.history, title, violation.map_or(end, |it| it.at), violation)
+    }
+}
