@@ -13,6 +13,9 @@ use crate::host::{BoxFuture, Now};
 use crate::store::{Deleted, Failure, Object, StoreError, Version, Written};
 use crate::{Error, ErrorKind};
 
+/// How long a call whose time is up waits for the one last look that tells "held" from "unreachable".
+pub(crate) const LAST_LOOK: Duration = Duration::from_secs(1);
+
 /// A machine, its pacer, and the version that its next write expects.
 #[derive(Debug)]
 pub(crate) struct Session {

@@ -1,15 +1,14 @@
 //! How long callers wait: for the lock, and for a store that has gone silent.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::Duration;
 
-use leasehold_protocol::ClaimId;
+use leasehold_protocol::{ClaimId, Intent};
 
+use super::Patience;
 use super::claims::{Claims, Place};
-use crate::session::Session;
-
-/// How long a claim whose time is up waits for the one last look that tells "held" from "unreachable".
-const LAST_LOOK: Duration = Duration::from_secs(1);
+use crate::session::{LAST_LOOK, Session};
 
 #[derive(Default)]
 pub(super) struct Limits {
@@ -78,15 +77,24 @@ impl Claims {
     }
 
     fn time_out(&mut self, session: &mut Session, id: &ClaimId) {
-        if self.served.get(id).is_some_and(|served| served.place == Place::Seeking) {
-            self.stop_waiting(id);
-            self.limits.tolerate(id, session.now.monotonic, LAST_LOOK);
-            session.core.stop_waiting(id);
-            session.pacer.hurry();
-        } else {
-            // Other tasks of this process are ahead of it, so no look is needed.
-            self.fail(session, id, session.timed_out(&self.context));
+        let Some(served) = self.served.get_mut(id) else { return };
+        served.entry.patience = Patience::None(Intent::Once);
+        self.limits.tolerate(id, session.now.monotonic, LAST_LOOK);
+        // A displaced claim looks once it is out of the machine.
+        if served.place != Place::Displaced {
+            self.look_last(session, id);
         }
+    }
+
+    /// Even a claim that queued locally looks, since only the store can say that the lock is held.
+    pub(super) fn look_last(&mut self, session: &mut Session, id: &ClaimId) {
+        self.stop_waiting(id);
+        let Some(served) = self.served.get_mut(id) else { return };
+        match std::mem::replace(&mut served.place, Place::Seeking) {
+            Place::Seeking => session.core.stop_waiting(id),
+            _ => session.core.enter(id.clone(), Arc::clone(&served.entry.terms), Intent::Once),
+        }
+        session.pacer.hurry();
     }
 
     /// Answers the caller. The claim itself is still withdrawn, whenever the store allows it.

@@ -2,6 +2,7 @@
 
 use leasehold_protocol::{ClaimId, Decline, Event, Loss, Validity};
 
+use super::Patience;
 use super::claims::{Claims, Place, Served};
 use crate::detached::{lost_detached, no_such_lease};
 use crate::handoff::{Deadline, Ending, Grant, Refusal};
@@ -37,7 +38,7 @@ impl Claims {
         }
     }
 
-    fn dispatch(&mut self, session: &Session, event: Event) {
+    fn dispatch(&mut self, session: &mut Session, event: Event) {
         match event {
             Event::Granted { id, token, after_unclean } => {
                 self.grant(session, &id, Grant { token: Token::new(token), after_unclean });
@@ -105,9 +106,12 @@ impl Claims {
         served.entry.slot.lose(reason);
     }
 
-    fn left(&mut self, session: &Session, id: &ClaimId, ousted: bool) {
+    fn left(&mut self, session: &mut Session, id: &ClaimId, ousted: bool) {
         if self.backlog.left(id) {
-            self.set_place(id, Place::Outside);
+            let outside = self.set_place(id, Place::Outside);
+            if outside.is_some_and(|served| matches!(served.entry.patience, Patience::None(_))) {
+                self.look_last(session, id);
+            }
             return;
         }
         if let Some(served) = self.served.get(id).filter(|served| served.token.is_some()) {
