@@ -71,11 +71,13 @@ impl Context {
         Error: From<E>,
     {
         let backoff = Backoff::up_to(Duration::from_secs(1));
-        let give_up_at = self.host.now().monotonic + self.connect_timeout;
+        // A step of several requests gets the extra time that it needs, so that it can end at all.
+        let extra = time_limit.saturating_sub(self.request_timeout);
+        let give_up_at = self.host.now().monotonic + self.connect_timeout + extra;
         let left = || give_up_at.saturating_sub(self.host.now().monotonic);
         let (mut round, mut cause) = (0, None);
         while round == 0 || !left().is_zero() {
-            match within(&*self.host, time_limit, attempt())
+            match within(&*self.host, time_limit.min(left()), attempt())
                 .await
                 .map(|result| result.map_err(Error::from))
             {

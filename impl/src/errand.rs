@@ -9,7 +9,7 @@ use leasehold_protocol::{Errand, Event, Name, Outcome};
 use crate::Error;
 use crate::context::Context;
 use crate::host::within;
-use crate::session::{Response, Session, Step};
+use crate::session::{LAST_LOOK, Response, Session, Step};
 use crate::store::Hints;
 
 /// How long an errand may go on.
@@ -46,22 +46,24 @@ impl Session {
                 return Ok(outcome);
             }
             self.advance(context);
-            let wait = match self.next(context) {
+            let step = self.next(context);
+            let left = deadline.saturating_sub(self.now.monotonic);
+            let bearable = self.bearable_silence(context, outlasts_outages);
+            let wait = match step {
+                _ if bearable.is_zero() => return Err(self.unavailable(context)),
                 Step::Await(call, timeout) => {
-                    let response = within(&*context.host, timeout, call).await;
+                    let limit = timeout.min(bearable).min(left.saturating_add(LAST_LOOK));
+                    let response = within(&*context.host, limit, call).await;
                     looked_last = context.host.now().monotonic >= deadline;
                     match self.receive(context, response.unwrap_or(Response::TimedOut)) {
                         Err(error) if !error.is_transient() => return Err(error),
-                        Err(_) if looked_last || self.has_given_up(context, outlasts_outages) => {
-                            return Err(self.unavailable(context));
-                        }
+                        Err(_) if looked_last => return Err(self.unavailable(context)),
                         _ => continue,
                     }
                 }
-                Step::Wait(time) => time,
+                Step::Wait(time) => time.min(bearable),
                 Step::Idle => context.limits.poll,
             };
-            let left = deadline.saturating_sub(self.now.monotonic);
             if left.is_zero() && looked_last {
                 return Err(self.timed_out(context));
             } else if left.is_zero() {
@@ -78,10 +80,14 @@ impl Session {
         }
     }
 
-    fn has_given_up(&self, context: &Context, outlasts_outages: bool) -> bool {
-        let silent_for =
-            self.pacer.silent_since().map(|since| self.now.monotonic.saturating_sub(since));
-        silent_for >= Some(context.connect_timeout) && !(outlasts_outages && context.has_answered())
+    /// For how much longer the store may stay silent.
+    fn bearable_silence(&self, context: &Context, outlasts_outages: bool) -> Duration {
+        match self.pacer.silent_since() {
+            Some(since) if !(outlasts_outages && context.has_answered()) => {
+                (since + context.connect_timeout).saturating_sub(self.now.monotonic)
+            }
+            _ => Duration::MAX,
+        }
     }
 }
 
