@@ -42,7 +42,7 @@ impl Guard {
 
     /// From now on its end is a release, and no longer a withdrawal.
     pub(crate) fn handed_out(self) -> Self {
-        self.set_on_drop(Parting::Release);
+        self.tickets.iter().for_each(|ticket| ticket.set_on_drop(Some(Parting::Release)));
         self
     }
 

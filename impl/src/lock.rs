@@ -74,11 +74,11 @@ impl Lock {
         work: impl FnOnce(Lease) -> F,
     ) -> Result<T, Error> {
         let guard = self.acquire().await?;
-        guard.set_on_drop(Parting::Abandon);
+        let unfinished = Unfinished(&guard);
         let output =
             race(async { Err(guard.lost().await) }, async { Ok(work(guard.lease()).await) })
                 .await?;
-        guard.set_on_drop(Parting::Release);
+        std::mem::forget(unfinished);
         match guard.release().await {
             Err(error) if error.kind() == crate::ErrorKind::Lost => Err(error),
             _ => Ok(output),
@@ -143,6 +143,15 @@ impl Lock {
 
     fn options(&mut self) -> &mut Options {
         &mut self.options
+    }
+}
+
+/// Work under a guard. If this is dropped, the next holder is told that the work was cut short.
+struct Unfinished<'a>(&'a Guard);
+
+impl Drop for Unfinished<'_> {
+    fn drop(&mut self) {
+        self.0.set_on_drop(Parting::Abandon);
     }
 }
 
