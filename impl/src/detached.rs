@@ -9,6 +9,10 @@ use crate::error::parse_name;
 use crate::settings::{checked_lease, parse_id, require};
 use crate::{Error, ErrorKind, Lock, Locker, Token, errand};
 
+/// How often a call queues again after losing its lock while detaching. There must be an end, since
+/// a lease that is shorter than a round trip is lost every time.
+const MAX_LOSSES: u32 = 3;
+
 /// A lock that stays taken with no process to renew it.
 ///
 /// Whoever has its id can [`renew`](Locker::renew), [`release`](Locker::release) or
@@ -90,11 +94,14 @@ impl Lock {
             options.hold_at_least.is_zero() && options.hold_at_most.is_none(),
             "a detached lease has no process to keep to a minimum or maximum hold; set its length instead"
         );
+        let mut losses = 0;
         loop {
             match (self.take(intent).await?, options.id.as_deref()) {
                 (Attempt::Granted(guard), _) => match guard.detach(lease).await {
                     // It was revoked or ran out before anyone could use it, so it queues again.
-                    Err(error) if error.kind() == ErrorKind::Lost => {}
+                    Err(error) if error.kind() == ErrorKind::Lost && losses < MAX_LOSSES => {
+                        losses += 1
+                    }
                     detached => return detached.map(Some),
                 },
                 (Attempt::AlreadyDetached, Some(id)) => {

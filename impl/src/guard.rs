@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use leasehold_protocol::{Parting, Timing};
 
+use crate::detached::lost_detached;
 use crate::handoff::Ending;
 use crate::host::race;
 use crate::lease::Part;
@@ -145,7 +146,7 @@ impl Guard {
                 until,
                 self.lease.after_unclean(),
             )),
-            Ending::Left { .. } => Err(Lost::new(name, LostReason::Revoked).into()),
+            Ending::Left { .. } => Err(lost_detached(&name, &id)),
         }
     }
 }
