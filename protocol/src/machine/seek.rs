@@ -51,8 +51,12 @@ impl Seek {
             _ if !listed && find_detached(record, &claim.id, scene.wall).is_ok() => {
                 Some(Decline::AlreadyDetached)
             }
+            Intent::Wait if listed || !scene.without(|_| false).is_full_for(claim) => None,
+            // Unless somebody watches them, dead claims keep a record full for ever.
             Intent::Wait => {
-                (!listed && scene.without(|_| false).is_full_for(claim)).then_some(Decline::Full)
+                self.suspects.observe(&record.claims, scene.wall);
+                let rest = scene.without(|other| self.suspects.contains(other));
+                rest.is_full_for(claim).then_some(Decline::Full)
             }
             Intent::Try | Intent::Once => {
                 if self.intent == Intent::Try {

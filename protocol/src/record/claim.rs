@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use super::UnknownFields;
-use super::json::MAX_EXACT;
+use super::json::{MAX_EXACT, encode};
 use crate::time::Countdown;
 use crate::{Drift, Name, Token, WallTime};
 
@@ -171,15 +171,24 @@ impl Claim {
         }
     }
 
-    /// No less than the length of its JSON, even if every character has to be escaped.
+    /// No less than the length of its JSON, whatever its numbers and flags come to be.
     pub(super) fn size_bound(&self) -> usize {
         let text = self.label.as_deref().map_or(0, |label| {
-            let holding = label.holding.iter().map(|hold| hold.name.as_str().len() + 32);
-            let optional = [&label.tag, &label.password].into_iter().flatten().map(SmolStr::len);
-            label.owner.len() + label.host.len() + holding.chain(optional).sum::<usize>()
+            let holds =
+                label.holding.iter().flat_map(|hold| [hold.name.as_str(), hold.id.as_str()]);
+            let own =
+                [&label.owner, &label.host].into_iter().chain(&label.tag).chain(&label.password);
+            let unknown = if label.unknown.is_empty() { 0 } else { encode(&label.unknown).len() };
+            let strings: usize = own.map(SmolStr::as_str).chain(holds).map(escaped_bound).sum();
+            strings + 32 * label.holding.len() + unknown
         });
-        512 + 6 * (self.id.0.len() + text)
+        512 + escaped_bound(&self.id.0) + text
     }
+}
+
+fn escaped_bound(text: &str) -> usize {
+    let escapes = text.bytes().filter(|byte| matches!(byte, ..b' ' | b'"' | b'\\')).count();
+    text.len() + 5 * escapes
 }
 
 impl Mode {

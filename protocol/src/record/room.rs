@@ -7,6 +7,9 @@ use super::{Claim, MAX_RECORD_BYTES, Record, Tenure};
 /// The most claims that one record takes.
 pub const MAX_CLAIMS: usize = 1_000;
 
+/// Room for all of a record but its claims, with the longest name and ousted ids.
+const HEADER_BYTES: usize = 16 << 10;
+
 /// A store's whole write rate for one key, in the units of [`load`].
 const WRITE_RATE: u128 = 1_000_000;
 
@@ -22,7 +25,7 @@ impl Record {
     /// Whether `newcomer` would take the record past its limits of count or size.
     pub(crate) fn is_full_for(&self, newcomer: &Claim) -> bool {
         let size: usize = self.claims.iter().chain([newcomer]).map(Claim::size_bound).sum();
-        self.claims.len() >= MAX_CLAIMS || size > MAX_RECORD_BYTES
+        self.claims.len() >= MAX_CLAIMS || size > MAX_RECORD_BYTES - HEADER_BYTES
     }
 
     /// How many claims can stay if `newcomer` joins and all beats together are to take at most half
