@@ -298,8 +298,8 @@ impl Pacer {
     /// A stalled request must not use up the time in which another could still renew.
     fn timeout(&self, core: &Core, request: &Request) -> Duration {
         if *request == Request::ReadFloor {
-            // The first reader of a namespace also probes it, with several writes to one key.
-            return self.request_timeout + self.write_interval * 8;
+            // The first reader of a namespace also probes it, in a dozen requests, most to one key.
+            return self.request_timeout + self.write_interval * 8 + self.latency * 24;
         }
         let patience = match time_to_renew(core) {
             Some(left) => left / 3,
@@ -311,6 +311,14 @@ impl Pacer {
 
 /// Whether this client is waiting on others.
 fn is_waiting(core: &Core) -> bool {
+    // Behind its own exclusive guard, with nobody else to watch, a read could tell it nothing.
+    let excludes = |own: &Own| {
+        matches!(own.stage, Stage::Holding(_)) && own.terms.mode == crate::Mode::Exclusive
+    };
+    let listed = core.own.iter().filter(|own| own.listed).count();
+    if core.own.iter().any(excludes) && core.record().is_some_and(|it| it.claims.len() == listed) {
+        return false;
+    }
     core.own.iter().any(|own| matches!(own.stage, Stage::Seeking(_)))
         || core.mission.as_ref().is_some_and(|mission| mission.watches())
 }
