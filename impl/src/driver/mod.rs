@@ -159,6 +159,7 @@ impl Driver {
             .then(|| self.idle_since.unwrap_or(now));
 
         let deadlines = [
+            Some(self.started + SUBSCRIBE_AFTER).filter(|at| !self.subscribed && *at > now),
             self.request.as_ref().map(|(_, limit)| *limit),
             self.claims.next_limit(session),
             self.idle_since.map(|since| since + STAY_SUBSCRIBED),
