@@ -96,6 +96,9 @@ impl Claims {
 
     fn enter(&mut self, session: &mut Session, entry: Box<Entry>) {
         let (id, now) = (entry.id.clone(), session.now.monotonic);
+        if self.is_empty() {
+            self.limits.awaited_since = now;
+        }
         let intent = match entry.patience {
             Patience::ForEver => Intent::Wait,
             Patience::Until(deadline) => {

@@ -15,6 +15,8 @@ pub(super) struct Limits {
     timeouts: BTreeSet<(Duration, ClaimId)>,
     /// The callers that will not outlast an outage: since when they wait, and how long a silence they bear.
     impatient: BTreeMap<ClaimId, (Duration, Duration)>,
+    /// Since when there have been callers. Silence before that was borne by others, who have gone.
+    pub(super) awaited_since: Duration,
 }
 
 impl Limits {
@@ -73,7 +75,7 @@ impl Claims {
     fn all_give_up_at(&self, session: &Session) -> Option<Duration> {
         let unheard = !self.context.has_answered() && !self.is_empty();
         let since = session.pacer.silent_since().filter(|_| unheard || self.is_closing())?;
-        Some(since.saturating_add(self.context.connect_timeout))
+        Some(since.max(self.limits.awaited_since).saturating_add(self.context.connect_timeout))
     }
 
     fn time_out(&mut self, session: &mut Session, id: &ClaimId) {
