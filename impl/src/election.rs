@@ -1,6 +1,7 @@
 //! Leader election: a lock whose holder's tag says who leads.
 
 use std::fmt;
+use std::sync::{Mutex, PoisonError};
 
 use crate::errand::next_hint;
 use crate::error::parse_name;
@@ -30,7 +31,8 @@ pub struct Election {
 /// Follows who leads, from [`Election::observe`].
 pub struct Observer {
     election: Election,
-    hints: Option<Hints>,
+    /// Never locked. The mutex only makes the observer `Sync`.
+    hints: Mutex<Option<Hints>>,
     /// What it last reported.
     reported: Option<Option<crate::Token>>,
 }
@@ -64,7 +66,7 @@ impl Election {
         let hints = parse_name(&self.name)
             .ok()
             .and_then(|name| self.locker.context.store.watch(&name.key()));
-        Observer { election: self.clone(), hints, reported: None }
+        Observer { election: self.clone(), hints: Mutex::new(hints), reported: None }
     }
 }
 
@@ -88,7 +90,8 @@ impl Observer {
                 Err(error) if error.is_transient() && context.has_answered() => {}
                 Err(error) => return Err(error),
             }
-            within(&*context.host, context.limits.poll, next_hint(&mut self.hints)).await;
+            let hints = self.hints.get_mut().unwrap_or_else(PoisonError::into_inner);
+            within(&*context.host, context.limits.poll, next_hint(hints)).await;
         }
     }
 }

@@ -73,7 +73,7 @@ impl Locker {
         self.context.events.subscribe()
     }
 
-    /// Ends every wait, refuses new ones, and finishes the releases that are under way. Call it before
+    /// Ends every wait for a grant, refuses new ones, and finishes the releases that are under way. Call it before
     /// the runtime stops, or the lock of a guard that was just dropped stays taken for a lease.
     ///
     /// Guards that are still alive stay valid, since their work may still be running. A silent store

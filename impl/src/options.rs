@@ -119,7 +119,7 @@ macro_rules! call_setters {
             fn permits(options, count: u32, limit: u32) { options.mode = $crate::Mode::Permits { count, limit }; }
 
             /// Keeps the lock taken until this long after the grant, however soon it is released. The
-            /// release does not wait, and the process may exit.
+            /// release does not wait, and the process may exit. Work that is cut short frees it at once.
             fn hold_at_least(options, time: std::time::Duration) { options.hold_at_least = time; }
 
             /// Loses the guard this long after the grant, so that a hung holder cannot block others for ever.

@@ -23,7 +23,8 @@ impl Host for System {
     }
 
     fn sleep(&self, time: Duration) -> BoxFuture<'static, ()> {
-        let _runtime = self.0.enter();
+        // A `Locker` can outlive its runtime, whose timers then panic. Its caller's is running.
+        let _runtime = Handle::try_current().is_err().then(|| self.0.enter());
         Box::pin(tokio::time::sleep(time))
     }
 
