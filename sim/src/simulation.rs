@@ -131,6 +131,16 @@ impl Sim {
         state.machines.iter().map(|machine| machine.requests).fold(Requests::default(), Add::add)
     }
 
+    /// How many tasks all clients have, the library's own included.
+    pub fn tasks(&self) -> usize {
+        self.0.state().live_tasks()
+    }
+
+    /// How many subscriptions to hints all clients have.
+    pub fn subscriptions(&self) -> usize {
+        self.0.state().subscriptions()
+    }
+
     /// All that has happened so far.
     pub fn history(&self) -> History {
         self.0.state().history.clone()

@@ -204,6 +204,10 @@ impl State {
         owner.is_none_or(|(machine, life)| self.machines[machine].life == life)
     }
 
+    pub(crate) fn live_tasks(&self) -> usize {
+        self.tasks.slots.len() - self.tasks.free.len()
+    }
+
     fn take_runnable(&mut self, place: usize) -> Option<Task> {
         let slot = &mut self.tasks.slots[place];
         let machine = slot.as_ref()?.owner.map(|(machine, _)| &mut self.machines[machine]);

@@ -130,6 +130,11 @@ impl State {
         hints
     }
 
+    pub(crate) fn subscriptions(&self) -> usize {
+        let watchers = self.registers.all.iter().flat_map(|register| &register.watchers);
+        watchers.filter(|(_, hint)| !hint.is_closed()).count()
+    }
+
     pub(super) fn hint(&self, machine: usize, hint: &mpsc::Sender<()>) {
         if !self.is_cut(machine) {
             // One that is already waiting says the same.

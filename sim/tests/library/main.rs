@@ -1,0 +1,15 @@
+//! The behaviour of the whole library, scripted on virtual time.
+
+mod cleanup;
+mod damage;
+mod detached;
+mod events;
+mod handles;
+mod holding;
+mod limits;
+mod outages;
+mod queries;
+mod queue;
+mod revocation;
+mod support;
+mod trackers;
