@@ -16,6 +16,7 @@ macro_rules! pages {
 
 pages! {
     ci: "ci.md",
+    library: "library.md",
     migrating_gcslock: "migrating/gcslock.md",
     migrating_lockedb: "migrating/lockedb.md",
     migrating_redis_reservation: "migrating/redis-reservation.md",
