@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use crate::machine::{Own, Stage, View};
-use crate::{Core, Reply, Request, Token};
+use crate::{Claim, Core, Intent, Mode, Reply, Request, Token};
 
 /// The first delay before a failed request is sent again.
 const FIRST_RETRY: Duration = Duration::from_millis(20);
@@ -80,6 +80,10 @@ pub struct Pacer {
     retry_at: Duration,
     write_at: Duration,
     must_read: bool,
+    /// It has stood back after a lost race, so the view that came with the refusal is stale.
+    stood_back: bool,
+    /// How many more hints can pass before it could be this client's turn.
+    hints_to_skip: u32,
     /// The next hint is most likely only that of this client's own write.
     expects_echo: bool,
 }
@@ -104,20 +108,27 @@ impl Pacer {
             retry_at: Duration::ZERO,
             write_at: Duration::ZERO,
             must_read: false,
+            stood_back: false,
+            hints_to_skip: 0,
             expects_echo: false,
         }
     }
 
     /// The store says that the record may have changed.
     pub fn hint(&mut self, core: &Core) {
+        if self.hints_to_skip > 0 && turns_ahead(core) > 0 {
+            self.hints_to_skip -= 1;
+            self.expects_echo = false;
+            return;
+        }
         // A holder that skips a real hint learns of its revocation at its next beat. A waiter would
         // lose a whole poll.
         self.must_read |= !std::mem::take(&mut self.expects_echo) || is_waiting(core);
     }
 
-    /// Hints have begun, so none is owed for an earlier write.
+    /// Hints have begun, so none is owed for an earlier write, and the first stands for them all.
     pub fn subscribed(&mut self) {
-        self.expects_echo = false;
+        (self.expects_echo, self.hints_to_skip) = (false, 0);
     }
 
     /// A caller is waiting for one last answer, so any backoff ends now.
@@ -145,7 +156,7 @@ impl Pacer {
         if core.is_idle() {
             self.recover();
             (self.polls, self.refusals, self.contradictions) = (0, 0, 0);
-            (self.retry_at, self.must_read) = (now, false);
+            (self.retry_at, self.must_read, self.stood_back) = (now, false, false);
             return Pace::Idle;
         }
         if now < self.retry_at {
@@ -167,7 +178,7 @@ impl Pacer {
             return soonest.map_or(Pace::Idle, Pace::Wait);
         };
         match request {
-            Request::Read => self.must_read = false,
+            Request::Read => (self.must_read, self.stood_back) = (false, false),
             Request::Write(_) => self.expects_echo = true,
             Request::ReadFloor | Request::Delete => {}
         }
@@ -186,7 +197,7 @@ impl Pacer {
         let others = core.record().is_some_and(|record| {
             record.claims.len() > core.own.iter().filter(|own| own.listed).count()
         });
-        if core.view == View::Unknown || (old && others && unlooked) {
+        if core.view == View::Unknown || self.stood_back || (old && others && unlooked) {
             return core.read();
         }
         core.read_floor()
@@ -236,6 +247,7 @@ impl Pacer {
         }
         if refused {
             self.retry_at = now + self.contention_delay(core, dice);
+            self.stood_back = self.retry_at > now;
             self.refusals = self.refusals.saturating_add(1);
         }
         if viewed {
@@ -247,14 +259,20 @@ impl Pacer {
         (self.trouble, self.failures) = (None, 0);
     }
 
-    /// Polls grow apart while nothing happens, and start over when the queue moves.
+    /// Polls grow apart while nothing happens, and start over when the queue moves. A waiter far from
+    /// the front looks less often, or each handover would cost a read for everyone in the queue.
     fn plan_poll(&mut self, core: &Core, now: Duration, dice: u64) {
         let token = core.record().map_or(self.last_token, |record| record.token);
         if std::mem::replace(&mut self.last_token, token) != token {
             self.polls = 0;
         }
         self.viewed_at = now;
-        self.poll_at = now + self.poll(core).delay(self.polls, dice).max(Duration::from_millis(1));
+        // Each turn takes a write. Only half are counted on, since hints can merge or be lost.
+        self.hints_to_skip = turns_ahead(core).div_ceil(2);
+        let poll = self.poll(core);
+        let distant = Backoff { initial: poll.initial.saturating_mul(self.hints_to_skip), ..poll };
+        let delay = poll.delay(self.polls, dice).max(distant.delay(0, dice));
+        self.poll_at = now + delay.max(Duration::from_millis(1));
         self.polls = self.polls.saturating_add(1);
     }
 
@@ -321,6 +339,22 @@ fn is_waiting(core: &Core) -> bool {
     }
     core.own.iter().any(|own| matches!(own.stage, Stage::Seeking(_)))
         || core.mission.as_ref().is_some_and(|mission| mission.watches())
+}
+
+/// How many waiters must each have the lock to themselves before any claim of this client's does.
+/// Zero unless all its claims are plain waiters in the queue.
+fn turns_ahead(core: &Core) -> u32 {
+    let queued = |own: &Own| {
+        own.listed && matches!(&own.stage, Stage::Seeking(seek) if seek.intent == Intent::Wait)
+    };
+    let is_own = |claim: &Claim| core.own.iter().any(|own| own.id == claim.id);
+    let Some(record) =
+        core.record().filter(|_| !core.own.is_empty() && core.own.iter().all(queued))
+    else {
+        return 0;
+    };
+    let ahead = record.claims.iter().take_while(|claim| !is_own(claim));
+    ahead.filter(|claim| !claim.holds() && claim.mode == Mode::Exclusive).count() as u32
 }
 
 fn beat_due_in(own: &Own) -> Option<Duration> {

@@ -10,7 +10,7 @@ use crate::{Claim, ClaimId, Record, Tenure, Terms, Token, WallTime, Writer};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Own {
-    pub(super) id: ClaimId,
+    pub(crate) id: ClaimId,
     pub(crate) terms: Arc<Terms>,
     pub(crate) stage: Stage,
     pub(crate) lease: Lease,
