@@ -87,29 +87,29 @@ impl Hub {
 
     pub(crate) fn emit(&self, name: &Name, token: Token, kind: EventKind) {
         let lock = name.as_str();
-        let label = match &kind {
+        let counter = match &kind {
             EventKind::Granted { after_unclean } => {
                 tracing::debug!(lock, %token, after_unclean, "granted");
-                "granted"
+                metrics::counter!("leasehold_events_total", "kind" => "granted")
             }
             EventKind::RenewalFailed(error) => {
                 tracing::warn!(lock, %token, %error, "a renewal failed");
-                "renewal_failed"
+                metrics::counter!("leasehold_events_total", "kind" => "renewal_failed")
             }
             EventKind::Revoked => {
                 tracing::info!(lock, %token, "revoked");
-                "revoked"
+                metrics::counter!("leasehold_events_total", "kind" => "revoked")
             }
             EventKind::Lost(reason) => {
                 tracing::warn!(lock, %token, %reason, "lost");
-                "lost"
+                metrics::counter!("leasehold_events_total", "kind" => "lost")
             }
             EventKind::Released => {
                 tracing::debug!(lock, %token, "released");
-                "released"
+                metrics::counter!("leasehold_events_total", "kind" => "released")
             }
         };
-        metrics::counter!("leasehold_events_total", "kind" => label).increment(1);
+        counter.increment(1);
         if let Some(sender) = self.0.get().filter(|sender| sender.receiver_count() > 0) {
             let _ = sender.send(Event { name: lock.to_owned(), token, kind });
         }

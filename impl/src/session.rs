@@ -92,7 +92,7 @@ impl Session {
                     store.delete(&key, &version).await.map(Response::Deleted)
                 }
                 (Request::ReadFloor, _) => {
-                    let floor = context.floor().await;
+                    let floor = Box::pin(context.floor()).await;
                     return floor.map_or_else(Response::NotApplied, |(floor, _)| {
                         Response::Floor(floor.token)
                     });
@@ -112,7 +112,7 @@ impl Session {
     /// Passes a response to the machine. Returns why it was no use, if it was not.
     pub(crate) fn receive(&mut self, context: &Context, response: Response) -> Result<(), Error> {
         self.advance(context);
-        metrics::counter!("leasehold_requests_total", "outcome" => response.label()).increment(1);
+        response.counter().increment(1);
         let (reply, mut failure) = match response {
             Response::Read(object) => match self.snapshot(context, object) {
                 Ok(snapshot) => (Reply::Read(snapshot), None),
@@ -192,13 +192,21 @@ pub(crate) fn queue_full(name: &Name) -> Error {
 }
 
 impl Response {
-    fn label(&self) -> &'static str {
+    fn counter(&self) -> metrics::Counter {
+        // Only a literal label needs no allocation.
+        macro_rules! counter {
+            ($outcome:literal) => {
+                metrics::counter!("leasehold_requests_total", "outcome" => $outcome)
+            };
+        }
         match self {
-            Self::Read(_) | Self::Floor(_) => "read",
-            Self::Written(Written::Applied(_)) | Self::Deleted(Deleted::Applied) => "applied",
-            Self::Written(_) | Self::Deleted(_) => "refused",
-            Self::NotApplied(_) => "not_applied",
-            Self::Unknown(_) | Self::TimedOut => "unknown",
+            Self::Read(_) | Self::Floor(_) => counter!("read"),
+            Self::Written(Written::Applied(_)) | Self::Deleted(Deleted::Applied) => {
+                counter!("applied")
+            }
+            Self::Written(_) | Self::Deleted(_) => counter!("refused"),
+            Self::NotApplied(_) => counter!("not_applied"),
+            Self::Unknown(_) | Self::TimedOut => counter!("unknown"),
         }
     }
 }

@@ -29,6 +29,8 @@ const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 const SUBSCRIBE_AFTER: Duration = Duration::from_millis(500);
 /// A contended name is likely to be wanted again soon, so its subscription is kept for this long.
 const STAY_SUBSCRIBED: Duration = Duration::from_millis(500);
+/// A name that is taken for a second time may be in a loop, so its driver stays for this long.
+const STAY_READY: Duration = Duration::from_millis(50);
 /// A view with more claims than this is not worth remembering: it will be stale.
 const CLAIMS_REMEMBERED: usize = 4;
 
@@ -50,12 +52,14 @@ pub(crate) fn enter(
         Posted::Closed => return Err(Error::closed()),
     };
     let span = tracing::debug_span!(parent: None, "leasehold.driver", lock = lane.0.as_str());
+    let stay = if memory.is_some() { STAY_READY } else { Duration::ZERO };
     let session = memory.unwrap_or_else(|| Box::new(Session::new(context, lane.0.clone(), None)));
     let post = Post { context: Arc::clone(context), lane, retired: false };
     let driver = Driver {
         claims: Claims::new(Arc::clone(context), Arc::clone(&mailbox)),
         started: context.host.now().monotonic,
         idle_since: None,
+        stay,
         mailbox: Arc::clone(&mailbox),
         request: None,
         timer: None,
@@ -71,8 +75,11 @@ struct Driver {
     post: Post,
     claims: Claims,
     mailbox: Arc<Mailbox<Command>>,
+    /// Since when it has had claims without a break.
     started: Duration,
     idle_since: Option<Duration>,
+    /// How long it waits for another claim, when it has no subscription.
+    stay: Duration,
     /// The outstanding request, and when it is given up.
     request: Option<(BoxFuture<'static, Response>, Duration)>,
     /// A sleep, and when it ends.
@@ -104,7 +111,7 @@ impl Driver {
     async fn run(mut self, mut session: Box<Session>) {
         loop {
             let wait = self.turn(&mut session);
-            if self.may_retire(&session) {
+            if self.retire_at().is_some_and(|at| session.now.monotonic >= at) {
                 let worth_keeping = self.post.lane.1 == 0
                     && session
                         .core
@@ -154,6 +161,9 @@ impl Driver {
             // A beat that shortens a lease must shorten its guard before the request goes out.
             self.claims.settle(session);
         }
+        if self.idle_since.is_some() {
+            self.started = now;
+        }
         self.subscribe_if_worthwhile(session);
         self.idle_since = (session.core.is_idle() && self.claims.is_empty())
             .then(|| self.idle_since.unwrap_or(now));
@@ -162,7 +172,7 @@ impl Driver {
             Some(self.started + SUBSCRIBE_AFTER).filter(|at| !self.subscribed && *at > now),
             self.request.as_ref().map(|(_, limit)| *limit),
             self.claims.next_limit(session),
-            self.idle_since.map(|since| since + STAY_SUBSCRIBED),
+            self.retire_at(),
         ];
         let waits = deadlines.into_iter().flatten().map(|at| at.saturating_sub(now));
         waits.chain(pause).chain(session.core.next_expiry()).fold(LONGEST_SLEEP, Duration::min)
@@ -185,10 +195,8 @@ impl Driver {
         }
     }
 
-    fn may_retire(&self, session: &Session) -> bool {
-        self.idle_since.is_some_and(|since| {
-            self.hints.is_none() || session.now.monotonic >= since + STAY_SUBSCRIBED
-        })
+    fn retire_at(&self) -> Option<Duration> {
+        Some(self.idle_since? + if self.hints.is_some() { STAY_SUBSCRIBED } else { self.stay })
     }
 
     /// Ready when there is something to do, with the response if that is what came.
