@@ -1,12 +1,12 @@
 //! Keys and versions, for the stores whose server has no versions of its own.
 
-use sha1_smol::Sha1;
+use sha1::{Digest, Sha1};
 
 use crate::store::{Object, Version};
 
 /// SHA-1 in hexadecimal, the one hash that a Redis script can compute.
 pub(super) fn version_of(body: &[u8]) -> Version {
-    Version::new(Sha1::from(body).digest().to_string())
+    Version::new(hex::encode(Sha1::digest(body)))
 }
 
 pub(super) fn object_of(body: Vec<u8>) -> Object {

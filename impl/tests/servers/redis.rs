@@ -283,3 +283,36 @@ async fn risky_settings_are_found() {
     let is_risk = async || (severity(&*store, "failover").await == Severity::Risk).then_some(());
     eventually("the replica is seen", is_risk).await;
 }
+
+/// Many writes at once, two of them to each key, share commands where the server allows it.
+#[tokio::test]
+async fn simultaneous_writes_have_one_winner_a_key() {
+    let redis = Redis::start();
+    for (url, batched) in [(user(&redis, "least", LEAST), false), (redis.url(), true)] {
+        redis.cli(&["flushall"]);
+        let store = open(&url).await;
+        let mut writes = Vec::new();
+        for key in (0..40).map(|number| format!("k{number}")) {
+            let Ok(Written::Applied(old)) = store.write(&key, "{}".into(), None).await else {
+                panic!()
+            };
+            writes.extend(["[1]", "[2]"].map(|body| (key.clone(), body, old.clone())));
+        }
+        redis.cli(&["del", "leasehold:k39"]);
+        // Some rivals are next to each other, and the others far apart.
+        writes[..40].sort_by_key(|(_, body, _)| *body);
+        let sent =
+            writes.iter().map(|(key, body, old)| store.write(key, (*body).into(), Some(old)));
+        let outcomes = futures_util::future::join_all(sent).await;
+        for ((key, body, _), outcome) in writes.iter().zip(outcomes) {
+            let expected = match store.read(key).await.unwrap() {
+                Some(held) if held.body == body => Written::Applied(held.version),
+                held => Written::RefusedWith(held),
+            };
+            assert_eq!(outcome.unwrap(), expected, "{key}");
+        }
+        assert_eq!(redis.cli(&["get", "leasehold:k39"]), "");
+        assert!(!redis.cli(&["mget", "leasehold:k5", "leasehold:k30"]).contains("{}"));
+        assert_eq!(redis.cli(&["info", "commandstats"]).contains("cmdstat_mset:calls="), batched);
+    }
+}

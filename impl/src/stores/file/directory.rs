@@ -7,7 +7,7 @@ use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 
-use sha1_smol::Sha1;
+use sha1::{Digest, Sha1};
 
 use super::platform;
 use crate::store::{Deleted, Object, Version, Written};
@@ -29,7 +29,7 @@ impl Directory {
     }
 
     pub(super) fn stripe_path(&self, key: &str) -> PathBuf {
-        self.0.join(format!(".stripe-{:02}", Sha1::from(key).digest().bytes()[0] % STRIPES))
+        self.0.join(format!(".stripe-{:02}", Sha1::digest(key)[0] % STRIPES))
     }
 
     /// Takes no lock, since a rename replaces a record whole.

@@ -89,16 +89,22 @@ impl Link {
         target: Target<'_>,
     ) -> Result<RedisResult<Value>, StoreError> {
         let connection = self.connection().await?;
-        let mut doubt = Doubt { link: self, connection: Some(&connection) };
-        let reply = match Connection::clone(&connection) {
+        let handle = Connection::clone(&connection);
+        let doubt = Doubt { link: self, connection: Some(connection) };
+        let reply = match handle {
             Connection::Node(mut node) => node.send_packed_command(command).await,
             Connection::Cluster(cluster) => Box::pin(route(cluster, command, target)).await,
         };
         let reply = reply.and_then(Value::extract_error);
         if !reply.as_ref().is_err_and(errors::spoils_connection) {
-            doubt.connection = None;
+            doubt.dispel();
         }
         Ok(reply)
+    }
+
+    /// For a request that another sends on its behalf.
+    pub(super) fn doubt(&self) -> Doubt<'_> {
+        Doubt { link: self, connection: self.current().clone() }
     }
 
     pub(super) fn parse<T: FromRedisValue>(&self, reply: Value) -> Result<T, StoreError> {
@@ -182,14 +188,20 @@ impl Link {
 
 /// Retires a connection whose request failed or was dropped, as it may have gone silent.
 /// Requests that are already on it carry on.
-struct Doubt<'a> {
+pub(super) struct Doubt<'a> {
     link: &'a Link,
-    connection: Option<&'a Arc<Connection>>,
+    connection: Option<Arc<Connection>>,
+}
+
+impl Doubt<'_> {
+    pub(super) fn dispel(mut self) {
+        self.connection = None;
+    }
 }
 
 impl Drop for Doubt<'_> {
     fn drop(&mut self) {
-        if let Some(doubted) = self.connection {
+        if let Some(doubted) = &self.connection {
             self.link.current().take_if(|current| Arc::ptr_eq(current, doubted));
         }
     }

@@ -1,10 +1,12 @@
 //! A store on Redis or Valkey: a string a key, changed by one script.
 
+mod batch;
 mod diagnose;
 mod errors;
 mod hints;
 mod link;
 mod scan;
+mod script;
 mod url;
 
 use std::fmt;
@@ -15,7 +17,9 @@ use redis::cluster::ClusterClientBuilder;
 use redis::sentinel::SentinelClient;
 use redis::{Client, Cmd, Value};
 
+use self::batch::Batcher;
 use self::link::{Link, Target, Topology};
+use self::script::Script;
 use super::content::{object_of, version_of};
 use super::feed::Feed;
 use super::url::OpenError;
@@ -26,14 +30,16 @@ use crate::store::{
 
 /// Sets the key to `ARGV[2]`, or without one deletes it, if its version is `ARGV[1]`. Returns 1,
 /// or else what the key holds. A user who may not publish can still write.
-const SWAP: &str = "\
+static SWAP: LazyLock<Script> = LazyLock::new(|| {
+    Script::new(
+        "\
 local held = redis.call('GET', KEYS[1])
 if (held and redis.sha1hex(held) or 'absent') ~= ARGV[1] then return held end
 if ARGV[2] then redis.call('SET', KEYS[1], ARGV[2]) else redis.call('DEL', KEYS[1]) end
 redis.pcall('PUBLISH', KEYS[1], '')
-return 1";
-
-static SWAP_HASH: LazyLock<Version> = LazyLock::new(|| version_of(SWAP.as_bytes()));
+return 1",
+    )
+});
 
 /// A store on Redis or Valkey.
 ///
@@ -51,6 +57,7 @@ pub struct RedisStore {
 /// The keys under one prefix on one deployment.
 struct Namespace {
     link: Link,
+    batcher: Batcher,
     /// Ends with a colon, which no key contains, so that namespaces cannot overlap.
     prefix: String,
 }
@@ -77,32 +84,32 @@ impl RedisStore {
 
     fn on(topology: Topology, address: String, prefix: &str) -> Self {
         let prefix = format!("{}:", prefix.strip_suffix(':').unwrap_or(prefix));
-        let namespace = Namespace { link: Link::new(topology, address), prefix };
+        let link = Link::new(topology, address);
+        let namespace = Namespace { link, batcher: Batcher::default(), prefix };
         Self { namespace: Arc::new(namespace), feed: Arc::default() }
     }
 
-    /// Runs [`SWAP`]. The inner error is a refusal, with what the key holds.
+    /// Runs [`SWAP`] on the Redis key `key`.
     async fn swap(
         &self,
         key: &str,
         expected: Option<&Version>,
         body: Option<&[u8]>,
-    ) -> Result<Result<(), Option<Object>>, StoreError> {
-        let (link, key) = (&self.namespace.link, self.locate(key));
-        let command = |name: &str, script: &str| {
-            let mut command = Cmd::with_capacity(6, 256 + body.map_or(0, <[u8]>::len));
-            command.arg(name).arg(script).arg(1).arg(&key);
-            command.arg(expected.map_or("absent", Version::as_str)).arg(body);
-            command
+    ) -> Result<Value, StoreError> {
+        let link = &self.namespace.link;
+        let arguments = |command: &mut Cmd| {
+            command.arg(1).arg(key).arg(expected.map_or("absent", Version::as_str)).arg(body);
         };
-        let mut reply =
-            link.send(&command("EVALSHA", SWAP_HASH.as_str()), Target::Key(&key)).await?;
-        if reply.as_ref().is_err_and(|error| error.code() == Some("NOSCRIPT")) {
-            reply = link.send(&command("EVAL", SWAP), Target::Key(&key)).await?;
-        }
-        match reply.map_err(|error| link.failed(&error))? {
+        let room = (4, key.len() + 40 + body.map_or(0, <[u8]>::len));
+        let reply = SWAP.run(link, Target::Key(key), room, arguments).await?;
+        reply.map_err(|error| link.failed(&error))
+    }
+
+    /// Reads a script's reply. The inner error is a refusal, with what the key holds.
+    fn swapped(&self, reply: Value) -> Result<Result<(), Option<Object>>, StoreError> {
+        match reply {
             Value::Int(1) => Ok(Ok(())),
-            held => Ok(Err(link.parse::<Option<Vec<u8>>>(held)?.map(object_of))),
+            held => Ok(Err(self.namespace.link.parse::<Option<Vec<u8>>>(held)?.map(object_of))),
         }
     }
 }
@@ -122,12 +129,20 @@ impl Store for RedisStore {
         body: Bytes,
         expected: Option<&Version>,
     ) -> Result<Written, StoreError> {
-        let swapped = self.swap(key, expected, Some(&body)).await?;
+        let (key, writing) = (self.locate(key), self.namespace.batcher.begin());
+        let batched = match expected {
+            Some(expected) => writing.together(&self.namespace.link, &key, expected, &body).await?,
+            None => None,
+        };
+        let swapped = self.swapped(match batched {
+            Some(reply) => reply,
+            None => Box::pin(self.swap(&key, expected, Some(&body))).await?,
+        })?;
         Ok(swapped.map_or_else(Written::RefusedWith, |()| Written::Applied(version_of(&body))))
     }
 
     async fn delete(&self, key: &str, expected: &Version) -> Result<Deleted, StoreError> {
-        let swapped = self.swap(key, Some(expected), None).await?;
+        let swapped = self.swapped(self.swap(&self.locate(key), Some(expected), None).await?)?;
         Ok(swapped.map_or(Deleted::Refused, |()| Deleted::Applied))
     }
 

@@ -1,0 +1,193 @@
+//! Sends the writes that are ready at one moment as one command.
+//!
+//! No write ever waits for another's reply. One that finds the connection busy lets the tasks that
+//! are ready run first, and then sends their writes with its own.
+
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::task::Poll;
+
+use redis::{Cmd, Value};
+use tokio::sync::oneshot;
+
+use super::link::{Link, Target, Topology};
+use super::script::Script;
+use crate::store::{Bytes, Failure, StoreError, Version};
+
+/// Enough to spread the cost of a command, and few enough that the client prepares one batch while
+/// the server runs another.
+const MOST_WRITES: usize = 16;
+/// A longer body gains nothing from sharing a command.
+const LONGEST_BODY: usize = 4096;
+
+/// `ARGV` has a version and a body for each key. Returns, for each, 1 or else what the key holds.
+/// MSET is the only change and comes last, so after an error nothing has been written.
+static SWAP_MANY: LazyLock<Script> = LazyLock::new(|| {
+    Script::new(
+        "\
+local replies, writes, n = redis.call('MGET', unpack(KEYS)), {}, 0
+for i, key in ipairs(KEYS) do
+  if replies[i] and redis.sha1hex(replies[i]) == ARGV[2 * i - 1] then
+    replies[i], writes[n + 1], writes[n + 2], n = 1, key, ARGV[2 * i], n + 2
+    redis.pcall('PUBLISH', key, '')
+  end
+end
+if n > 0 then redis.call('MSET', unpack(writes)) end
+return replies",
+    )
+});
+
+/// The script's reply for one write; `None` if it was not sent, or not run, and must go alone.
+type Answer = Result<Option<Value>, StoreError>;
+
+struct Write {
+    key: String,
+    expected: Version,
+    body: Bytes,
+    answer: oneshot::Sender<Answer>,
+}
+
+/// The writes of one command. Whoever began it sends it.
+type Batch = Arc<Mutex<Option<Vec<Write>>>>;
+
+#[derive(Default)]
+pub(super) struct Batcher {
+    /// How many writes are under way, alone or not.
+    writing: AtomicUsize,
+    newest: Mutex<Batch>,
+    /// The server, or a proxy before it, does not allow the script.
+    refused: AtomicBool,
+}
+
+/// Counts a write as under way.
+pub(super) struct Writing<'a> {
+    batcher: &'a Batcher,
+    alone: bool,
+}
+
+impl Batcher {
+    pub(super) fn begin(&self) -> Writing<'_> {
+        Writing { batcher: self, alone: self.writing.fetch_add(1, Ordering::Relaxed) == 0 }
+    }
+
+    /// Adds `write` to the newest batch, or returns a new one for the caller to send.
+    fn join(&self, write: Write) -> Option<Sender> {
+        let mut newest = lock(&self.newest);
+        // The script reads every key before it writes any, so two writes to one would both win.
+        if let Some(writes) = &mut *lock(&newest)
+            && writes.len() < MOST_WRITES
+            && writes.iter().all(|other| other.key != write.key)
+        {
+            writes.push(write);
+            return None;
+        }
+        let mut writes = Vec::with_capacity(MOST_WRITES);
+        writes.push(write);
+        *newest = Arc::new(Mutex::new(Some(writes)));
+        Some(Sender(Arc::clone(&newest)))
+    }
+
+    async fn send(&self, link: &Link, sender: Sender) {
+        let_others_run().await;
+        let writes = lock(&sender.0).take().unwrap_or_default();
+        let mut replies = match writes.len() {
+            1 => Ok(Vec::new()),
+            _ => self.run(link, &writes).await,
+        }
+        .map(Vec::into_iter);
+        for write in writes {
+            let answer = replies.as_mut().map(Iterator::next).map_err(|error| error.clone());
+            let _ = write.answer.send(answer);
+        }
+    }
+
+    /// A reply for each of `writes`, or none at all if they must go alone.
+    async fn run(&self, link: &Link, writes: &[Write]) -> Result<Vec<Value>, StoreError> {
+        let size = writes.iter().map(|write| write.key.len() + write.body.len() + 40).sum();
+        let arguments = |command: &mut Cmd| {
+            command.arg(writes.len());
+            for write in writes {
+                command.arg(&write.key);
+            }
+            for write in writes {
+                command.arg(write.expected.as_str()).arg(&*write.body);
+            }
+        };
+        let room = (1 + 3 * writes.len(), size);
+        match SWAP_MANY.run(link, Target::Key(&writes[0].key), room, arguments).await? {
+            Ok(Value::Array(replies)) if replies.len() == writes.len() => Ok(replies),
+            Ok(_) => Err(link.error(Failure::Unknown, "a script's reply makes no sense")),
+            Err(error) => {
+                let failed = link.failed(&error);
+                if failed.failure() != Failure::Rejected && error.code() != Some("CROSSSLOT") {
+                    return Err(failed);
+                }
+                tracing::debug!(%failed, "writes to several keys cannot share a command");
+                self.refused.store(true, Ordering::Relaxed);
+                Ok(Vec::new())
+            }
+        }
+    }
+}
+
+impl Writing<'_> {
+    /// Replaces `key` in a batch, if there is anything to gain. A create never comes here, since
+    /// MGET takes a key of another type for an absent one.
+    pub(super) async fn together(
+        &self,
+        link: &Link,
+        key: &str,
+        expected: &Version,
+        body: &Bytes,
+    ) -> Answer {
+        let allowed = !matches!(link.topology, Topology::Cluster { .. })
+            && !self.batcher.refused.load(Ordering::Relaxed);
+        if self.alone || !allowed || body.len() > LONGEST_BODY {
+            return Ok(None);
+        }
+        let (answer, answered) = oneshot::channel();
+        let (key, expected, body) = (key.to_owned(), expected.clone(), body.clone());
+        let doubt = link.doubt();
+        if let Some(sender) = self.batcher.join(Write { key, expected, body, answer }) {
+            Box::pin(self.batcher.send(link, sender)).await;
+        }
+        let answer = answered.await;
+        doubt.dispel();
+        answer.unwrap_or_else(|_| Err(link.error(Failure::Unknown, "no answer in time")))
+    }
+}
+
+impl Drop for Writing<'_> {
+    fn drop(&mut self) {
+        self.batcher.writing.fetch_sub(1, Ordering::Relaxed);
+    }
+}
+
+/// The duty to send a batch. If it is dropped first, the writes go alone.
+struct Sender(Batch);
+
+impl Drop for Sender {
+    fn drop(&mut self) {
+        let unsent = lock(&self.0).take();
+        for write in unsent.into_iter().flatten() {
+            let _ = write.answer.send(Ok(None));
+        }
+    }
+}
+
+/// Unlike tokio's `yield_now`, this does not also wait for a poll of the sockets.
+async fn let_others_run() {
+    let mut yielded = false;
+    std::future::poll_fn(|context| {
+        if std::mem::replace(&mut yielded, true) {
+            return Poll::Ready(());
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
