@@ -1,9 +1,11 @@
 //! One module a command. Each has an `Args`, whose doc comment is its help, and a `run`.
 
 mod acquire;
+mod bench;
 mod check;
 mod cleanup;
 mod completions;
+mod cost;
 mod doctor;
 mod list;
 mod man;
@@ -41,6 +43,8 @@ pub(crate) enum Command {
     // Checking and measuring.
     Check(check::Args),
     Race(race::Args),
+    Bench(bench::Args),
+    Cost(cost::Args),
 
     // About this program.
     Completions(completions::Args),
@@ -68,6 +72,8 @@ impl Command {
             // Checking and measuring.
             Self::Check(args) => check::run(&args, out),
             Self::Race(args) => race::run(args, out),
+            Self::Bench(args) => bench::run(&args, out),
+            Self::Cost(args) => cost::run(&args, out),
 
             // About this program.
             Self::Completions(args) => completions::run(args, out),

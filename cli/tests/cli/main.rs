@@ -7,6 +7,7 @@ mod commands;
 mod cookbook;
 mod endings;
 mod errors;
+mod measure;
 mod pty;
 mod race;
 #[cfg(feature = "redis")]

@@ -1,0 +1,118 @@
+//! leasehold against its baselines.
+
+use std::time::Duration;
+
+use leasehold_bench::{Measurement, Plan, Prices, Round, Site, Subject, Workload, figure, median};
+use leasehold_testkit::Redis;
+use tokio::runtime::{Builder, Runtime};
+
+use crate::Outcome;
+use crate::report::Report;
+use crate::report::Target::{self, AtLeast, AtMost};
+
+pub(crate) const METHOD: &str = "\
+Medians of 7 rounds, in which leasehold and its baselines take turns on one server with default
+settings. rslock 0.10 retries every 5 ms. It keeps no queue and issues no fencing token. The client
+runs on tokio's default runtime, or where it says so on one thread.";
+
+const ROUNDS: u32 = 7;
+/// Long enough for a few hundred cycles of any workload.
+const LONG_ROUND: Duration = Duration::from_millis(1200);
+const SHORT_ROUND: Duration = Duration::from_millis(400);
+
+pub(crate) fn run(report: &mut Report, runtime: &Runtime) -> Outcome<Vec<Measurement>> {
+    report.targets(
+        "Speed",
+        &format!("{METHOD} Each figure is the median of the rounds' own ratios."),
+    );
+    let mut all = Vec::new();
+    #[cfg(feature = "s3")]
+    {
+        let minio = leasehold_testkit::S3Server::minio();
+        all.extend(runtime.block_on(against_bare_writes(report, &minio.url(), "S3 (MinIO)"))?);
+    }
+    #[cfg(feature = "mongodb")]
+    {
+        let mongo = runtime.block_on(leasehold_testkit::Mongo::replica_set(1));
+        let label = "MongoDB (a replica set of one)";
+        all.extend(runtime.block_on(against_bare_writes(report, &mongo.url(), label))?);
+    }
+    for (store, built) in [("S3", cfg!(feature = "s3")), ("MongoDB", cfg!(feature = "mongodb"))] {
+        if !built {
+            report.row(&[store, "", "", "skipped", "built without this store"]);
+        }
+    }
+    all.extend(runtime.block_on(against_rslock(report, "Redis"))?);
+    let one_thread = Builder::new_current_thread().enable_all().build()?;
+    all.extend(one_thread.block_on(against_rslock(report, "Redis, one thread"))?);
+    Ok(all)
+}
+
+async fn measure(
+    (url, label): (&str, &str),
+    workload: Workload,
+    round: Duration,
+) -> Outcome<Vec<Measurement>> {
+    let (workloads, duration, prices) = (vec![workload], round * ROUNDS, Prices::default());
+    let plan = Plan { workloads, duration, rounds: ROUNDS, prices, max_cost: f64::INFINITY };
+    let mut site = Site::open(url).await?;
+    label.clone_into(&mut site.label);
+    Ok(plan.run(&site, |_, _| {}).await?)
+}
+
+#[cfg(any(feature = "mongodb", feature = "s3"))]
+async fn against_bare_writes(
+    report: &mut Report,
+    url: &str,
+    label: &str,
+) -> Outcome<Vec<Measurement>> {
+    let rows = measure((url, label), Workload::Uncontended, SHORT_ROUND * 2).await?;
+    let what = format!("{label}: time of an `uncontended` cycle against two bare writes");
+    let time = |round: &Round| 1e3 / round.per_second();
+    compare(report, &what, AtMost(1.15), (&rows, Subject::BareWrites), (time, "ms"));
+    Ok(rows)
+}
+
+async fn against_rslock(report: &mut Report, label: &str) -> Outcome<Vec<Measurement>> {
+    let redis = Redis::start();
+    let (store, mut all) = ((&*redis.url(), label), Vec::new());
+    for (workload, least) in [(Workload::Uncontended, 0.9), (Workload::ManyLocks, 1.2)] {
+        let rows = measure(store, workload, SHORT_ROUND).await?;
+        let what = format!("{label}: rate of `{}` against rslock", workload.name());
+        compare(
+            report,
+            &what,
+            AtLeast(least),
+            (&rows, Subject::Rslock),
+            (Round::per_second, "a second"),
+        );
+        all.extend(rows);
+    }
+    let rows = measure(store, Workload::Contended, LONG_ROUND).await?;
+    let what = format!("{label}: p99 wait of `contended` against rslock");
+    let p99 = |round: &Round| round.waits.quantile_ms(0.99);
+    compare(report, &what, AtMost(1.0 / 3.0), (&rows, Subject::Rslock), (p99, "ms"));
+    all.extend(rows);
+    all.extend(measure(store, Workload::NewNames, SHORT_ROUND / 2).await?);
+    Ok(all)
+}
+
+fn compare(
+    report: &mut Report,
+    what: &str,
+    target: Target,
+    (rows, baseline): (&[Measurement], Subject),
+    (figure_of, unit): (fn(&Round) -> f64, &str),
+) {
+    let [ours, theirs] = [Subject::Leasehold, baseline].map(|subject| {
+        let rounds = rows.iter().filter(|row| row.subject == subject).flat_map(|row| &row.rounds);
+        rounds.map(figure_of).collect::<Vec<_>>()
+    });
+    let mut ratios: Vec<f64> =
+        ours.iter().zip(&theirs).map(|(ours, theirs)| ours / theirs).collect();
+    ratios.sort_by(f64::total_cmp);
+    let [ours, theirs, least, most] =
+        [median(ours), median(theirs), ratios[0], ratios[ratios.len() - 1]].map(figure);
+    let detail = format!("{ours} against {theirs} {unit}; rounds from {least} to {most}");
+    report.judge(what, target, median(ratios), &detail);
+}

@@ -1,0 +1,129 @@
+//! Counts requests at the store boundary, and keeps them under a prefix.
+
+use std::ops::{Add, Sub};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use leasehold::store::{
+    Bytes, Deleted, Hints, Limits, Object, Page, Store, StoreError, Version, Written, async_trait,
+};
+use serde::Serialize;
+
+/// How many requests of each kind were sent, whatever became of them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Requests {
+    /// Reads of one key.
+    pub reads: u64,
+    /// Conditional writes.
+    pub writes: u64,
+    /// Conditional deletes.
+    pub deletes: u64,
+    /// Pages of a listing.
+    pub lists: u64,
+}
+
+impl Requests {
+    /// All of them.
+    pub fn total(self) -> u64 {
+        self.reads + self.writes + self.deletes + self.lists
+    }
+
+    fn zip(self, other: Self, with: fn(u64, u64) -> u64) -> Self {
+        Self {
+            reads: with(self.reads, other.reads),
+            writes: with(self.writes, other.writes),
+            deletes: with(self.deletes, other.deletes),
+            lists: with(self.lists, other.lists),
+        }
+    }
+}
+
+impl Add for Requests {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        self.zip(other, u64::saturating_add)
+    }
+}
+
+impl Sub for Requests {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        self.zip(other, u64::saturating_sub)
+    }
+}
+
+/// The counts of any number of stores.
+#[derive(Debug, Default)]
+pub(crate) struct Meter {
+    reads: AtomicU64,
+    writes: AtomicU64,
+    deletes: AtomicU64,
+    lists: AtomicU64,
+}
+
+impl Meter {
+    pub(crate) fn reading(&self) -> Requests {
+        let [reads, writes, deletes, lists] =
+            [&self.reads, &self.writes, &self.deletes, &self.lists]
+                .map(|count| count.load(Ordering::Relaxed));
+        Requests { reads, writes, deletes, lists }
+    }
+}
+
+/// A namespace within another, with a floor of its own, whose requests are counted.
+#[derive(Debug)]
+pub(crate) struct Metered {
+    pub(crate) store: Arc<dyn Store>,
+    pub(crate) prefix: String,
+    pub(crate) meter: Arc<Meter>,
+}
+
+impl Metered {
+    fn outer(&self, key: &str) -> String {
+        [&self.prefix, key].concat()
+    }
+}
+
+#[async_trait]
+impl Store for Metered {
+    async fn read(&self, key: &str) -> Result<Option<Object>, StoreError> {
+        self.meter.reads.fetch_add(1, Ordering::Relaxed);
+        self.store.read(&self.outer(key)).await
+    }
+
+    async fn write(
+        &self,
+        key: &str,
+        body: Bytes,
+        expected: Option<&Version>,
+    ) -> Result<Written, StoreError> {
+        self.meter.writes.fetch_add(1, Ordering::Relaxed);
+        self.store.write(&self.outer(key), body, expected).await
+    }
+
+    async fn delete(&self, key: &str, expected: &Version) -> Result<Deleted, StoreError> {
+        self.meter.deletes.fetch_add(1, Ordering::Relaxed);
+        self.store.delete(&self.outer(key), expected).await
+    }
+
+    async fn list(&self, prefix: &str, cursor: Option<&str>) -> Result<Page, StoreError> {
+        self.meter.lists.fetch_add(1, Ordering::Relaxed);
+        let Page { keys, next } = self.store.list(&self.outer(prefix), cursor).await?;
+        let keys = keys.iter().filter_map(|key| key.strip_prefix(&self.prefix));
+        Ok(Page { keys: keys.map(str::to_owned).collect(), next })
+    }
+
+    fn locate(&self, key: &str) -> String {
+        self.store.locate(&self.outer(key))
+    }
+
+    fn limits(&self) -> Limits {
+        self.store.limits()
+    }
+
+    fn watch(&self, key: &str) -> Option<Hints> {
+        self.store.watch(&self.outer(key))
+    }
+}

@@ -1,0 +1,158 @@
+//! `leasehold cost`: the monthly bill of a workload on each priced store.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use leasehold_bench::{Bill, Prices, Usage, figure};
+use serde::Serialize;
+use serde_json::json;
+
+use crate::exit::{Exit, Failure, Outcome};
+use crate::output::{BOLD, DIM, Output, Safe};
+use crate::{args, progress};
+
+/// Far more than any price list.
+const PRICE_FILE_LIMIT: u64 = 1 << 20;
+
+/// Work out the monthly bill of a workload on each priced store
+///
+/// In each round a new process takes the lock and holds it, and meanwhile others come for it. The
+/// real client does this in the simulator, and its requests are counted. No store is contacted.
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// How often the lock is taken
+    #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = args::duration)]
+    every: Duration,
+
+    /// How long it is held [default: 1s, or half of --every if that is less]
+    #[arg(long, value_name = "DURATION", value_parser = args::duration)]
+    hold: Option<Duration>,
+
+    /// How many other processes come while it is held, wait for it, and release it at once
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    contenders: u32,
+
+    /// The contenders try once instead of waiting
+    #[arg(long = "try")]
+    try_once: bool,
+
+    /// How long a claim lasts without a renewal [default: 30s]
+    #[arg(long, value_name = "DURATION", value_parser = args::duration)]
+    lease: Option<Duration>,
+
+    /// How often a claim is renewed [default: a third of the lease]
+    #[arg(long, value_name = "DURATION", value_parser = args::duration)]
+    renew_every: Option<Duration>,
+
+    /// How often a waiter looks at the lock [default: to suit the store]
+    #[arg(long, value_name = "DURATION", value_parser = args::duration)]
+    poll: Option<Duration>,
+
+    #[command(flatten)]
+    prices: PriceList,
+}
+
+#[derive(Debug, clap::Args)]
+pub(super) struct PriceList {
+    /// Use the prices in this JSON file instead of the built-in list prices
+    #[arg(long, value_name = "FILE")]
+    prices: Option<PathBuf>,
+}
+
+#[derive(Serialize)]
+struct Row<'a> {
+    store: &'a str,
+    #[serde(flatten)]
+    bill: Option<&'a Bill>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<String>,
+}
+
+impl PriceList {
+    pub(super) fn load(&self) -> Outcome<Prices> {
+        let Some(path) = &self.prices else { return Ok(Prices::default()) };
+        let unusable = |why: &dyn std::error::Error| {
+            Failure::usage(format_args!("cannot use the prices in {}: {why}", path.display()))
+        };
+        let text =
+            File::open(path).and_then(|file| io::read_to_string(file.take(PRICE_FILE_LIMIT)));
+        Prices::parse(&text.map_err(|error| unusable(&error))?).map_err(|error| unusable(&error))
+    }
+}
+
+pub(super) fn run(args: &Args, out: Output) -> Outcome {
+    let Args { every, contenders, try_once, lease, renew_every, poll, .. } = *args;
+    let hold = args.hold.unwrap_or(Usage::default().hold.min(every / 2));
+    let usage = Usage { every, hold, contenders, try_once, lease, renew_every, poll };
+    let prices = args.prices.load()?;
+    let bar = progress::bar(prices.stores.len() as u64);
+    let mut bills: Vec<_> =
+        bar.wrap_iter(prices.stores.iter()).map(|price| usage.bill(price)).collect();
+    drop(bar);
+    // Settings that only some stores refuse still have a bill on the others.
+    if bills.iter().all(Result::is_err) {
+        bills.swap_remove(0)?;
+    }
+    let rows = prices.stores.iter().zip(&bills).map(|(price, bill)| Row {
+        store: &price.name,
+        bill: bill.as_ref().ok(),
+        error: bill.as_ref().err().map(ToString::to_string),
+    });
+    let rows: Vec<_> = rows.collect();
+    out.result(&json!({"stores": rows, "note": prices.note}), text(&rows, every, &prices.note))?;
+    Ok(Exit::DONE)
+}
+
+fn text(rows: &[Row<'_>], every: Duration, note: &str) -> String {
+    let cells = rows.iter().filter_map(|row| {
+        let Bill { reads_per_round, writes_per_round, dollars_per_month, .. } = *row.bill?;
+        let store = Safe(row.store).to_string();
+        Some(vec![
+            store,
+            figure(reads_per_round),
+            figure(writes_per_round),
+            dollars(dollars_per_month),
+        ])
+    });
+    let mut lines = vec![table(["store", "reads a round", "writes a round", "30 days"], cells, 1)];
+    for Row { store, bill, error } in rows {
+        let overrun =
+            bill.filter(|bill| bill.seconds_per_round > every.as_secs_f64()).map(|bill| {
+                let seconds = figure(bill.seconds_per_round);
+                format!("a round takes {seconds} s, so this is the bill for rounds without a break")
+            });
+        lines.extend(
+            error.clone().or(overrun).map(|why| format!("{}: {}", Safe(store), Safe(&why))),
+        );
+    }
+    lines.push(format!("\n{DIM}Requests only. {}{DIM:#}", Safe(note)));
+    lines.join("\n")
+}
+
+/// Cents, or as many more digits as a small sum needs.
+pub(super) fn dollars(sum: f64) -> String {
+    if sum >= 0.01 { format!("${sum:.2}") } else { format!("${}", figure(sum)) }
+}
+
+/// The first `texts` columns are set to the left, and the others to the right.
+pub(super) fn table<'a>(
+    headings: impl IntoIterator<Item = &'a str>,
+    rows: impl Iterator<Item = Vec<String>>,
+    texts: usize,
+) -> String {
+    let headings: Vec<_> = headings.into_iter().map(str::to_owned).collect();
+    let rows: Vec<_> = [headings].into_iter().chain(rows).collect();
+    let width =
+        |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let lines = rows.iter().enumerate().map(|(number, row)| {
+        let cells = row.iter().enumerate().map(|(column, cell)| match column < texts {
+            true => format!("{cell:<0$}", width(column)),
+            false => format!("{cell:>0$}", width(column)),
+        });
+        let line = cells.collect::<Vec<_>>().join("  ");
+        if number == 0 { format!("{BOLD}{line}{BOLD:#}") } else { line }
+    });
+    lines.collect::<Vec<_>>().join("\n")
+}

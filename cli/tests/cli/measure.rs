@@ -1,0 +1,74 @@
+//! `leasehold bench` and `leasehold cost`.
+
+use rustix::process::Signal;
+
+use crate::support::Sandbox;
+
+fn records(sandbox: &Sandbox) -> usize {
+    let files = std::fs::read_dir(sandbox.store.trim_start_matches("file://")).into_iter().flatten().flatten();
+    files.filter(|file| file.file_name().to_string_lossy().starts_with("bench-")).count()
+}
+
+#[test]
+fn bench_sets_stores_side_by_side_and_cleans_up() {
+    let sandbox = Sandbox::new();
+    let stores = format!("--store memory:// --store {}", sandbox.store);
+    let bench = format!("bench {stores} --duration 1ms --rounds 1 --html page.html --json");
+    let json = sandbox.run(&bench).exits(0).json();
+    let workloads = json["workloads"].as_array().unwrap();
+    let names: Vec<_> = workloads.iter().map(|row| row["name"].as_str().unwrap()).collect();
+    assert_eq!(names, ["uncontended", "many-locks", "contended", "new-names"].repeat(2));
+    for row in workloads {
+        let number = |field: &str| row[field].as_f64().unwrap();
+        assert!(number("per_second") > 0.0 && number("requests_per_cycle") > 0.0, "{row}");
+        assert!(number("wait_p50_ms") <= number("wait_p99_ms"), "{row}");
+    }
+    assert_eq!(workloads[4]["store"], sandbox.store);
+    assert_eq!(json["baselines"][0]["subject"], "bare-writes");
+    assert!(sandbox.read("page.html").contains("histogram of waits"));
+    assert_eq!(records(&sandbox), 0);
+}
+
+#[test]
+fn bench_says_the_cost_first_and_cleans_up_when_interrupted() {
+    let sandbox = Sandbox::new();
+    sandbox.write("prices", r#"{"stores":[{"name":"disk","scheme":"file","read":0,"write":1}]}"#);
+    let bench = sandbox.start("bench --workload Uncontended --duration 1h --prices prices");
+    leasehold_testkit::wait_until("the run has begun", || records(&sandbox) > 1);
+    bench.signal(Signal::INT);
+    let stderr = bench.finish().exits(130).stderr;
+    assert!(stderr.contains("should cost about $0.36 at the prices of disk"), "{stderr}");
+    assert_eq!(records(&sandbox), 0);
+}
+
+#[test]
+fn cost_follows_the_workload_and_the_prices() {
+    let sandbox = Sandbox::new();
+    sandbox.write("prices", r#"{"stores":[{"name":"a","scheme":"s3","read":1e6,"write":2e6}]}"#);
+    let bill = |options| {
+        let json = sandbox.run(&format!("cost --prices prices --json {options}")).exits(0).json();
+        json["stores"][0]["dollars_per_month"].as_f64().unwrap()
+    };
+    assert_eq!(bill("--every 1d --hold 1s"), 30.0 * (1.0 + 2.0 * 2.0));
+    assert_eq!(bill("--every 1d --hold 5s --contenders 3 --try"), 30.0 * (4.0 + 2.0 * 2.0));
+    assert!(bill("--every 1d --hold 5s --contenders 3") > 30.0 * (4.0 + 8.0 * 2.0));
+}
+
+#[test]
+fn what_cannot_be_measured_is_refused_with_its_cause() {
+    let sandbox = Sandbox::new();
+    for (arguments, cause) in [
+        ("bench --duration 0", "--duration"),
+        ("bench --store nowhere://", "unknown kind of store"),
+        ("cost --every 10s --hold 1m", "cannot be taken every 10s"),
+        ("cost --every 1y --hold 300d", "too much to simulate"),
+        ("cost --contenders 5000", "at most 100"),
+        ("cost --lease 1ms", "a lease must be"),
+        ("cost --prices missing", "missing"),
+    ] {
+        let stderr = sandbox.run(arguments).exits(2).stderr;
+        assert!(stderr.contains(cause), "{arguments}: {stderr}");
+    }
+    let stdout = sandbox.run("cost --lease 3s").exits(0).stdout;
+    assert!(stdout.contains("use a lease of at least 6s") && stdout.contains('$'), "{stdout}");
+}
