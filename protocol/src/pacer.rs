@@ -122,8 +122,9 @@ impl Pacer {
             return;
         }
         // A holder that skips a real hint learns of its revocation at its next beat. A waiter would
-        // lose a whole poll.
-        self.must_read |= !std::mem::take(&mut self.expects_echo) || is_waiting(core);
+        // lose a whole poll, unless it is this client that it waits for.
+        let waits_for_others = is_waiting(core) && !is_only_holder(core);
+        self.must_read |= !std::mem::take(&mut self.expects_echo) || waits_for_others;
     }
 
     /// Hints have begun, so none is owed for an earlier write, and the first stands for them all.
@@ -341,19 +342,28 @@ fn is_waiting(core: &Core) -> bool {
         || core.mission.as_ref().is_some_and(|mission| mission.watches())
 }
 
+fn is_own(core: &Core, claim: &Claim) -> bool {
+    core.own.iter().any(|own| own.id == claim.id)
+}
+
+fn is_only_holder(core: &Core) -> bool {
+    core.record().is_some_and(|record| {
+        record.holders().next().is_some() && record.holders().all(|claim| is_own(core, claim))
+    })
+}
+
 /// How many waiters must each have the lock to themselves before any claim of this client's does.
 /// Zero unless all its claims are plain waiters in the queue.
 fn turns_ahead(core: &Core) -> u32 {
     let queued = |own: &Own| {
         own.listed && matches!(&own.stage, Stage::Seeking(seek) if seek.intent == Intent::Wait)
     };
-    let is_own = |claim: &Claim| core.own.iter().any(|own| own.id == claim.id);
     let Some(record) =
         core.record().filter(|_| !core.own.is_empty() && core.own.iter().all(queued))
     else {
         return 0;
     };
-    let ahead = record.claims.iter().take_while(|claim| !is_own(claim));
+    let ahead = record.claims.iter().take_while(|claim| !is_own(core, claim));
     ahead.filter(|claim| !claim.holds() && claim.mode == Mode::Exclusive).count() as u32
 }
 
