@@ -2,6 +2,7 @@
 //! run the shipped code on virtual time. Not part of the stable API.
 
 mod clock;
+mod skewed;
 mod system;
 
 use std::fmt::Debug;
@@ -10,6 +11,7 @@ use std::time::{Duration, SystemTime};
 
 pub use futures_util::future::BoxFuture;
 use futures_util::future::{Either, select};
+pub use skewed::Skewed;
 pub(crate) use system::System;
 
 /// What the client needs from the machine that it runs on.
