@@ -18,6 +18,9 @@ use crate::stores::url::{OpenError, StoreUrl};
 const SERVER_DEADLINE_MS: i32 = 10_000;
 /// How long a request waits for a primary, where the driver would wait for 30 seconds.
 const SELECTION_DEADLINE: Duration = Duration::from_secs(3);
+/// The driver gives a pooled connection's handshake no deadline, and goes on with it after its request
+/// is dropped. On its defaults, two that an outage has left hanging hold up every later request.
+const CONNECTIONS: u32 = 100;
 
 pub(super) enum Origin {
     Client(Database),
@@ -70,6 +73,12 @@ impl Table {
         let connect = || async {
             let mut options = ClientOptions::parse(uri).await?;
             options.server_selection_timeout.get_or_insert(SELECTION_DEADLINE);
+            // A check of the server that hangs keeps it out of use until this has passed.
+            options.connect_timeout.get_or_insert(SELECTION_DEADLINE);
+            options.max_connecting.get_or_insert(CONNECTIONS);
+            options
+                .max_pool_size
+                .get_or_insert(CONNECTIONS.max(options.min_pool_size.unwrap_or(0)));
             Ok(Client::with_options(options)?.database(&self.database_name))
         };
         database.get_or_try_init(connect).await.map_err(|error| errors::of_driver(&error))
