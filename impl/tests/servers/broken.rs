@@ -12,7 +12,7 @@ use leasehold::stores::MemoryStore;
 use tokio::time::Instant;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Flaw {
+pub(crate) enum Flaw {
     IgnoresConditions,
     ChecksThenWrites,
     TrimsBodies,
@@ -26,13 +26,17 @@ enum Flaw {
 }
 
 #[derive(Debug)]
-struct Flawed {
+pub(crate) struct Flawed {
     flaw: Flaw,
     inner: MemoryStore,
     last_writes: Mutex<BTreeMap<String, Instant>>,
 }
 
 impl Flawed {
+    pub(crate) fn new(flaw: Flaw) -> Self {
+        Self { flaw, inner: MemoryStore::new(), last_writes: Mutex::default() }
+    }
+
     fn throttle(&self, key: &str) -> Result<(), StoreError> {
         let mut last_writes = self.last_writes.lock().unwrap();
         if last_writes.get(key).is_some_and(|last| last.elapsed() < self.limits().write_interval) {
@@ -112,7 +116,7 @@ impl Store for Flawed {
 
 /// Also asserts that the suite leaves nothing behind.
 async fn run(flaw: Flaw) -> Result<Report, Failed> {
-    let store = Flawed { flaw, inner: MemoryStore::new(), last_writes: Mutex::default() };
+    let store = Flawed::new(flaw);
     let outcome = conformance::run(&store).await;
     assert_eq!(store.inner.list("", None).await.unwrap(), Page::default(), "{flaw:?}");
     outcome

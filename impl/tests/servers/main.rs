@@ -7,6 +7,7 @@ mod common;
 mod file;
 #[cfg(feature = "gcs")]
 mod gcs;
+mod locks;
 mod memory;
 #[cfg(feature = "mongodb")]
 mod mongodb;

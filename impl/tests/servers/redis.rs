@@ -16,7 +16,7 @@ const LEAST: &str = "~leasehold:* &leasehold:* +get +set +del +eval +evalsha +sc
                      +publish +subscribe +unsubscribe +ping";
 
 /// Adds a user with these ACL rules, and returns the store URL for it.
-fn user(redis: &Redis, name: &str, rules: &str) -> String {
+pub(crate) fn user(redis: &Redis, name: &str, rules: &str) -> String {
     let command = format!("acl setuser {name} on >{SECRET} {rules}");
     assert_eq!(redis.cli(&command.split_whitespace().collect::<Vec<_>>()), "OK");
     format!("redis://{name}:{SECRET}@{}", redis.address())
