@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+/// Reads the clock, which all processes of the machine share.
 #[cfg(unix)]
-pub(super) fn monotonic() -> Duration {
+pub fn monotonic() -> Duration {
     use rustix::time::{ClockId, clock_gettime};
 
     #[cfg(any(target_os = "linux", target_os = "android"))]
@@ -14,8 +15,9 @@ pub(super) fn monotonic() -> Duration {
     Duration::try_from(clock_gettime(CLOCK)).unwrap_or_default()
 }
 
+/// Reads the clock.
 #[cfg(not(unix))]
-pub(super) fn monotonic() -> Duration {
+pub fn monotonic() -> Duration {
     use std::sync::LazyLock;
     use std::time::Instant;
 

@@ -9,6 +9,7 @@ use std::fmt::Debug;
 use std::pin::pin;
 use std::time::{Duration, SystemTime};
 
+pub use clock::monotonic;
 pub use futures_util::future::BoxFuture;
 use futures_util::future::{Either, select};
 pub use skewed::Skewed;

@@ -11,6 +11,7 @@ mod gcs;
 mod memory;
 #[cfg(feature = "mongodb")]
 mod mongodb;
+mod prefixed;
 #[cfg(feature = "redis")]
 mod redis;
 #[cfg(feature = "s3")]
@@ -26,6 +27,8 @@ pub use self::gcs::GcsStore;
 pub use self::memory::MemoryStore;
 #[cfg(feature = "mongodb")]
 pub use self::mongodb::MongoStore;
+#[doc(hidden)]
+pub use self::prefixed::Prefixed;
 #[cfg(feature = "redis")]
 pub use self::redis::RedisStore;
 #[cfg(feature = "s3")]

@@ -22,6 +22,8 @@ mod text;
 use std::time::Duration;
 
 use serde::{Serialize, Serializer};
+#[doc(hidden)]
+pub use svg::page;
 
 /// The style sheet of a page, for the other pages of this project.
 #[doc(hidden)]

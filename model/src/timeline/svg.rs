@@ -48,38 +48,45 @@ impl Timeline {
     pub fn to_html_with(&self, notes: &[(&str, &str)]) -> String {
         let layout = Layout::new(self);
         let view = |height: i32| format!("0 0 {} {height}", layout.width);
-        let page = html! {
-            (DOCTYPE)
-            html lang="en" {
-                head {
-                    meta charset="utf-8";
-                    meta name="viewport" content="width=device-width, initial-scale=1";
-                    meta http-equiv="Content-Security-Policy"
-                        content="default-src 'none'; style-src 'unsafe-inline'";
-                    title { (printable(&self.title)) }
-                    style { (PICTURE_STYLE) (PAGE_STYLE) }
-                }
-                body.timeline style={ "--width:" (layout.width) "px" } {
-                    header {
-                        h1 { (printable(&self.title)) }
-                        @if let Some(verdict) = self.verdict() { p.outcome { a href="#end" { (verdict) } } }
-                        dl {
-                            @for (heading, note) in notes {
-                                div { dt { (printable(heading)) } dd { (with_code(&printable(note))) } }
-                            }
-                        }
-                        (legend())
+        let contents = html! {
+            header {
+                h1 { (printable(&self.title)) }
+                @if let Some(verdict) = self.verdict() { p.outcome { a href="#end" { (verdict) } } }
+                dl {
+                    @for (heading, note) in notes {
+                        div { dt { (printable(heading)) } dd { (with_code(&printable(note))) } }
                     }
-                    main {
-                        svg.headings viewBox=(view(HEADINGS)) { (headings(&layout)) }
-                        svg viewBox=(view(layout.height)) { (body(&layout)) }
-                    }
-                    footer #end { @if let Some(verdict) = self.verdict() { p.outcome { (verdict) } } }
                 }
+                (legend())
             }
+            main {
+                svg.headings viewBox=(view(HEADINGS)) { (headings(&layout)) }
+                svg viewBox=(view(layout.height)) { (body(&layout)) }
+            }
+            footer #end { @if let Some(verdict) = self.verdict() { p.outcome { (verdict) } } }
         };
-        page.into_string()
+        page(&self.title, layout.width, "", &contents)
     }
+}
+
+/// The page around a picture of this `width`, with more `style`. Not part of the stable API.
+#[doc(hidden)]
+pub fn page(title: &str, width: i32, style: &'static str, contents: &Markup) -> String {
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                meta http-equiv="Content-Security-Policy"
+                    content="default-src 'none'; style-src 'unsafe-inline'";
+                title { (printable(title)) }
+                style { (PICTURE_STYLE) (PAGE_STYLE) (PreEscaped(style)) }
+            }
+            body.timeline style={ "--width:" (width) "px" } { (contents) }
+        }
+    };
+    page.into_string()
 }
 
 /// Sets what stands between backticks as code.
