@@ -25,6 +25,8 @@ pub mod history;
 mod resource;
 mod scenario;
 mod simulation;
+#[cfg(unix)]
+pub mod torture;
 mod workload;
 mod world;
 

@@ -16,6 +16,7 @@ mod repair;
 mod run;
 pub(crate) mod sema;
 mod status;
+mod torture;
 mod wait;
 
 use crate::exit::Outcome;
@@ -45,6 +46,7 @@ pub(crate) enum Command {
     Race(race::Args),
     Bench(bench::Args),
     Cost(cost::Args),
+    Torture(torture::Args),
 
     // About this program.
     Completions(completions::Args),
@@ -74,6 +76,7 @@ impl Command {
             Self::Race(args) => race::run(args, out),
             Self::Bench(args) => bench::run(&args, out),
             Self::Cost(args) => cost::run(&args, out),
+            Self::Torture(args) => torture::run(&args, out),
 
             // About this program.
             Self::Completions(args) => completions::run(args, out),

@@ -59,7 +59,7 @@ impl StoreArgs {
     }
 }
 
-fn block_on(command: impl Future<Output = Outcome>) -> Outcome {
+pub(crate) fn block_on(command: impl Future<Output = Outcome>) -> Outcome {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = runtime.block_on(command);
     // Dropping it would wait for a request that was given up, such as a read of a hung mount.

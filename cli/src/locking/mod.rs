@@ -6,7 +6,7 @@ mod take;
 pub(crate) mod view;
 mod waiting;
 
-pub(crate) use connection::StoreArgs;
+pub(crate) use connection::{StoreArgs, block_on};
 pub(crate) use enclosing::Enclosing;
 pub(crate) use take::TakeArgs;
 pub(crate) use waiting::announced;

@@ -16,3 +16,4 @@ mod run;
 mod sema;
 mod support;
 mod terminal;
+mod torture;

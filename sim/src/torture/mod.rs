@@ -1,0 +1,220 @@
+//! Real processes on a real store, killed, frozen and given wrong clocks, and judged like a simulation.
+//!
+//! [`run`] starts the processes with a command of the caller's, which must call [`work`].
+
+mod crew;
+mod log;
+mod nemesis;
+mod page;
+mod report;
+mod set;
+mod wire;
+mod worker;
+
+use std::io;
+use std::pin::pin;
+use std::process::Command;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use leasehold::store::{Limits, Store};
+use leasehold::stores::{OpenError, Prefixed};
+use leasehold::{ErrorKind, Locker};
+
+use self::log::Log;
+use self::nemesis::Nemesis;
+pub use self::report::{Fault, FaultKind, Period, Report, Violation};
+pub use self::set::Updates;
+use self::wire::LOCKS;
+pub use self::worker::work;
+use crate::Property;
+
+const MAX_WORKERS: usize = 64;
+const MAX_DURATION: Duration = Duration::from_secs(6 * 3600);
+const MAX_LEASE: Duration = Duration::from_secs(600);
+
+/// What to run.
+#[derive(Clone)]
+pub struct Plan {
+    /// The store's URL.
+    pub store: String,
+    /// For how long; at most six hours, since the history is kept in memory.
+    pub duration: Duration,
+    /// How many processes run at a time: 2 to 64.
+    pub workers: usize,
+    /// Their lease. The default is as short as suits the store.
+    pub lease: Option<Duration>,
+    /// Fixes the dice, though not the scheduler.
+    pub seed: u64,
+}
+
+/// Why a run could not be judged.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The plan cannot work.
+    #[error("{0}")]
+    Invalid(String),
+    /// The store's URL is not valid.
+    #[error(transparent)]
+    Open(#[from] OpenError),
+    /// A setting was refused, or the store failed outside the workers.
+    #[error(transparent)]
+    Lock(#[from] leasehold::Error),
+    /// A process could not be started or signalled.
+    #[error("cannot control the workers: {0}")]
+    Process(#[from] io::Error),
+    /// A worker crashed, or somebody else killed it.
+    #[error("a worker ended that this run had not killed")]
+    WorkerDied,
+    /// An empty history would pass every check.
+    #[error("no worker was granted a lock, so there is nothing to judge; run for longer")]
+    NoGrants,
+}
+
+/// Tortures the store under a new key prefix, judges the history, and removes the keys.
+///
+/// `worker` makes the command of a process that calls [`work`]. `progress` is given the number of
+/// grants and faults so far. When `interrupt` ends, so does the run, and what it has is judged.
+///
+/// # Cancel safety
+///
+/// If it is cancelled, the workers are killed but the keys stay. Use `interrupt` instead.
+pub async fn run(
+    plan: &Plan,
+    worker: impl Fn() -> Command,
+    progress: impl Fn(usize, usize),
+    interrupt: impl Future<Output = ()>,
+) -> Result<Report, Error> {
+    plan.check()?;
+    let prefix = format!("torture-{:012x}.", fastrand::u64(..1 << 48));
+    let store = Prefixed::new(leasehold::stores::open(&plan.store).await?, &prefix);
+    let lease = plan.lease.unwrap_or_else(|| default_lease(store.limits()));
+    let locker = Locker::builder().lease(lease).build(Arc::new(store.clone()))?;
+    let mut interrupt = pin!(interrupt);
+
+    let mut outcome = async {
+        // A store that cannot be used fails here, once, and not in every worker.
+        let mut interrupted = tokio::select! {
+            taken = take_each(&locker, lease) => taken.map(|()| false)?,
+            () = &mut interrupt => true,
+        };
+        let mut nemesis = Nemesis::new(plan, &prefix, lease, &worker);
+        let mut ran = Ok(());
+        if !interrupted {
+            tokio::select! {
+                result = nemesis.run(&progress) => ran = result,
+                () = &mut interrupt => interrupted = true,
+            }
+        }
+        let (log, faults) = nemesis.disband().await;
+        let mut report = Report::new(plan, &store, lease, log, faults);
+        if !interrupted && report.violations.is_empty() {
+            ran?;
+            tokio::select! {
+                judged = judge_progress(&locker, lease, &mut report) => judged?,
+                () = &mut interrupt => interrupted = true,
+            }
+        }
+        Ok(Report { interrupted, ..report })
+    }
+    .await;
+
+    locker.close().await;
+    // An unreachable store that was never written to has nothing to remove.
+    if !matches!(&outcome, Err(Error::Lock(error)) if error.kind() == ErrorKind::Unavailable) {
+        let cleared = store.clear().await;
+        if let Ok(report) = &mut outcome {
+            report.left_behind = cleared.err().map(|error| error.to_string());
+        }
+    }
+    outcome
+}
+
+/// Short, so that many leases run out, but with room in the record for a holder and two waiters.
+fn default_lease(limits: Limits) -> Duration {
+    Duration::from_secs(1).max(limits.poll * 4).max(limits.write_interval * 18)
+}
+
+/// With every worker dead, each lock must come free. The bound is loose, so that load cannot pass it.
+async fn judge_progress(
+    locker: &Locker,
+    lease: Duration,
+    report: &mut Report,
+) -> Result<(), Error> {
+    match take_each(locker, lease).await {
+        Ok(()) if report.grants == 0 => return Err(Error::NoGrants),
+        Err(error) if matches!(error.kind(), ErrorKind::TimedOut | ErrorKind::Damaged) => {
+            let detail = format!("after the last worker was killed, {error}");
+            let (property, at) = (Property::Progress, report.seconds);
+            report.violations.push(Violation { property, at, detail });
+        }
+        taken => taken?,
+    }
+    Ok(())
+}
+
+async fn take_each(locker: &Locker, lease: Duration) -> Result<(), leasehold::Error> {
+    let timeout = lease * 3 + Duration::from_secs(30);
+    let take = async |name| locker.lock(name).timeout(timeout).acquire().await.map(drop);
+    join_all(LOCKS.map(take)).await.into_iter().collect()
+}
+
+impl Plan {
+    fn check(&self) -> Result<(), Error> {
+        let fault = if !(2..=MAX_WORKERS).contains(&self.workers) {
+            format!("a run takes 2 to {MAX_WORKERS} workers, not {}", self.workers)
+        } else if self.duration.is_zero() || self.duration > MAX_DURATION {
+            "a run's duration must be above zero and at most six hours".into()
+        } else if self.lease > Some(MAX_LEASE) {
+            "a run's lease must be at most ten minutes".into()
+        } else if self.store.trim().to_ascii_lowercase().starts_with("memory:") {
+            "processes cannot share a memory store".into()
+        } else {
+            return Ok(());
+        };
+        Err(Error::Invalid(fault))
+    }
+}
+
+impl std::fmt::Debug for Plan {
+    /// Leaves out the URL, which may hold a password.
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Plan").field("seed", &self.seed).finish_non_exhaustive()
+    }
+}
+
+impl Report {
+    fn new(
+        plan: &Plan,
+        store: &dyn Store,
+        lease: Duration,
+        mut log: Log,
+        faults: Vec<Fault>,
+    ) -> Self {
+        let seconds = log.now().as_secs_f64();
+        log.history.entries.sort_by_key(|entry| entry.at);
+        let (unfenced, fenced) = set::Sets::totals(&log.sets);
+        let mut waits: Vec<_> = log.waits.iter().map(|(_, wait)| *wait).collect();
+        let server = store.server().map(|server| format!(" on {server}")).unwrap_or_default();
+        Self {
+            store: store.locate("*") + &server,
+            seed: plan.seed,
+            workers: plan.workers,
+            lease_seconds: lease.as_secs_f64(),
+            seconds,
+            interrupted: false,
+            grants: waits.len(),
+            wait_p50_ms: report::percentile_ms(&mut waits, 50),
+            wait_p99_ms: report::percentile_ms(&mut waits, 99),
+            violations: log.history.check().into_iter().map(Violation::of).collect(),
+            unfenced,
+            fenced,
+            faults,
+            periods: Period::divide(seconds, &log.waits),
+            errors: log.errors,
+            left_behind: None,
+        }
+    }
+}
