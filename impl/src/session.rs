@@ -143,6 +143,10 @@ impl Session {
         self.pacer.receive(&mut self.core, reply, self.now.monotonic, context.host.random());
         if failure.is_none() {
             context.note_answer();
+            if self.pacer.is_too_slow_for(&self.core) {
+                let cause = "a write takes more than half the lease; use a longer one";
+                self.last_failure = Some(Error::new(ErrorKind::Unavailable, cause));
+            }
             failure =
                 self.pacer.store_contradicts_itself().then(|| context.contradiction(&self.key));
         }

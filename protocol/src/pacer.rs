@@ -147,6 +147,13 @@ impl Pacer {
         self.trouble.is_some()
     }
 
+    /// Whether the last answer took so long that a waiter could not have accepted a grant from it. Such
+    /// a store is as good as silent.
+    pub fn is_too_slow_for(&self, core: &Core) -> bool {
+        let mut seekers = core.own.iter().filter(|own| matches!(own.stage, Stage::Seeking(_)));
+        seekers.any(|own| self.latency > own.terms.safe_lease() / 2)
+    }
+
     /// Whether the store keeps refusing writes on the version that it then shows.
     pub fn store_contradicts_itself(&self) -> bool {
         self.contradictions >= MAX_CONTRADICTIONS
@@ -242,8 +249,10 @@ impl Pacer {
         if request != Request::ReadFloor {
             self.latency = now - sent_at;
         }
-        // A store can answer reads while it fails every write, so a read mends only a failed read.
-        if request != Request::Read || matches!(self.trouble, Some((Request::Read, _))) {
+        if matches!(request, Request::Write(_)) && self.is_too_slow_for(core) {
+            self.trouble.get_or_insert((request, sent_at));
+        } else if request != Request::Read || matches!(self.trouble, Some((Request::Read, _))) {
+            // A store can answer reads while it fails every write, so a read mends only a failed read.
             self.recover();
         }
         if refused {

@@ -127,3 +127,21 @@ fn the_first_lock_of_a_namespace_is_taken_on_a_slow_store() {
         on(store, async |sim| drop(within(sim, LEASE * 2, hold(sim, "A")).await));
     }
 }
+
+#[test]
+fn a_store_too_slow_for_the_lease_ends_a_call_that_has_a_limit() {
+    let mut slow = Character::S3;
+    slow.latency = millis(400);
+    on(slow, async |sim| {
+        let call = lock(sim, "A").lease(millis(300));
+        let result = within(sim, secs(12), call.clone().timeout(secs(10)).acquire()).await;
+        fails(result, ErrorKind::Unavailable, "half the lease");
+        fails(
+            within(sim, secs(12), call.try_acquire()).await,
+            ErrorKind::Unavailable,
+            "half the lease",
+        );
+        sim.sleep(secs(5)).await;
+        assert_eq!(owners(sim).await, [""; 0]);
+    });
+}
