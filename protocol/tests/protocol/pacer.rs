@@ -111,7 +111,9 @@ fn a_store_that_refuses_what_it_shows_is_found_out() {
     for _ in 0..8 {
         assert!(!client.pacer.store_contradicts_itself());
         sleep(&mut client);
-        assert!(matches!(client.pace(), Pace::Send(Request::Write(_), _)));
+        while let Pace::Send(Request::Read, _) = client.pace() {
+            client.receive(Reply::Read(same.clone()));
+        }
         client.receive(Reply::Refused(Some(same.clone())));
     }
     assert!(client.pacer.store_contradicts_itself());
