@@ -67,10 +67,12 @@ impl Core {
     }
 
     /// Whether evicting or checking is reason enough to write. A `try` that has not joined changes
-    /// nothing (rule 6), and a holder can leave it to its next beat.
+    /// nothing (rule 6), and a holder can leave it to its next beat. An errand cannot wait: the
+    /// claim that it was sent to change may be the very one that is evicted.
     fn may_tidy(&self) -> bool {
         let waits = |own: &Own| matches!(&own.stage, Stage::Seeking(seek) if own.listed || seek.intent == Intent::Wait);
-        self.own.iter().any(waits) || self.mission.as_ref().is_some_and(|mission| mission.watches())
+        self.own.iter().any(waits)
+            || self.mission.as_ref().is_some_and(|mission| !mission.concluded)
     }
 
     /// A claim that is not in the record can still get there by a write in doubt. Any write at all

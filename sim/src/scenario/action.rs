@@ -142,8 +142,10 @@ impl Op {
     }
 
     pub(crate) fn set(&mut self, key: Key, value: Value) {
-        self.options.retain(|(other, _)| *other != key);
-        self.options.push((key, value));
+        match self.options.iter_mut().find(|(other, _)| *other == key) {
+            Some((_, old)) => *old = value,
+            None => self.options.push((key, value)),
+        }
     }
 
     pub(crate) fn with(mut self, key: Key, value: Value) -> Self {

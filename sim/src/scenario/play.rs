@@ -115,12 +115,14 @@ impl Scenario {
 
     /// Enough for every call to have its turn after a dead claim, one after another.
     fn time_to_finish(&self) -> Duration {
-        let turn = self.settings.lease * 4 + self.pace().recovery();
+        let turn = self.settings.lease * 2 + self.pace().slack();
         let times = self.ops().flat_map(|op| &op.options).filter_map(|(_, value)| match value {
             Value::Time(time) => Some(*time * 2),
             _ => None,
         });
-        times.sum::<Duration>() + turn * (self.ops().count() as u32 + 1)
+        times.sum::<Duration>()
+            + turn * (self.ops().count() as u32 + 1)
+            + self.pace().recovery() * 2
     }
 }
 
