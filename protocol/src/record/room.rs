@@ -50,8 +50,13 @@ impl Record {
 
     /// Queues `newcomer` if there is room. A displaced waiter has no guard, so it loses nothing but
     /// its place.
+    ///
+    /// One that holds other locks joins even without room, since a deadlock can only be found from
+    /// the records (rule 9). Crowding can cost a lease, but an unseen deadlock would last for ever.
     pub(crate) fn join_if_room(&mut self, newcomer: Claim, write_interval: Duration) {
-        if let Some(staying) = self.room_for(&newcomer, write_interval)
+        let holds_others = newcomer.label.as_ref().is_some_and(|label| !label.holding.is_empty());
+        let room = self.room_for(&newcomer, write_interval);
+        if let Some(staying) = room.or(holds_others.then_some(self.claims.len()))
             && !self.is_full_for(&newcomer)
         {
             self.claims.truncate(staying);

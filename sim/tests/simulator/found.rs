@@ -1,0 +1,28 @@
+//! Bugs that the simulator found, as scenarios that fail under any seed without their fix.
+
+use crate::run;
+
+fn assert_clean(scenario: &str) {
+    for seed in 0..5 {
+        assert_eq!(run(&format!("seed {seed}\n{scenario}")).violations, [], "{scenario}");
+    }
+}
+
+#[test]
+fn an_errand_ends_even_if_its_target_is_due_for_eviction() {
+    for errand in ["forces x", "breaks x", "releases x id job", "renews x id job"] {
+        assert_clean(&format!("A detaches x for 2s, id job; at 10s B {errand}"));
+        assert_clean(&format!("A acquires x for 0s, at-least 2s; at 10s B {errand}"));
+    }
+}
+
+#[test]
+fn a_deadlock_is_found_although_the_queues_have_no_room() {
+    assert_clean(
+        "store gcs, lease 12s
+         A acquires x for 20s, then y
+         B acquires y for 20s, then x
+         at 15s C acquires x for 1s
+         at 15s D acquires y for 1s",
+    );
+}
