@@ -67,7 +67,9 @@ pub struct Pacer {
     /// How often an errand looks at the record.
     backoff: Backoff,
     sent: Option<(Request, Duration)>,
+    /// The shorter of the last two round trips, since any one of them may include a pause.
     latency: Duration,
+    last_round_trip: Duration,
     /// The first of the requests that have failed in a row, and when it was sent.
     trouble: Option<(Request, Duration)>,
     failures: u32,
@@ -97,6 +99,7 @@ impl Pacer {
             backoff,
             sent: None,
             latency: Duration::ZERO,
+            last_round_trip: Duration::MAX,
             trouble: None,
             failures: 0,
             refusals: 0,
@@ -247,7 +250,8 @@ impl Pacer {
             return;
         }
         if request != Request::ReadFloor {
-            self.latency = now - sent_at;
+            let round_trip = now - sent_at;
+            self.latency = round_trip.min(std::mem::replace(&mut self.last_round_trip, round_trip));
         }
         if matches!(request, Request::Write(_)) && self.is_too_slow_for(core) {
             self.trouble.get_or_insert((request, sent_at));
@@ -327,7 +331,8 @@ impl Pacer {
     fn timeout(&self, core: &Core, request: &Request) -> Duration {
         if *request == Request::ReadFloor {
             // The first reader of a namespace also probes it, in a dozen requests, most to one key.
-            return self.request_timeout + self.write_interval * 8 + self.latency * 24;
+            let trips = (self.latency * 24).min(self.request_timeout * 6);
+            return self.request_timeout + self.write_interval * 8 + trips;
         }
         let patience = match time_to_renew(core) {
             Some(left) => left / 3,

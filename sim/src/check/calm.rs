@@ -22,7 +22,7 @@ impl Pace {
     /// How long after a fault a client may still be waiting for a request that will never be answered.
     /// The longest such request is the one that probes the store.
     pub(crate) fn recovery(&self) -> Duration {
-        self.request_timeout + self.write_interval * 8 + TICK
+        self.request_timeout + self.write_interval * 8 + self.latency * 24 + TICK
     }
 }
 
@@ -30,10 +30,21 @@ impl Troubles {
     /// Each fault counts for `aftermath` longer than it lasts.
     pub(super) fn of(history: &History, client: usize, key: &str, aftermath: Duration) -> Self {
         let (mut troubles, mut on_key) = (Vec::new(), BTreeSet::new());
+        let timeout = history.pace.map_or(Duration::ZERO, |pace| pace.request_timeout);
+        let mut seems_slow_until = Duration::ZERO;
         let own = history.entries.iter().filter(|entry| entry.client.is_none_or(|it| it == client));
         for entry in own {
             let until = match &entry.event {
-                Event::Disturbed(until) => *until + aftermath,
+                Event::Disturbed(until) => {
+                    seems_slow_until = seems_slow_until.max(*until + timeout * 2);
+                    *until + aftermath
+                }
+                // A client that has just seen slow answers gives a probe up to six timeouts more.
+                Event::Sent { key, .. }
+                    if **key == *"floor.json" && entry.at < seems_slow_until =>
+                {
+                    entry.at + aftermath + (timeout * 6).min(aftermath * 6)
+                }
                 Event::Fault(Fault::Suspend(time)) => entry.at + *time + TICK,
                 Event::Sent { request, key: sent_to, .. } if **sent_to == *key => {
                     on_key.insert(request);

@@ -122,7 +122,7 @@ impl Scenario {
         });
         times.sum::<Duration>()
             + turn * (self.ops().count() as u32 + 1)
-            + self.pace().recovery() * 2
+            + self.pace().recovery() * 8
     }
 }
 

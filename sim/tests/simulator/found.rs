@@ -26,3 +26,14 @@ fn a_deadlock_is_found_although_the_queues_have_no_room() {
          at 15s D acquires y for 1s",
     );
 }
+
+#[test]
+fn a_pause_is_not_mistaken_for_a_slow_store() {
+    let paused = run("store s3, latency 1s, lease 30s
+         at 0s A's next write has its reply delayed by 3s
+         at 0s A acquires for 1s
+         at 2s A pauses for 200s
+         at 201s A is cut off for 2s");
+    assert_eq!(paused.violations, []);
+    assert!(paused.duration.as_secs() < 400, "{:?}", paused.duration);
+}
