@@ -24,4 +24,5 @@ pages! {
     migrating_sema: "migrating/sema.md",
     recipes: "recipes.md",
     sema: "sema.md",
+    simulator: "simulator.md",
 }

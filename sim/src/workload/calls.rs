@@ -41,7 +41,7 @@ pub(super) fn plan(
 
     let names = NAMES[..dice.between(2, NAMES.len())].iter().map(|name| (*name).into()).collect();
     let limited = !store.write_interval.is_zero();
-    let count = if limited { dice.between(30, 60) } else { dice.between(60, 120) };
+    let count = if limited { dice.between(30, 70) } else { dice.between(80, 170) };
     let shortest_lease = (store.write_interval * 6).max(Duration::from_millis(100));
     let mut planner =
         Planner { chaos, dice, names, keys, verbs, trusted, shortest_lease, steps: Vec::new() };

@@ -43,7 +43,7 @@ impl Workload {
         &self,
         seeds: Range<u64>,
         threads: NonZeroUsize,
-        progress: impl Fn(&Summary) + Sync,
+        progress: impl Fn() + Sync,
     ) -> Result<Summary, ScenarioError> {
         let (seeds, summary) = (Mutex::new(seeds), Mutex::new(Ok(Summary::default())));
         let next = || lock(&seeds).next();
@@ -55,7 +55,7 @@ impl Workload {
                 match (&mut *summary, run) {
                     (Ok(summary), Ok(one)) => {
                         summary.add(one);
-                        progress(summary);
+                        progress();
                     }
                     (Ok(_), Err(error)) => *summary = Err(error),
                     (Err(_), _) => return,
@@ -85,7 +85,8 @@ impl Summary {
         }
     }
 
-    fn add(&mut self, other: Self) {
+    /// Adds the summary of later seeds.
+    pub fn add(&mut self, other: Self) {
         self.seeds += other.seeds;
         self.requests += other.requests;
         self.leases += other.leases;
