@@ -15,6 +15,7 @@ mod renew;
 mod repair;
 mod run;
 pub(crate) mod sema;
+mod sim;
 mod status;
 mod torture;
 mod wait;
@@ -43,6 +44,7 @@ pub(crate) enum Command {
 
     // Checking and measuring.
     Check(check::Args),
+    Sim(sim::Args),
     Race(race::Args),
     Bench(bench::Args),
     Cost(cost::Args),
@@ -73,6 +75,7 @@ impl Command {
 
             // Checking and measuring.
             Self::Check(args) => check::run(&args, out),
+            Self::Sim(args) => sim::run(&args, out),
             Self::Race(args) => race::run(args, out),
             Self::Bench(args) => bench::run(&args, out),
             Self::Cost(args) => cost::run(&args, out),

@@ -14,6 +14,7 @@ mod race;
 mod redis;
 mod run;
 mod sema;
+mod sim;
 mod support;
 mod terminal;
 mod torture;

@@ -4,6 +4,7 @@ mod emulated;
 #[cfg(feature = "redis")]
 mod native;
 mod play;
+mod replay;
 mod show;
 
 use leasehold_model::races;
@@ -23,12 +24,14 @@ enum Command {
     /// List the races in the catalogue
     List,
     Show(show::Args),
+    Replay(replay::Args),
 }
 
 pub(super) fn run(args: Args, out: Output) -> Outcome {
     match args.command {
         Command::List => list(out),
         Command::Show(args) => show::run(&args, out),
+        Command::Replay(args) => replay::run(&args, out),
     }
 }
 

@@ -1,0 +1,55 @@
+//! `leasehold race replay`.
+
+use std::fs;
+use std::path::PathBuf;
+
+use leasehold_model::timeline::Timeline;
+use leasehold_sim::Scenario;
+use serde_json::json;
+
+use crate::exit::{Exit, Failure, Outcome};
+use crate::output::{self, GOOD, Output};
+
+/// Run a scenario file, and draw it step by step
+///
+/// `check --save` and `sim --save` write such files, and so can you. Exits 1 on a violation.
+#[derive(Debug, clap::Args)]
+#[command(after_help = "A scenario:
+  lease 30s, max-skew 1s
+  A acquires, pauses 40s
+  B's clock jumps; B acquires")]
+pub(super) struct Args {
+    /// The scenario
+    file: PathBuf,
+    /// Also write the timeline as a self-contained page
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+}
+
+pub(super) fn run(args: &Args, out: Output) -> Outcome {
+    let file = args.file.display().to_string();
+    let text = fs::read_to_string(&args.file)
+        .map_err(|error| Failure::usage(format!("cannot read {file}: {error}")))?;
+    let timeline =
+        play(&text, &file).map_err(|error| Failure::usage(format!("{file}: {error}")))?;
+    let property = timeline.conclusion.as_ref().map(|conclusion| &conclusion.violated);
+    out.result(
+        &json!({"property": property, "timeline": timeline}),
+        timeline.to_text(output::width()),
+    )?;
+    if property.is_none() {
+        out.line(format_args!("{GOOD}no violations{GOOD:#}"))?;
+    }
+    output::save(args.html.as_deref(), || timeline.to_html())?;
+    Ok(if property.is_some() { Exit::VIOLATED } else { Exit::DONE })
+}
+
+/// The model checker's scenarios begin with the line `check`, and all others are the simulator's.
+fn play(text: &str, title: &str) -> Result<Timeline, Box<dyn std::error::Error>> {
+    let text = text.trim_start_matches('\u{feff}');
+    let mut lines = text.lines().filter_map(|line| line.split('#').next()).map(str::trim);
+    if lines.find(|line| !line.is_empty()).is_some_and(|line| line.eq_ignore_ascii_case("check")) {
+        return Ok(leasehold_model::check::replay(text)?);
+    }
+    Ok(text.parse::<Scenario>()?.run()?.timeline(title))
+}
