@@ -122,7 +122,7 @@ pub async fn run(
     .await;
 
     locker.close().await;
-    // An unreachable store that was never written to has nothing to remove.
+    // Nothing can be removed from a store that has just stayed silent, and its error names the prefix.
     if !matches!(&outcome, Err(Error::Lock(error)) if error.kind() == ErrorKind::Unavailable) {
         let cleared = store.clear().await;
         if let Ok(report) = &mut outcome {

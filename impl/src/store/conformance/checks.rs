@@ -84,26 +84,31 @@ pub(super) async fn missing_key(s: &Subject<'_>, safe_deletes: bool) -> Checked 
     holds(s, &key, None).await
 }
 
+/// Each race has a key of its own and all run at once, since some servers take many seconds over one.
 pub(super) async fn racing_writers(s: &Subject<'_>) -> Checked {
-    let key = s.key("race");
-    let mut version = None;
-    for _ in 0..ROUNDS {
-        let bodies = [(); RACERS].map(|()| s.body());
-        let writes =
-            join_all(bodies.iter().map(|body| s.write(&key, body, version.as_ref()))).await;
-        let mut winners = Vec::new();
-        for (written, body) in writes.into_iter().zip(bodies) {
-            if let Written::Applied(version) = written? {
-                winners.push(Object { body, version });
-            }
+    join_all((0..ROUNDS).map(|round| race_writers(s, round))).await.into_iter().collect()
+}
+
+/// The first race is to create a key, and the others to replace one.
+async fn race_writers(s: &Subject<'_>, round: usize) -> Checked {
+    let key = s.key(&format!("race-{round}"));
+    let version = match round {
+        0 => None,
+        _ => Some(applied(s, &key, s.body(), None).await?.version),
+    };
+    let bodies = [(); RACERS].map(|()| s.body());
+    let writes = join_all(bodies.iter().map(|body| s.write(&key, body, version.as_ref()))).await;
+    let mut winners = Vec::new();
+    for (written, body) in writes.into_iter().zip(bodies) {
+        if let Written::Applied(version) = written? {
+            winners.push(Object { body, version });
         }
-        let [winner] = winners.as_slice() else {
-            return Err(format!("{} of {RACERS} writes on one version won", winners.len()));
-        };
-        holds(s, &key, Some(winner)).await?;
-        version = Some(winner.version.clone());
     }
-    Ok(())
+    let [winner] = winners.as_slice() else {
+        return Err(format!("{} of {RACERS} writes on one version won", winners.len()));
+    };
+    holds(s, &key, Some(winner)).await?;
+    applied(s, &key, s.body(), Some(&winner.version)).await.map(drop)
 }
 
 pub(super) async fn safe_deletes(s: &Subject<'_>) -> Checked {

@@ -15,6 +15,8 @@
 mod checks;
 mod subject;
 
+use futures_util::future::join;
+
 use self::subject::Subject;
 use super::Store;
 
@@ -65,13 +67,17 @@ async fn run_checks(subject: &Subject<'_>) -> Result<Report, Failed> {
     named("stale versions", checks::stale_versions(subject).await)?;
     named("identical bodies", checks::identical_bodies(subject).await)?;
     named("missing key", checks::missing_key(subject, safe_deletes).await)?;
-    named("racing writers", checks::racing_writers(subject).await)?;
-    if safe_deletes {
-        named("safe deletes", checks::safe_deletes(subject).await)?;
-    }
-    named("dropped requests", checks::dropped_requests(subject).await)?;
-    named("awkward names", checks::awkward_names(subject).await)?;
-    named("paged listing", checks::paged_listing(subject).await)?;
+    let rest = async {
+        if safe_deletes {
+            named("safe deletes", checks::safe_deletes(subject).await)?;
+        }
+        named("dropped requests", checks::dropped_requests(subject).await)?;
+        named("awkward names", checks::awkward_names(subject).await)?;
+        named("paged listing", checks::paged_listing(subject).await)
+    };
+    // A server can spend a long time idle over a race.
+    let (races, rest) = join(checks::racing_writers(subject), rest).await;
+    named("racing writers", races).and(rest)?;
     Ok(Report { safe_deletes })
 }
 
