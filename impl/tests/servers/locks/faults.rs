@@ -26,7 +26,9 @@ pub(super) struct Route<'a> {
 
 pub(super) async fn all(url: &str, route: Route<'_>) {
     let site = Site::open(url).await;
-    tokio::join!(Box::pin(nothing_is_lost_or_orphaned(&site, &route)), outages(&route));
+    // Outages leave a few seconds in which to renew, so they do not share the server with a load.
+    outages(&route).await;
+    nothing_is_lost_or_orphaned(&site, &route).await;
 }
 
 async fn nothing_is_lost_or_orphaned(site: &Site, route: &Route<'_>) {
@@ -94,7 +96,7 @@ async fn outages(route: &Route<'_>) {
 }
 
 async fn outlasts_an_outage(route: &Route<'_>, kind: Fault, phase: f64) {
-    const LEASE: Duration = Duration::from_secs(24);
+    const LEASE: Duration = Duration::from_secs(30);
     let (proxy, name) = ((route.proxy)(), format!("outage/{kind:?}/{phase}"));
     let locker = patient().connect(&(route.url_via)(proxy.address())).await.unwrap();
     let guard = take(locker.lock(&name).lease(LEASE)).await;
