@@ -1,5 +1,4 @@
 //! The parts that need no server: the machine, the record's encoding, the checker and the simulator.
-#![expect(missing_docs, reason = "criterion's macros make public functions")]
 
 use std::hint::black_box;
 use std::sync::Arc;

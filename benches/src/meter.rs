@@ -1,4 +1,4 @@
-//! Counts requests at the store boundary, and keeps them under a prefix.
+//! Counts requests at the store boundary.
 
 use std::ops::{Add, Sub};
 use std::sync::Arc;
@@ -72,25 +72,18 @@ impl Meter {
     }
 }
 
-/// A namespace within another, with a floor of its own, whose requests are counted.
+/// A store whose requests are counted.
 #[derive(Debug)]
 pub(crate) struct Metered {
     pub(crate) store: Arc<dyn Store>,
-    pub(crate) prefix: String,
     pub(crate) meter: Arc<Meter>,
-}
-
-impl Metered {
-    fn outer(&self, key: &str) -> String {
-        [&self.prefix, key].concat()
-    }
 }
 
 #[async_trait]
 impl Store for Metered {
     async fn read(&self, key: &str) -> Result<Option<Object>, StoreError> {
         self.meter.reads.fetch_add(1, Ordering::Relaxed);
-        self.store.read(&self.outer(key)).await
+        self.store.read(key).await
     }
 
     async fn write(
@@ -100,23 +93,25 @@ impl Store for Metered {
         expected: Option<&Version>,
     ) -> Result<Written, StoreError> {
         self.meter.writes.fetch_add(1, Ordering::Relaxed);
-        self.store.write(&self.outer(key), body, expected).await
+        self.store.write(key, body, expected).await
     }
 
     async fn delete(&self, key: &str, expected: &Version) -> Result<Deleted, StoreError> {
         self.meter.deletes.fetch_add(1, Ordering::Relaxed);
-        self.store.delete(&self.outer(key), expected).await
+        self.store.delete(key, expected).await
     }
 
     async fn list(&self, prefix: &str, cursor: Option<&str>) -> Result<Page, StoreError> {
         self.meter.lists.fetch_add(1, Ordering::Relaxed);
-        let Page { keys, next } = self.store.list(&self.outer(prefix), cursor).await?;
-        let keys = keys.iter().filter_map(|key| key.strip_prefix(&self.prefix));
-        Ok(Page { keys: keys.map(str::to_owned).collect(), next })
+        self.store.list(prefix, cursor).await
     }
 
     fn locate(&self, key: &str) -> String {
-        self.store.locate(&self.outer(key))
+        self.store.locate(key)
+    }
+
+    fn server(&self) -> Option<String> {
+        self.store.server()
     }
 
     fn limits(&self) -> Limits {
@@ -124,6 +119,6 @@ impl Store for Metered {
     }
 
     fn watch(&self, key: &str) -> Option<Hints> {
-        self.store.watch(&self.outer(key))
+        self.store.watch(key)
     }
 }

@@ -1,11 +1,12 @@
 //! Measurements as one self-contained page.
 
-use leasehold_model::timeline::STYLE;
-use maud::{DOCTYPE, Markup, PreEscaped, html};
+use leasehold_model::timeline;
+use maud::{Markup, html};
 
 use crate::{Measurement, Subject, Workload, wait_range};
 
 const TITLE: &str = "Lock latency and throughput";
+const PAGE_WIDTH: i32 = 1240;
 const BAR_WIDTH: f64 = 110.0;
 const PLOT_WIDTH: f64 = 300.0;
 const PLOT_HEIGHT: f64 = 34.0;
@@ -27,31 +28,18 @@ const LEGEND: [(&str, &str); 2] = [
 /// A table for each workload, with throughput as bars and waits as histograms. Each of `notes` is a
 /// heading and a paragraph.
 pub fn page(measurements: &[Measurement], notes: &[(&str, &str)]) -> String {
-    let page = html! {
-        (DOCTYPE)
-        html lang="en" {
-            head {
-                meta charset="utf-8";
-                meta name="viewport" content="width=device-width, initial-scale=1";
-                meta http-equiv="Content-Security-Policy"
-                    content="default-src 'none'; style-src 'unsafe-inline'";
-                title { (TITLE) }
-                style { (PreEscaped(STYLE)) (PreEscaped(include_str!("page.css"))) }
-            }
-            body.timeline style="--width:1140px" {
-                header {
-                    h1 { (TITLE) }
-                    dl {
-                        @for (heading, note) in notes.iter().chain(&LEGEND) {
-                            div { dt { (heading) } dd { (note) } }
-                        }
-                    }
+    let contents = html! {
+        header {
+            h1 { (TITLE) }
+            dl {
+                @for (heading, note) in notes.iter().chain(&LEGEND) {
+                    div { dt { (heading) } dd { (note) } }
                 }
-                main { @for workload in Workload::ALL { (section(workload, measurements)) } }
             }
         }
+        main { @for workload in Workload::ALL { (section(workload, measurements)) } }
     };
-    page.into_string()
+    timeline::page(TITLE, PAGE_WIDTH, include_str!("page.css"), &contents)
 }
 
 fn section(workload: Workload, measurements: &[Measurement]) -> Markup {

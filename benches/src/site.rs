@@ -2,26 +2,21 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::time::Duration;
 
-use futures_util::{StreamExt, TryStreamExt, stream};
-use leasehold::store::{Failure, Store, StoreError};
-use leasehold::{Locker, stores};
+use leasehold::Locker;
+use leasehold::store::Store;
+use leasehold::stores::{self, Prefixed};
 
 use crate::meter::{Meter, Metered};
 use crate::{Error, Requests};
-
-/// How long a request that no `Locker` is timing may take.
-const PATIENCE: Duration = Duration::from_secs(10);
-/// How often such a request is sent before its failure ends the run.
-pub(crate) const ATTEMPTS: u32 = 4;
-const CONCURRENT_DELETES: usize = 64;
 
 /// The keys of one store under a random prefix. They include a floor, so no real lock's record or
 /// token is ever touched.
 pub struct Site {
     pub(crate) url: String,
-    pub(crate) store: Arc<Metered>,
+    prefix: String,
+    meter: Arc<Meter>,
+    store: Arc<Prefixed>,
     /// What tables call it; at first, the URL without its credentials and options.
     pub label: String,
 }
@@ -30,8 +25,9 @@ impl Site {
     /// Checks `url`, and makes no request.
     pub async fn open(url: &str) -> Result<Self, Error> {
         let prefix = format!("bench-{:08x}.", rand::random::<u32>());
-        let store = Metered { store: stores::open(url).await?, prefix, meter: Arc::default() };
-        Ok(Self { url: url.trim().to_owned(), store: Arc::new(store), label: without_secrets(url) })
+        let meter = Arc::default();
+        let store = connect(url, &prefix, &meter).await?;
+        Ok(Self { url: url.trim().to_owned(), prefix, meter, store, label: without_secrets(url) })
     }
 
     /// The URL's scheme, in lower case.
@@ -46,11 +42,11 @@ impl Site {
 
     /// The requests made here so far.
     pub fn requests(&self) -> Requests {
-        self.store.meter.reading()
+        self.meter.reading()
     }
 
     pub(crate) fn meter(&self) -> Arc<Meter> {
-        Arc::clone(&self.store.meter)
+        Arc::clone(&self.meter)
     }
 
     /// A `Locker` that remembers nothing and has connections of its own, as a new process would.
@@ -63,8 +59,7 @@ impl Site {
         if self.scheme() == "memory" {
             return Ok(self.shared());
         }
-        let (store, prefix) = (stores::open(&self.url).await?, self.store.prefix.clone());
-        Ok(Arc::new(Metered { store, prefix, meter: self.meter() }))
+        Ok(connect(&self.url, &self.prefix, &self.meter).await?)
     }
 
     /// The same keys, over this site's connections.
@@ -74,24 +69,7 @@ impl Site {
 
     /// Deletes every key. These names are never used again, so no token has to outlive them.
     pub async fn clean(&self) -> Result<(), Error> {
-        let mut cursor = None;
-        loop {
-            let page = persist(|| self.store.list("", cursor.as_deref())).await?;
-            let keys = stream::iter(&page.keys).map(Ok);
-            keys.try_for_each_concurrent(CONCURRENT_DELETES, |key| persist(|| self.remove(key)))
-                .await?;
-            cursor = page.next;
-            if cursor.is_none() {
-                return Ok(());
-            }
-        }
-    }
-
-    async fn remove(&self, key: &str) -> Result<(), StoreError> {
-        if let Some(object) = self.store.read(key).await? {
-            self.store.delete(key, &object.version).await?;
-        }
-        Ok(())
+        Ok(self.store.clear().await?)
     }
 }
 
@@ -101,26 +79,9 @@ impl fmt::Debug for Site {
     }
 }
 
-/// Repeats a request that is safe to repeat, a few times.
-pub(crate) async fn persist<T, F>(request: impl Fn() -> F) -> Result<T, StoreError>
-where
-    F: Future<Output = Result<T, StoreError>>,
-{
-    for _ in 1..ATTEMPTS {
-        match in_time(request()).await {
-            Err(error) if error.failure() != Failure::Rejected => {}
-            result => return result,
-        }
-        tokio::time::sleep(Duration::from_secs(1)).await;
-    }
-    in_time(request()).await
-}
-
-pub(crate) async fn in_time<T>(
-    request: impl Future<Output = Result<T, StoreError>>,
-) -> Result<T, StoreError> {
-    let silent = |_| Err(StoreError::new(Failure::Unknown, "the store is not answering"));
-    tokio::time::timeout(PATIENCE, request).await.unwrap_or_else(silent)
+async fn connect(url: &str, prefix: &str, meter: &Arc<Meter>) -> Result<Arc<Prefixed>, Error> {
+    let metered = Metered { store: stores::open(url).await?, meter: Arc::clone(meter) };
+    Ok(Arc::new(Prefixed::new(Arc::new(metered), prefix)))
 }
 
 /// `url` has been opened, so a `?` in it can only begin its options.

@@ -4,11 +4,14 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use leasehold::Locker;
-use leasehold::store::{Failure, Store, Version, Written};
+use leasehold::store::{Failure, Store, StoreError, Version, Written};
 use serde::{Serialize, Serializer};
 
-use crate::site::{ATTEMPTS, in_time, persist};
 use crate::{Error, Site, Workload};
+
+/// How long a bare request may take, and how often it is sent before its failure ends the run.
+const PATIENCE: Duration = Duration::from_secs(10);
+const ATTEMPTS: u32 = 4;
 
 /// A way to take and release a lock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -143,8 +146,13 @@ impl Bare {
                 Err(error) if error.failure() == Failure::Rejected => return Err(error.into()),
                 _ => {}
             }
-            self.version = persist(|| self.store.read(key)).await?.map(|object| object.version);
+            self.version = in_time(self.store.read(key)).await?.map(|object| object.version);
         }
         Err(Error::Failed(format!("writes to {} keep failing", self.store.locate(key))))
     }
+}
+
+async fn in_time<T>(request: impl Future<Output = Result<T, StoreError>>) -> Result<T, StoreError> {
+    let silent = |_| Err(StoreError::new(Failure::Unknown, "the store is not answering"));
+    tokio::time::timeout(PATIENCE, request).await.unwrap_or_else(silent)
 }

@@ -95,7 +95,7 @@ pub(super) fn run(args: &Args, out: Output) -> Outcome {
     out.result(&json!({"workloads": workloads, "baselines": baselines}), text(&measurements))?;
     if let Some(mut file) = html {
         let (rounds, time) = (plan.rounds, plan.duration / plan.rounds);
-        let method = format!("Medians of {rounds} interleaved rounds of {time:.1?} each.");
+        let method = format!("Medians of interleaved rounds: {rounds} of {time:.1?} each.");
         let page = page(&measurements, &[("Method", &method)]);
         // Only a regular file can be cut short, and only it needs to be.
         let _ = file.set_len(0);

@@ -25,10 +25,6 @@ use serde::{Serialize, Serializer};
 #[doc(hidden)]
 pub use svg::page;
 
-/// The style sheet of a page, for the other pages of this project.
-#[doc(hidden)]
-pub const STYLE: &str = concat!(include_str!("picture.css"), include_str!("page.css"));
-
 /// The steps of one run, in the order in which they truly happened.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
