@@ -28,6 +28,8 @@ pub(super) struct Bounds {
     pub(super) skew: Duration,
     /// Beats beyond each claim's first, among the clients that are still at work.
     pub(super) renewals: u64,
+    /// Each fault allows one more beat, for the resend that it may cause.
+    pub(super) resends_are_extra: bool,
     /// How many faults strike in one run, all kinds together.
     pub(super) faults: u8,
     pub(super) kinds: Vec<Fault>,
@@ -92,6 +94,7 @@ impl Bounds {
             drift: Drift::default(),
             skew: Duration::ZERO,
             renewals: 0,
+            resends_are_extra: true,
             faults: 0,
             kinds: Vec::new(),
             starts_absent: false,

@@ -42,6 +42,7 @@ pub(super) struct LedgerFacts {
 pub(super) struct Step {
     pub(super) client: Id,
     pub(super) call: Option<Call>,
+    pub(super) violated: Option<Property>,
     pub(super) witnesses: Witnesses,
 }
 
@@ -172,6 +173,7 @@ impl Cast {
             Sent::Request(Request::Delete) => Call::Delete,
             Sent::RaiseFloor { from, to } => Call::RaiseFloor { from, to },
         });
-        Step { client: self.add_client(stepped.client, wall), call, witnesses: stepped.witnesses }
+        let Stepped { client, violated, witnesses, .. } = stepped;
+        Step { client: self.add_client(client, wall), call, violated, witnesses }
     }
 }

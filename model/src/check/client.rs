@@ -12,6 +12,7 @@ use leasehold_protocol::{
 };
 
 use super::bounds::{Bounds, MAX_CLAIMS, Role, claim_bit, claim_id};
+use super::property::Property;
 use super::witness::{Witness, Witnesses};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -22,6 +23,8 @@ pub(super) struct Client {
     pub(super) phases: [Phase; MAX_CLAIMS],
     /// A detached lease that its bearer relies on.
     paper: Option<Paper>,
+    /// The token of the guard that it is going to detach.
+    token: Option<Token>,
     raise: Option<Raise>,
     shortened: bool,
 }
@@ -79,6 +82,7 @@ pub(super) enum Sent {
 pub(super) struct Stepped {
     pub(super) client: Client,
     pub(super) sent: Option<Sent>,
+    pub(super) violated: Option<Property>,
     pub(super) witnesses: Witnesses,
 }
 
@@ -101,7 +105,15 @@ impl Client {
             std::array::from_fn(
                 |claim| if claim < claims { Phase::Unstarted } else { Phase::Over },
             );
-        Self { seat, core: Some(core), phases, paper: None, raise: None, shortened: false }
+        Self {
+            seat,
+            core: Some(core),
+            phases,
+            paper: None,
+            token: None,
+            raise: None,
+            shortened: false,
+        }
     }
 
     pub(super) fn id(&self, claim: usize, bounds: &Bounds) -> ClaimId {
@@ -260,8 +272,12 @@ impl Client {
     }
 
     fn settle(mut self, sent: Option<Sent>, bounds: &Bounds, wall: WallTime) -> Stepped {
-        let mut witnesses = Witnesses::default();
+        let (mut witnesses, mut violated) = (Witnesses::default(), None);
         for event in self.core.as_mut().map(Core::events).unwrap_or_default() {
+            if let Event::Detached(id, _) = &event {
+                let stored = self.core.as_ref().and_then(|core| core.record()?.claim(id)?.token);
+                violated = (stored != self.token).then_some(Property::Fencing);
+            }
             self.hear(event, bounds, wall, &mut witnesses);
         }
         if let (Some(RaiseStep::Confirmed(floor)), Some(core)) =
@@ -275,9 +291,9 @@ impl Client {
             .iter()
             .all(|phase| matches!(phase, Phase::Gone | Phase::HandedOver | Phase::Over))
         {
-            (self.core, self.shortened) = (None, false);
+            (self.core, self.token, self.shortened) = (None, None, false);
         }
-        Stepped { client: self, sent, witnesses }
+        Stepped { client: self, sent, violated, witnesses }
     }
 
     fn hear(&mut self, event: Event, bounds: &Bounds, wall: WallTime, witnesses: &mut Witnesses) {
@@ -285,7 +301,9 @@ impl Client {
         let index = |id: &ClaimId| id.as_str().len() - 1;
         let paper = |left| Some(Paper { left, expires_at: wall.plus(left) });
         match event {
-            Event::Granted { id, .. } => {
+            Event::Granted { id, token, .. } => {
+                let role = bounds.roles[self.seat].contender();
+                self.token = role.filter(|role| role.detaches).map(|_| token);
                 self.phases[index(&id)] = Phase::Holding;
                 witnesses.add_if(true, Witness::Grant);
                 witnesses.add_if(heir, Witness::Inherited);

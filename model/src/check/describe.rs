@@ -57,9 +57,14 @@ fn budget(bounds: &Bounds) -> String {
     let kinds = bounds.kinds.iter().map(|fault| fault.text()).collect::<Vec<_>>().join(", ");
     let faults =
         if bounds.faults == 0 { "0".to_owned() } else { format!("{} of {kinds}", bounds.faults) };
+    let resends = match (bounds.faults, bounds.resends_are_extra) {
+        (0, _) => "",
+        (_, true) => ", and one for each fault",
+        (_, false) => ", resends included",
+    };
     let reads = if bounds.slow_reads { "three steps" } else { "one step" };
     format!(
-        "renewals: {}; faults: {faults}; pauses: any; a write is three steps, a read {reads}",
+        "renewals: {}{resends}; faults: {faults}; pauses: any; a write is three steps, a read {reads}",
         bounds.renewals
     )
 }

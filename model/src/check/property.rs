@@ -36,7 +36,9 @@ impl Property {
     pub(super) fn harm(self) -> &'static str {
         match self {
             Self::Exclusion => "Two conflicting guards are valid at the same instant.",
-            Self::Fencing => "A grant has a token that is not above every earlier grant's.",
+            Self::Fencing => {
+                "A grant has a token that is not above every earlier grant's, or a lease has a token that is not its claim's."
+            }
             Self::Order => {
                 "A waiter was granted ahead of one of higher priority, or of one that came first."
             }

@@ -237,6 +237,15 @@ pub(super) fn quick() -> Vec<Config> {
                 .with_faults(2, &[LateWrite, LostReply, Cancel]),
             &[W::LateCreate, W::Rebirth],
         ),
+        world(
+            "detach-cleanup",
+            Bounds {
+                starts_absent: true,
+                ..Bounds::of([detacher().into(), Role::Operator(Errand::AwaitFree), sweeper()])
+            }
+            .with_faults(1, &[LateWrite]),
+            &[W::Detached, W::LateCreate],
+        ),
         ring("deadlock", &[0, 0, 0], 1),
     ]
 }
@@ -253,7 +262,7 @@ pub(super) fn deep() -> Vec<Config> {
     vec![
         world(
             "three-renewing",
-            Bounds { renewals: 1, ..trio() }.with_faults(1, UNKNOWN),
+            Bounds { renewals: 1, resends_are_extra: false, ..trio() }.with_faults(1, UNKNOWN),
             &[W::Renewal, W::Eviction, W::LostReply, W::LateWrite],
         ),
         world(

@@ -156,8 +156,9 @@ impl World {
                 .seats()
                 .map(|seat| self.cast.clients.facts(state.seats[seat].client).renewals)
                 .sum();
-            // Each fault may make a client send its beat again.
-            (renewals <= self.cast.bounds.renewals + u64::from(state.faults_used)).then_some(())?;
+            let Bounds { renewals: allowed, resends_are_extra, .. } = self.cast.bounds;
+            let resends = if resends_are_extra { state.faults_used } else { 0 };
+            (renewals <= allowed + u64::from(resends)).then_some(())?;
         }
         Some(())
     }
@@ -180,6 +181,7 @@ impl World {
         if step.witnesses.contains(Witness::Busy) && self.triers.contains(&at) && !seat.had_rival {
             state.violated = Some(Property::HonestTry);
         }
+        state.violated = state.violated.or(step.violated);
         seat.client = step.client;
         seat.wire = step.call.map_or(seat.wire, Wire::Sent);
         if self.cast.clients.facts(step.client).finished {

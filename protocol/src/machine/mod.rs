@@ -102,7 +102,10 @@ impl Core {
     pub fn leave(&mut self, id: &ClaimId, parting: Parting) {
         if let Some(own) = find(&mut self.own, id) {
             own.leave(parting);
-            self.finish_leaving(false);
+            // One that is in the record needs a write first.
+            if !own.listed {
+                self.finish_leaving(false);
+            }
         }
     }
 
