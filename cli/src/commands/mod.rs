@@ -13,6 +13,7 @@ mod race;
 mod release;
 mod renew;
 mod repair;
+mod report;
 mod run;
 pub(crate) mod sema;
 mod sim;
@@ -49,6 +50,7 @@ pub(crate) enum Command {
     Bench(bench::Args),
     Cost(cost::Args),
     Torture(torture::Args),
+    Report(report::Args),
 
     // About this program.
     Completions(completions::Args),
@@ -80,6 +82,7 @@ impl Command {
             Self::Bench(args) => bench::run(&args, out),
             Self::Cost(args) => cost::run(&args, out),
             Self::Torture(args) => torture::run(&args, out),
+            Self::Report(args) => report::run(&args, out),
 
             // About this program.
             Self::Completions(args) => completions::run(args, out),

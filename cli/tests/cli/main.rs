@@ -12,6 +12,7 @@ mod pty;
 mod race;
 #[cfg(feature = "redis")]
 mod redis;
+mod report;
 mod run;
 mod sema;
 mod sim;
