@@ -22,6 +22,7 @@ pages! {
     migrating_redis_reservation: "migrating/redis-reservation.md",
     migrating_s3_mutex: "migrating/s3-mutex.md",
     migrating_sema: "migrating/sema.md",
+    readme: "../README.md",
     recipes: "recipes.md",
     sema: "sema.md",
     simulator: "simulator.md",
