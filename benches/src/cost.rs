@@ -52,7 +52,7 @@ pub struct Bill {
 }
 
 impl Usage {
-    /// Simulates this on a store like that of `price`.
+    /// Simulates this on a store like that of `price`. Call it outside any tokio runtime.
     pub fn bill(&self, price: &Price) -> Result<Bill, Error> {
         let rounds = self.rounds()?;
         let character = match price.scheme.as_str() {

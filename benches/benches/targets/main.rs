@@ -15,7 +15,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
-use leasehold_bench::{Counts, Prices, Site, Usage, figure, median, page};
+use leasehold_bench::{Counts, Measurement, Prices, Site, Usage, figure, median, page};
 use leasehold_model::check::{Config, Limits};
 use leasehold_testkit::Redis;
 use tokio::runtime::Runtime;
@@ -37,38 +37,40 @@ fn main() -> Outcome {
     let wanted = |part: &str| parts.is_empty() || parts.iter().any(|named| named == part);
     let (machine, began) = (machine(), Instant::now());
     let (mut report, runtime) = (Report::default(), Runtime::new()?);
-    if wanted("requests") {
-        runtime.block_on(requests(&mut report))?;
+    let (mut measurements, mut failed) = (Vec::new(), false);
+    for part in PARTS.into_iter().filter(|part| wanted(part)) {
+        let outcome = match part {
+            "requests" => runtime.block_on(requests(&mut report)).and_then(|()| bill(&mut report)),
+            "speed" => speed::run(&mut report, &runtime).map(|rows| measurements = rows),
+            "scale" => runtime.block_on(scale::one_locker(&mut report)),
+            "lockers" => Runtime::new()?.block_on(scale::separate_lockers(&mut report)),
+            _ => checker(&mut report),
+        };
+        if let Err(error) = outcome {
+            report.line(format_args!("\n**The rest of this part was not measured:** {error}"));
+            failed = true;
+        }
     }
-    let measurements =
-        if wanted("speed") { speed::run(&mut report, &runtime)? } else { Vec::new() };
-    if wanted("scale") {
-        runtime.block_on(scale::one_locker(&mut report))?;
+    if parts.is_empty() && !cfg!(debug_assertions) {
+        write(report, &measurements, &machine, began.elapsed())?;
     }
-    if wanted("lockers") {
-        runtime.block_on(scale::separate_lockers(&mut report))?;
-    }
-    drop(runtime);
-    if wanted("checker") {
-        checker(&mut report);
-    }
-    if !parts.is_empty() || cfg!(debug_assertions) {
-        return Ok(());
-    }
+    if failed { Err("some parts failed".into()) } else { Ok(()) }
+}
 
+fn write(report: Report, measurements: &[Measurement], machine: &str, took: Duration) -> Outcome {
     let Report { text, missed, targets } = report;
     let head = format!(
         "# Performance\n\n\
-         {} of {targets} targets are met. This page and [its plots](performance.html) come from one \
+         {} of {targets} measured targets are met. This page and [its plots](performance.html) come from one \
          run of {:.0} s:\n\n```\n{COMMAND}\n```\n\n{machine}\n",
         targets - missed,
-        began.elapsed().as_secs_f64(),
+        took.as_secs_f64(),
     );
     let reports = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("reports");
     fs::create_dir_all(&reports)?;
     fs::write(reports.join("performance.md"), head + &text)?;
-    let notes = [("Method", speed::METHOD), ("Machine", &machine)];
-    Ok(fs::write(reports.join("performance.html"), page(&measurements, &notes))?)
+    let notes = [("Method", speed::METHOD), ("Machine", machine)];
+    Ok(fs::write(reports.join("performance.html"), page(measurements, &notes))?)
 }
 
 fn machine() -> String {
@@ -104,6 +106,11 @@ async fn requests(report: &mut Report) -> Outcome {
         let detail = format!("reads: {}, writes: {}", made.reads, made.writes);
         report.judge(&format!("requests to {what}"), AtMost(most), made.total() as f64, &detail);
     }
+    Ok(())
+}
+
+/// The simulator must not run inside a tokio runtime.
+fn bill(report: &mut Report) -> Outcome {
     let (every, hold) = (Duration::from_secs(90), Duration::from_secs(80));
     let usage = Usage { every, hold, contenders: 50, try_once: true, ..Usage::default() };
     for price in Prices::default().stores.iter().filter(|price| price.scheme == "gs") {
@@ -116,8 +123,8 @@ async fn requests(report: &mut Report) -> Outcome {
     Ok(())
 }
 
-fn checker(report: &mut Report) {
-    let config = Config::deep().swap_remove(0);
+fn checker(report: &mut Report) -> Outcome {
+    let config = Config::deep().into_iter().next().ok_or("the deep suite is empty")?;
     let mut limits = Limits::default();
     limits.max_states = Some(300_000);
     report.section(
@@ -138,4 +145,5 @@ fn checker(report: &mut Report) {
         let figures = [states, rate, heap.peak() / states].map(figure);
         report.row(&[&threads.to_string(), &figures[0], &figures[1], &figures[2]]);
     }
+    Ok(())
 }
