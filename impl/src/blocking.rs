@@ -185,6 +185,11 @@ impl Guard {
         self.locker.finish(self.guard.release())
     }
 
+    /// [`crate::Guard::abandon`].
+    pub fn abandon(self) {
+        self.guard.abandon();
+    }
+
     /// [`crate::Guard::renew`].
     pub fn renew(&self) -> Result<(), Error> {
         self.locker.finish(self.guard.renew())

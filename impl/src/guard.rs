@@ -19,6 +19,21 @@ use crate::{DetachedLease, Error, Lease, Lost, LostReason};
 ///
 /// It has every method of its [`Lease`]. Dropping it releases the lock in the background, so call
 /// [`Locker::close`](crate::Locker::close) before the runtime stops.
+///
+/// ```
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), leasehold::Error> {
+/// # let locks = leasehold::Locker::connect("memory://").await?;
+/// let first = locks.lock("deploy").acquire().await?;
+/// let token = first.token();
+/// first.abandon();
+///
+/// let second = locks.lock("deploy").acquire().await?;
+/// assert!(second.token() > token && second.after_unclean());
+/// second.release().await?;
+/// # Ok(())
+/// # }
+/// ```
 #[must_use = "dropping a guard releases its lock"]
 pub struct Guard {
     lease: Lease,

@@ -15,6 +15,20 @@ const LONGEST_SLEEP: Duration = Duration::from_millis(250);
 
 /// A view of a [`Guard`](crate::Guard) that can be cloned and sent to the tasks that do the work. It
 /// does not keep the lock: it is lost when the guard is released.
+///
+/// ```
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), leasehold::Error> {
+/// # let locks = leasehold::Locker::connect("memory://").await?;
+/// let guard = locks.lock("deploy").acquire().await?;
+/// let lease = guard.lease();
+/// let worker = tokio::spawn(async move { lease.lost().await });
+///
+/// guard.release().await?;
+/// assert_eq!(worker.await.unwrap().reason(), leasehold::LostReason::Released);
+/// # Ok(())
+/// # }
+/// ```
 #[derive(Clone)]
 pub struct Lease {
     /// One for each lock, in the caller's order. Never empty.

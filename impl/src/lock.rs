@@ -13,6 +13,20 @@ use crate::{DetachedLease, Error, Guard, Handle, Lease, Locker};
 const MAX_NAMES: usize = 64;
 
 /// One call for a lock, with its settings. [`Locker::lock`] starts it.
+///
+/// ```
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), leasehold::Error> {
+/// # let locks = leasehold::Locker::connect("memory://").await?;
+/// use std::time::Duration;
+///
+/// let call = locks.lock("deploy").lease(Duration::from_secs(10)).tag("release 7");
+/// let guard = call.acquire().await?;
+/// assert!(locks.lock("deploy").try_acquire().await?.is_none());
+/// guard.release().await?;
+/// # Ok(())
+/// # }
+/// ```
 #[derive(Clone, Debug)]
 #[must_use = "nothing is locked until this is acquired"]
 pub struct Lock {

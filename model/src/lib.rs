@@ -1,4 +1,11 @@
 //! Exhaustive checks of lock protocols.
+//!
+//! - [`check`]: leasehold's own protocol, with your settings and your clocks.
+//! - [`recipe`]: a lock algorithm of your own.
+//! - [`races`]: the races of other lock libraries, each found by the checker.
+//! - [`timeline`]: a run that any of them found, as data, text or a picture.
+
+// Hidden items serve leasehold's other crates, and any release may change them.
 
 pub mod check;
 pub mod races;

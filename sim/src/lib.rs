@@ -17,24 +17,31 @@
 //! });
 //! ```
 
+// Hidden items serve the `leasehold` command and its tests, and any release may change them.
+
 mod character;
 mod check;
 mod client;
 mod fault;
+#[doc(hidden)]
 pub mod history;
 mod resource;
 mod scenario;
 mod simulation;
 #[cfg(unix)]
+#[doc(hidden)]
 pub mod torture;
 mod workload;
 mod world;
 
 pub use character::Character;
-pub use check::{Coverage, Property, Violation};
+#[doc(hidden)]
+pub use check::Coverage;
+pub use check::{Property, Violation};
 pub use client::{Client, Task};
 pub use fault::{Fault, FaultKind, Mishap};
 pub use resource::{Resource, StaleToken};
 pub use scenario::{Run, Scenario, ScenarioError};
 pub use simulation::{Requests, Sim, Simulation};
+#[doc(hidden)]
 pub use workload::{Failure, Summary, Workload};

@@ -132,16 +132,19 @@ impl Sim {
     }
 
     /// How many tasks all clients have, the library's own included.
+    #[doc(hidden)]
     pub fn tasks(&self) -> usize {
         self.0.state().live_tasks()
     }
 
     /// How many subscriptions to hints all clients have.
+    #[doc(hidden)]
     pub fn subscriptions(&self) -> usize {
         self.0.state().subscriptions()
     }
 
     /// All that has happened so far.
+    #[doc(hidden)]
     pub fn history(&self) -> History {
         self.0.state().history.clone()
     }

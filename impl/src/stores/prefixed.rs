@@ -17,6 +17,7 @@ const CONCURRENT_DELETES: usize = 64;
 
 /// The keys of a store that begin with a prefix. Not part of the stable API.
 #[derive(Clone, Debug)]
+#[doc(hidden)]
 pub struct Prefixed {
     store: Arc<dyn Store>,
     prefix: String,

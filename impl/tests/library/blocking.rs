@@ -22,6 +22,13 @@ fn a_guard_keeps_its_locker_alive_and_the_last_drop_finishes_the_release() {
 }
 
 #[test]
+fn the_next_holder_learns_of_an_abandoned_guard() {
+    let store = MemoryStore::new();
+    locker(&store).lock(NAME).acquire().unwrap().abandon();
+    assert!(locker(&store).lock(NAME).try_acquire().unwrap().unwrap().after_unclean());
+}
+
+#[test]
 fn a_lease_is_renewed_while_its_work_blocks() {
     let locks = locker(&MemoryStore::new());
     let renewed_at = || locks.status(NAME).unwrap().holders[0].renewed_at;

@@ -213,6 +213,7 @@ impl Config {
 
     /// Serves stateright's explorer on a loopback port, for as long as the process runs. `listening` is
     /// told the address. Port 0 picks a free one.
+    #[doc(hidden)]
     pub fn explore(&self, port: u16, listening: impl FnOnce(SocketAddr)) -> std::io::Result<()> {
         // stateright panics if it cannot bind, so the port is tried first.
         let address = TcpListener::bind((Ipv4Addr::LOCALHOST, port))?.local_addr()?;

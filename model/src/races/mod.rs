@@ -16,6 +16,7 @@ use std::time::Duration;
 use libraries::{Mends, Record};
 use serde::Serialize;
 
+#[doc(hidden)]
 pub use crate::recipe::play::{Change, ChangeKind, OnlyIf, Played, Stage};
 use crate::recipe::{Check, Report};
 
@@ -91,6 +92,7 @@ impl Case {
     /// # Cancel safety
     ///
     /// Dropping it stops the play. It blocks while it searches, before the first request.
+    #[doc(hidden)]
     pub async fn play<S: Stage>(&self, stage: &mut S, tick: Duration) -> Result<Played, S::Error> {
         (self.check)(&[]).play(stage, tick).await
     }

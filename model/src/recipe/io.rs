@@ -80,11 +80,19 @@ impl<V: Value> Io<V> {
     }
 
     /// Reads a key.
+    ///
+    /// # Cancel safety
+    ///
+    /// It must be awaited to its end.
     pub async fn get(&self, key: &'static str) -> Result<Option<Entry<V>>, Failed> {
         self.read(key, false).await
     }
 
     /// Reads a key from the replica, which is behind only if a [`Fault`](super::Fault) says so.
+    ///
+    /// # Cancel safety
+    ///
+    /// It must be awaited to its end.
     pub async fn get_from_replica(&self, key: &'static str) -> Result<Option<Entry<V>>, Failed> {
         self.read(key, true).await
     }
@@ -118,6 +126,10 @@ impl<V: Value> Io<V> {
     }
 
     /// Waits for a change to the watched key, and returns the latest value. Expiry is silent.
+    ///
+    /// # Cancel safety
+    ///
+    /// It must be awaited to its end.
     pub async fn changed(&self) -> Option<V> {
         match self.wait(Wait::Change).await {
             Input::Changed(value) => value,
@@ -139,11 +151,19 @@ impl<V: Value> Io<V> {
     }
 
     /// Sleeps until the first tick that is at least `length` away.
+    ///
+    /// # Cancel safety
+    ///
+    /// It must be awaited to its end.
     pub async fn sleep(&self, length: Seconds) {
         self.wait(Wait::Sleep { until: self.now.saturating_add(length) }).await;
     }
 
     /// In `release`, waits for a renewal that is under way.
+    ///
+    /// # Cancel safety
+    ///
+    /// It must be awaited to its end.
     pub async fn keep_alive_ended(&self) {
         self.wait(Wait::KeepAliveEnd).await;
     }

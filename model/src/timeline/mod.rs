@@ -1,18 +1,10 @@
 //! A run, step by step: who did what and when, what the store held, and who held a lease.
 //!
 //! ```
-//! use std::time::Duration;
-//! use leasehold_model::timeline::{LaneKind, Step, Timeline};
-//!
-//! let mut timeline = Timeline::new("A takes a free lock");
-//! let a = timeline.lane("A", LaneKind::Client);
-//! let store = timeline.lane("store", LaneKind::Store);
-//! let now = Duration::ZERO;
-//! timeline.push(Step::new(now, a, "creates the record").to(store));
-//! timeline.push(Step::new(now, store, "applies it").to(a).holding("held by A"));
-//! timeline.push(Step::new(now, a, "has the lock"));
-//! timeline.begin_lease(a, "token 1");
-//! assert!(timeline.to_text(80).contains("held by A"));
+//! let race = leasehold_model::races::named("check-then-set").unwrap();
+//! let timeline = race.cases[0].find().timeline.unwrap();
+//! assert!(timeline.to_text(100).contains("Exclusion"));
+//! assert!(timeline.to_svg().starts_with("<svg"));
 //! ```
 
 mod layout;
@@ -123,6 +115,7 @@ pub struct Conclusion {
     pub detail: String,
 }
 
+#[doc(hidden)]
 impl Timeline {
     /// An empty timeline.
     pub fn new(title: impl Into<String>) -> Self {
@@ -224,6 +217,7 @@ impl Timeline {
     }
 }
 
+#[doc(hidden)]
 impl Step {
     /// Something that `lane` does.
     pub fn new(at: Duration, lane: usize, text: impl Into<String>) -> Self {

@@ -45,6 +45,7 @@ impl Timeline {
     }
 
     /// As [`to_html`](Self::to_html), with notes above the picture, each a heading and a paragraph.
+    #[doc(hidden)]
     pub fn to_html_with(&self, notes: &[(&str, &str)]) -> String {
         let layout = Layout::new(self);
         let view = |height: i32| format!("0 0 {} {height}", layout.width);

@@ -26,12 +26,14 @@ pub struct Run {
     /// The first violation of each property, the gravest property first.
     pub violations: Vec<Violation>,
     /// All that happened.
+    #[doc(hidden)]
     pub history: History,
     /// What all clients asked of the store.
     pub requests: Requests,
     /// How much virtual time it took.
     pub duration: Duration,
     /// How often each fault and rare path was reached.
+    #[doc(hidden)]
     pub coverage: Coverage,
     /// When the last step and fault were over.
     healed_at: Duration,
