@@ -2,14 +2,14 @@
 
 mod args;
 mod commands;
-#[allow(dead_code)]
 mod exit;
 mod locking;
 mod output;
 mod platform;
-#[allow(dead_code)]
 mod progress;
 mod supervisor;
+#[cfg(test)]
+mod surface;
 
 use std::process::ExitCode;
 

@@ -17,7 +17,7 @@ fn blocks<const N: usize>(heading: &str) -> [&'static str; N] {
 }
 
 /// Stands in for the reader's own program.
-fn install(sandbox: &Sandbox, name: &str, script: &str) {
+pub(crate) fn install(sandbox: &Sandbox, name: &str, script: &str) {
     let path = sandbox.path("bin").join(name);
     fs::create_dir_all(sandbox.path("bin")).unwrap();
     fs::write(&path, format!("#!/bin/sh\n{script}\n")).unwrap();

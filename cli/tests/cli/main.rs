@@ -3,10 +3,14 @@
 #![cfg(unix)]
 
 mod check;
+#[path = "../../src/surface/checkout.rs"]
+mod checkout;
 mod commands;
 mod cookbook;
 mod endings;
 mod errors;
+mod fields;
+mod manual;
 mod measure;
 mod pty;
 mod race;

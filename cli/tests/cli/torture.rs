@@ -37,6 +37,7 @@ fn a_short_run_is_clean_and_only_fencing_keeps_every_update() {
     let report = sandbox.run(&format!("{SHORT_RUN} --html page.html")).exits(0).json();
 
     assert_eq!(report["violations"], serde_json::json!([]));
+    crate::fields::assert_fields("torture", [("torture", report.clone())]);
     let faults = report["faults"].as_array().unwrap();
     for kind in ["kill", "freeze", "pause-holder", "skew"] {
         assert!(faults.iter().any(|fault| fault["kind"] == kind), "no {kind} in {report}");
