@@ -177,14 +177,17 @@ impl fmt::Display for FaultKind {
     }
 }
 
-impl FromStr for FaultKind {
-    type Err = String;
+/// A text that is the name of no [`FaultKind`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("expected one of {}", Vec::from_iter(FaultKind::ALL.iter().map(|it| it.name())).join(", "))]
+#[non_exhaustive]
+pub struct UnknownFault;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+impl FromStr for FaultKind {
+    type Err = UnknownFault;
+
+    fn from_str(text: &str) -> Result<Self, UnknownFault> {
         let mut kinds = Self::ALL.iter().copied();
-        kinds.find(|kind| kind.name().eq_ignore_ascii_case(text.trim())).ok_or_else(|| {
-            let names: Vec<_> = Self::ALL.iter().map(|kind| kind.name()).collect();
-            format!("expected one of {}", names.join(", "))
-        })
+        kinds.find(|kind| kind.name().eq_ignore_ascii_case(text.trim())).ok_or(UnknownFault)
     }
 }

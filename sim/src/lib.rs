@@ -39,7 +39,7 @@ pub use character::Character;
 pub use check::Coverage;
 pub use check::{Property, Violation};
 pub use client::{Client, Task};
-pub use fault::{Fault, FaultKind, Mishap};
+pub use fault::{Fault, FaultKind, Mishap, UnknownFault};
 pub use resource::{Resource, StaleToken};
 pub use scenario::{Run, Scenario, ScenarioError};
 pub use simulation::{Requests, Sim, Simulation};

@@ -103,6 +103,7 @@ fn of_the_other_commands() {
         ("doctor", "--store memory://", 0),
         ("man", "", 0),
         ("man", "--dir pages", 0),
+        ("report", "sim --seeds 1", 0),
         ("sema status", "free", 0),
         ("sema status", "held", 1),
         ("sema try", "held", 1),
