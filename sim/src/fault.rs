@@ -118,6 +118,13 @@ impl Fault {
 }
 
 impl Mishap {
+    pub(crate) fn delay(self) -> Option<Duration> {
+        match self {
+            Self::Delayed(time) | Self::Late(time) | Self::ReplyDelayed(time) => Some(time),
+            Self::Lost | Self::ReplyLost => None,
+        }
+    }
+
     pub(crate) fn kind(self) -> FaultKind {
         match self {
             Self::Lost => FaultKind::LostRequest,

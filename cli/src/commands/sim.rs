@@ -16,7 +16,7 @@ use crate::{args, progress};
 
 /// Seeds run in batches that double from this size, so that where a run stops does not depend on
 /// its threads.
-const FIRST_BATCH: u64 = 50;
+const FIRST_BATCH: u64 = 8;
 const LEASES: RangeInclusive<Duration> = Duration::from_millis(200)..=Duration::from_secs(600);
 
 /// Run the real client on virtual time, with seeded crashes, pauses, skew and network faults

@@ -2,10 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::StreamExt;
 use futures_util::future::{Either, select};
+use futures_util::stream::FuturesUnordered;
 use leasehold::{Builder, Locker};
 use leasehold_model::timeline::Timeline;
 
@@ -115,15 +118,18 @@ impl Scenario {
         self.steps.iter().map(end).max().unwrap_or_default()
     }
 
-    /// Enough for every call to have its turn after a dead claim, one after another.
-    fn time_to_finish(&self) -> Duration {
-        let turn = self.settings.lease * 2 + self.pace().slack();
+    /// Once faults have stopped, some call ends within this time: after dead claims, a hold and the
+    /// longest wait for a lost request.
+    fn longest_turn(&self) -> Duration {
         let times = self.ops().flat_map(|op| &op.options).filter_map(|(_, value)| match value {
-            Value::Time(time) => Some(*time * 2),
+            Value::Time(time) => Some(*time),
             _ => None,
         });
-        times.sum::<Duration>()
-            + turn * (self.ops().count() as u32 + 1)
+        let delays = self.steps.iter().filter_map(|step| match step.action {
+            Action::Fault(Fault::NextRequest(it) | Fault::NextWrite(it)) => it.delay(),
+            _ => None,
+        });
+        times.chain(delays).fold(self.settings.lease, Duration::max) * 5
             + self.pace().recovery() * 8
     }
 }
@@ -168,14 +174,14 @@ impl Player<'_> {
 
     /// Returns whether they all did.
     async fn finish_calls(&mut self) -> bool {
-        let limit = Box::pin(self.sim.sleep(self.scenario.time_to_finish()));
-        let calls = std::mem::take(&mut self.calls);
-        let all = Box::pin(async {
-            for call in calls {
-                call.await;
+        let mut calls: FuturesUnordered<_> = self.calls.drain(..).collect();
+        let turn = self.scenario.longest_turn();
+        while !calls.is_empty() {
+            if let Either::Right(_) = select(calls.next(), pin!(self.sim.sleep(turn))).await {
+                return false;
             }
-        });
-        matches!(select(all, limit).await, Either::Left(_))
+        }
+        true
     }
 
     fn inject(&mut self, who: Option<&Arc<str>>, fault: Fault) {
