@@ -75,3 +75,8 @@ fn only_the_token_saves_a_paused_holders_update() {
     assert_eq!(violated(&race("updating")), []);
     assert_eq!(violated(&race("unfenced")), [NoLostUpdate]);
 }
+
+#[test]
+fn a_waiter_need_not_look_while_its_own_client_believes_that_it_holds() {
+    assert_eq!(violated("store s3; A acquires for 60s; A acquires for 1s; B breaks"), []);
+}
