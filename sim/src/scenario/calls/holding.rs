@@ -90,7 +90,7 @@ impl Caller {
         })
     }
 
-    fn mode(&self) -> Mode {
+    pub(super) fn mode(&self) -> Mode {
         let number = |key| self.op.number(key).map(i32::unsigned_abs);
         match (number(Key::Permits), number(Key::Limit)) {
             (None, None) if self.op.has(Key::Shared) => Mode::Shared,
@@ -111,16 +111,15 @@ impl Caller {
 
     /// A lease that is taken up again by its id keeps the mode of the call that made it.
     pub(super) fn mode_of(&self, name: &str, token: Token) -> Mode {
-        if !self.op.has(Key::Id) {
-            return self.mode();
-        }
+        let Some(id) = self.id() else { return self.mode() };
         let state = self.client.world.state();
         let mut entries = state.history.entries.iter().rev();
         let earlier = entries.find_map(|entry| match &entry.event {
             Event::Granted(it) if it.token == token.get() && *it.name == *name => Some(it.mode),
             _ => None,
         });
-        earlier.unwrap_or(self.mode())
+        // That call may have died before it heard of its grant.
+        earlier.or_else(|| lock(&self.stage.modes).get(&id).copied()).unwrap_or(self.mode())
     }
 
     fn watch(&self, lease: &Lease, call: &Ongoing<'_>) {

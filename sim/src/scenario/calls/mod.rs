@@ -13,7 +13,7 @@ use futures_util::FutureExt;
 use futures_util::future::select;
 use leasehold::{Cleanup, DetachedLease, Error, ErrorKind, Locker};
 pub(super) use stage::Stage;
-use stage::UseOfId;
+use stage::{Id, UseOfId};
 
 use super::{Key, Op, Verb};
 use crate::history::{Call, CallKind, Event, Grant, Outcome};
@@ -170,8 +170,15 @@ impl Caller {
         Ok(Outcome::Done)
     }
 
+    fn id(&self) -> Option<Id> {
+        Some((Arc::clone(self.op.names.first()?), Arc::clone(self.op.word(Key::Id)?)))
+    }
+
     fn use_id(&self) -> Option<UseOfId<'_>> {
-        let id = (Arc::clone(self.op.names.first()?), Arc::clone(self.op.word(Key::Id)?));
+        let id = self.id()?;
+        if self.op.verb == Verb::Detaches {
+            lock(&self.stage.modes).insert(id.clone(), self.mode());
+        }
         Some(self.stage.use_id(&self.client.world, id))
     }
 }

@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use leasehold::Mode;
 use tokio::sync::oneshot;
 
 use crate::check::Coverage;
 use crate::world::{World, lock};
 
 /// A lock's name, and the id of a detached lease on it.
-type Id = (Arc<str>, Arc<str>);
+pub(super) type Id = (Arc<str>, Arc<str>);
 
 pub(in crate::scenario) struct Stage {
     pub(super) lease: Duration,
@@ -20,6 +21,8 @@ pub(in crate::scenario) struct Stage {
     /// `None` once the run is coming to its end.
     open_holds: Mutex<Option<Vec<OpenHold>>>,
     ids: Mutex<BTreeMap<Id, Uses>>,
+    /// The mode in which each detached lease was last asked for.
+    pub(super) modes: Mutex<BTreeMap<Id, Mode>>,
 }
 
 /// A hold with no length. Dropping this ends it.
@@ -47,8 +50,8 @@ pub(super) struct UseOfId<'a> {
 
 impl Stage {
     pub(in crate::scenario) fn new(lease: Duration) -> Self {
-        let (coverage, refused, ids) = Default::default();
-        Self { lease, coverage, refused, open_holds: Mutex::new(Some(Vec::new())), ids }
+        let (coverage, refused, ids, modes) = Default::default();
+        Self { lease, coverage, refused, open_holds: Mutex::new(Some(Vec::new())), ids, modes }
     }
 
     pub(super) async fn hold_open(&self, machine: usize, names: Vec<Arc<str>>) {
