@@ -20,6 +20,8 @@ const FIRST_RETRY: Duration = Duration::from_millis(20);
 const LAST_RETRY: Duration = Duration::from_secs(1);
 /// No request is given less time than this, and no retry comes sooner.
 const INSTANT: Duration = Duration::from_millis(5);
+/// A waiter that skips this many hints is in a crowd.
+const CROWD: u32 = 32;
 /// How often a store may refuse a write and then show the very version that the write expected.
 const MAX_CONTRADICTIONS: u32 = 8;
 
@@ -261,7 +263,9 @@ impl Pacer {
         let poll = self.poll(core);
         let distant = Backoff { initial: poll.initial.saturating_mul(self.hints_to_skip), ..poll };
         let delay = poll.delay(self.polls, dice).max(distant.delay(0, dice));
-        self.poll_at = now + delay.max(Duration::from_millis(1));
+        let crowded =
+            if self.hints_to_skip >= CROWD { self.crowd_delay(core) } else { Duration::ZERO };
+        self.poll_at = now + delay.max(crowded).max(Duration::from_millis(1));
         self.polls = self.polls.saturating_add(1);
     }
 
@@ -297,9 +301,18 @@ impl Pacer {
         } else if holds || self.refusals == 0 {
             Duration::ZERO
         } else {
-            let max = (shortest_lease(core) / 16).min(self.poll(core).max);
+            let usual = (shortest_lease(core) / 16).min(self.poll(core).max);
+            let crowded =
+                core.record().is_some_and(|record| record.claims.len() >= 2 * CROWD as usize);
+            let max = if crowded { usual.max(self.crowd_delay(core)) } else { usual };
             Backoff { initial: self.latency, max, jitter_percent: 100 }.delay(self.refusals, dice)
         }
+    }
+
+    /// In a long queue every request carries a large record, and looks at the usual pace would leave the
+    /// store no time for handovers. So the pace follows the latency that the crowd itself causes.
+    fn crowd_delay(&self, core: &Core) -> Duration {
+        self.latency.saturating_mul(32).min(shortest_lease(core) / 4)
     }
 
     /// A stalled request must not use up the time in which another could still renew.
