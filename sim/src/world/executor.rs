@@ -74,6 +74,12 @@ impl Drop for Teardown<'_> {
 
 impl World {
     pub(crate) fn block_on<T>(&self, time_limit: Duration, main: impl Future<Output = T>) -> T {
+        // Inside a tokio task, its channels would soon use up that task's budget and never be ready.
+        let run = tokio::task::unconstrained(async { self.run(time_limit, main) });
+        run.now_or_never().expect("the run never yields")
+    }
+
+    fn run<T>(&self, time_limit: Duration, main: impl Future<Output = T>) -> T {
         let _teardown = Teardown(self);
         let (mut main, alarm) = (pin!(main), self.alarm(MAIN));
         let waker = Waker::from(Arc::clone(&alarm));

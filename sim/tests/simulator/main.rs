@@ -14,3 +14,17 @@ fn run(text: &str) -> Run {
 fn violated(text: &str) -> Vec<Property> {
     run(text).violations.iter().map(|violation| violation.property).collect()
 }
+
+#[tokio::test]
+async fn a_simulation_runs_inside_an_async_test() {
+    let tokens = leasehold_sim::Simulation::new(1).run(|sim| async move {
+        let (client, mut tokens) = (sim.client("A"), Vec::new());
+        let mut events = client.locker().events();
+        for _ in 0..200 {
+            client.locker().lock("x").acquire().await.unwrap().release().await.unwrap();
+            tokens.push(events.next().await.unwrap().token);
+        }
+        tokens
+    });
+    assert!(tokens.is_sorted() && tokens.len() == 200);
+}
