@@ -29,6 +29,7 @@ pub struct DetachedLease {
     /// Its fencing token.
     pub token: Token,
     /// Until when it can be relied on, by this host's clock. That is its lease less the drift margin.
+    /// Setting the clock back does not make the lease any longer.
     pub expires_at: SystemTime,
     /// Whether this call took the lock from a holder that had not released it.
     pub after_unclean: bool,
