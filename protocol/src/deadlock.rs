@@ -87,9 +87,21 @@ impl DeadlockSearch {
             .flat_map(|(name, record)| record.waiters().map(move |claim| (name, claim)))
     }
 
+    /// A cycle needs somebody who waits for a lock that this waiter holds, so those records come first.
     fn unread(&self) -> Option<&Name> {
-        let held = self.waiters().flat_map(|(_, claim)| holding(claim)).map(|hold| &hold.name);
-        [&self.waiter.name].into_iter().chain(held).find(|name| !self.records.contains_key(name))
+        let Some(wanted) = self.records.get(&self.waiter.name) else {
+            return Some(&self.waiter.name);
+        };
+        let own = holding(wanted.claim(&self.waiter.id)?);
+        let is_awaited = own
+            .iter()
+            .filter_map(|hold| self.records.get(&hold.name))
+            .any(|record| record.waiters().next().is_some());
+        let others = self.waiters().filter(|_| is_awaited).flat_map(|(_, claim)| holding(claim));
+        own.iter()
+            .chain(others)
+            .map(|hold| &hold.name)
+            .find(|name| !self.records.contains_key(name))
     }
 
     /// The waiters that can never be granted. Start from all of them, and strike out any that would
