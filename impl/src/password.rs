@@ -31,6 +31,10 @@ impl Password {
             .map_err(Error::invalid)?;
         let (password, (sender, hashed)) = (self.clone(), oneshot::channel());
         host.compute(Box::new(move || {
+            // The call may have been cancelled while this waited its turn.
+            if sender.is_closed() {
+                return;
+            }
             let hash = Argon2::from(params).hash_password_with_salt(password.0.as_bytes(), &salt);
             let _ = sender.send(hash.map(|hash| hash.to_string()));
         }));

@@ -1,19 +1,28 @@
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use tokio::runtime::Handle;
+use tokio::sync::Semaphore;
 
 use super::{BoxFuture, Host, Identity, Now, clock};
 use crate::Error;
 
+/// A password hash takes 19 MiB, and a thread of the pool that the file store needs for its renewals.
+const JOBS_AT_ONCE: usize = 2;
+
 /// The real machine, and the tokio runtime on which a `Locker` was made.
 #[derive(Debug)]
-pub(crate) struct System(Handle);
+pub(crate) struct System {
+    runtime: Handle,
+    jobs: Arc<Semaphore>,
+}
 
 impl System {
     pub(crate) fn current() -> Result<Self, Error> {
-        Handle::try_current().map(Self).map_err(|_| {
+        let runtime = Handle::try_current().map_err(|_| {
             Error::invalid("a Locker must be made inside a tokio runtime; without one, use leasehold::blocking")
-        })
+        })?;
+        Ok(Self { runtime, jobs: Arc::new(Semaphore::new(JOBS_AT_ONCE)) })
     }
 }
 
@@ -24,16 +33,20 @@ impl Host for System {
 
     fn sleep(&self, time: Duration) -> BoxFuture<'static, ()> {
         // A `Locker` can outlive its runtime, whose timers then panic. Its caller's is running.
-        let _runtime = Handle::try_current().is_err().then(|| self.0.enter());
+        let _runtime = Handle::try_current().is_err().then(|| self.runtime.enter());
         Box::pin(tokio::time::sleep(time))
     }
 
     fn spawn(&self, task: BoxFuture<'static, ()>) {
-        self.0.spawn(task);
+        self.runtime.spawn(task);
     }
 
     fn compute(&self, job: Box<dyn FnOnce() + Send>) {
-        self.0.spawn_blocking(job);
+        let turn = Arc::clone(&self.jobs).acquire_owned();
+        self.runtime.spawn(async move {
+            let _turn = turn.await;
+            let _ = tokio::task::spawn_blocking(job).await;
+        });
     }
 
     fn random(&self) -> u64 {
@@ -53,5 +66,30 @@ impl Host for System {
 
     fn password_cost(&self) -> u32 {
         argon2::Params::DEFAULT_M_COST
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn every_job_runs_but_only_a_few_at_once() {
+        let (system, running) = (System::current().unwrap(), Arc::new(AtomicUsize::new(0)));
+        let jobs = [(); 12].map(|()| {
+            let (running, (sender, crowd)) =
+                (Arc::clone(&running), tokio::sync::oneshot::channel());
+            system.compute(Box::new(move || {
+                running.fetch_add(1, Ordering::SeqCst);
+                std::thread::sleep(Duration::from_millis(20));
+                sender.send(running.fetch_sub(1, Ordering::SeqCst)).unwrap();
+            }));
+            crowd
+        });
+        for crowd in jobs {
+            assert!(crowd.await.unwrap() <= JOBS_AT_ONCE);
+        }
     }
 }
