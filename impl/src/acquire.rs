@@ -13,6 +13,9 @@ use crate::settings::{parse_id, require, with_label};
 use crate::ticket::Ticket;
 use crate::{Error, Guard, Lock, deadlock};
 
+/// How often a call for several locks takes them all, if one is always lost before the last is granted.
+const MAX_ROUNDS: u32 = 3;
+
 pub(crate) enum Attempt {
     Granted(Guard),
     Busy(Name),
@@ -34,16 +37,26 @@ impl Lock {
             tracing::info_span!("leasehold.acquire", lock = names[0].as_str(), locks = names.len());
         let work = async {
             let plan = self.plan(intent).await?;
+            let mut round = 1;
             loop {
-                match self.take_each(names, &plan).await? {
-                    // An earlier lock ran out during the wait for a later one.
-                    Attempt::Granted(guard) if names.len() > 1 && !guard.is_valid() => {}
-                    Attempt::Granted(guard) => return Ok(Attempt::Granted(guard.handed_out())),
+                let guard = match self.take_each(names, &plan).await? {
+                    Attempt::Granted(guard) => guard,
                     refused => return Ok(refused),
+                };
+                // An earlier lock may have run out during the wait for a later one.
+                match guard.check().err().filter(|_| names.len() > 1) {
+                    None => return Ok(Attempt::Granted(guard.handed_out())),
+                    Some(_) if round < MAX_ROUNDS && self.may_wait_on(&plan) => round += 1,
+                    Some(lost) => return Err(lost.into()),
                 }
             }
         };
         work.instrument(span).await
+    }
+
+    fn may_wait_on(&self, plan: &Plan) -> bool {
+        let now = self.locker.context.host.now().monotonic;
+        plan.patience.intent() == Intent::Wait && plan.patience.deadline().is_none_or(|at| now < at)
     }
 
     async fn plan(&self, intent: Intent) -> Result<Plan, Error> {
@@ -51,17 +64,17 @@ impl Lock {
         let terms = options.terms(context.limits)?;
         let mut label = options.label(&self.locker.defaults.identity)?;
         let id = options.id.as_deref().map(parse_id).transpose()?;
+        let after = |time| context.host.now().monotonic.saturating_add(time);
         let patience = match (intent, options.patience(&terms)) {
             (Intent::Wait | Intent::Try, Some(time)) if time.is_zero() => {
                 Patience::None(Intent::Once)
             }
-            (Intent::Wait, Some(time)) => {
-                Patience::Until(context.host.now().monotonic.saturating_add(time))
-            }
+            (Intent::Wait, Some(time)) => Patience::Until(after(time)),
+            (Intent::Try, Some(time)) => Patience::TryUntil(after(time)),
             (Intent::Wait, None) => Patience::ForEver,
             (intent, _) => Patience::None(intent),
         };
-        let waits = !matches!(patience, Patience::None(_));
+        let waits = patience.intent() == Intent::Wait;
         require!(
             waits || !options.preempt,
             "preempting means waiting for the holder to leave, so it cannot be combined with try or a zero timeout"
@@ -116,7 +129,7 @@ impl Lock {
             Some(id) => (id.clone(), context.lanes.fetch_add(1, Ordering::Relaxed)),
             None => (ClaimId::from_random(context.host.random(), context.host.random()), 0),
         };
-        let may_deadlock = !holding.is_empty() && !matches!(plan.patience, Patience::None(_));
+        let may_deadlock = !holding.is_empty() && plan.patience.intent() == Intent::Wait;
         let terms = with_label(&plan.terms, Label { holding, ..plan.label.clone() });
         let ticket = Ticket::enter(
             context,

@@ -1,5 +1,4 @@
 use std::fmt;
-use std::future::poll_fn;
 use std::ops::Deref;
 use std::sync::Arc;
 use std::time::Duration;
@@ -78,7 +77,8 @@ impl Guard {
     ///
     /// Fails with [`ErrorKind::Lost`](crate::ErrorKind::Lost) if the lease had been lost, so that the
     /// work may have overlapped another holder's. If the store is silent for the connect timeout it
-    /// fails too, and the release goes on in the background.
+    /// fails too, and the release goes on in the background. A claim that is found removed only after
+    /// its lease would have run out is no loss, since others may evict it by then.
     ///
     /// # Cancel safety
     ///
@@ -125,13 +125,10 @@ impl Guard {
             self.tickets.iter().map(|ticket| ticket.ask_to_renew(timing)).collect();
         let confirmed = async {
             for (ticket, number) in self.tickets.iter().zip(asked) {
-                let answer = |cx: &mut std::task::Context<'_>| {
-                    ticket.slot.poll(cx, |state| {
-                        (state.renewed >= number || state.revoked)
-                            .then_some(state.renewed >= number)
-                    })
-                };
-                if !poll_fn(answer).await {
+                let answer = ticket.slot.wait(move |state| {
+                    (state.renewed >= number || state.revoked).then_some(state.renewed >= number)
+                });
+                if !answer.await {
                     return Err(Lost::new(ticket.name.clone(), LostReason::Revoked));
                 }
             }

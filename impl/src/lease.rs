@@ -178,10 +178,10 @@ impl Lease {
 
     /// Waits until the state of any part, given with its index, is as `wanted`.
     pub(crate) async fn any(&self, wanted: impl Fn(usize, &SlotState) -> bool) {
+        let mut listeners: Vec<_> = self.parts.iter().map(|part| part.slot.listen()).collect();
         poll_fn(|cx| {
-            let mut parts = self.parts.iter().enumerate();
-            let found = parts.any(|(at, part)| {
-                part.slot.poll(cx, |state| wanted(at, state).then_some(())).is_ready()
+            let found = listeners.iter_mut().enumerate().any(|(at, listener)| {
+                listener.poll(cx, |state| wanted(at, state).then_some(())).is_ready()
             });
             if found { Poll::Ready(()) } else { Poll::Pending }
         })

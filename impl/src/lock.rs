@@ -64,8 +64,8 @@ impl Lock {
     ///
     /// It answers at once, unless the claim in the way is overdue by the wall clock. It then watches
     /// that claim until it is renewed or has run out, which takes up to its lease. A claim that
-    /// declared [`max_skew`](Self::max_skew) needs no watching, and with a
-    /// [`timeout`](Self::timeout) of zero nothing is watched.
+    /// declared [`max_skew`](Self::max_skew) needs no watching. A [`timeout`](Self::timeout) ends
+    /// the watch with `None`, and with one of zero nothing is watched.
     ///
     /// # Cancel safety
     ///

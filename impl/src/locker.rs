@@ -64,6 +64,9 @@ impl Locker {
 
     /// Starts a call for up to 64 locks under one guard. They are taken in sorted order, so two such
     /// calls cannot deadlock. Each has its own token, and losing one loses all.
+    ///
+    /// If an earlier lock is lost before the last is granted, the call starts again. It fails with
+    /// [`ErrorKind::Lost`](crate::ErrorKind::Lost) the third time, or at once if it may wait no longer.
     pub fn lock_all(&self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Lock {
         Lock::new(self.clone(), names, None)
     }
@@ -78,6 +81,9 @@ impl Locker {
     ///
     /// Guards that are still alive stay valid, since their work may still be running. A silent store
     /// is borne for the connect timeout.
+    ///
+    /// A [`lock_all`](Self::lock_all) that was waiting gives up the locks that it already had only as it
+    /// returns, which may be after this does. Await that call, and then close again.
     ///
     /// # Cancel safety
     ///

@@ -1,6 +1,5 @@
 //! A caller's end of one claim. It exists before the first await, and dropping it ends the claim.
 
-use std::future::poll_fn;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -57,7 +56,7 @@ impl Ticket {
     }
 
     pub(crate) async fn answer(&self) -> Result<Grant, Refusal> {
-        poll_fn(|cx| self.slot.poll(cx, |state| state.answer.clone())).await
+        self.slot.wait(|state| state.answer.clone()).await
     }
 
     pub(crate) fn set_on_drop(&self, parting: Option<Parting>) {
@@ -77,7 +76,7 @@ impl Ticket {
         // Should this future be dropped, a claim that is being detached must be withdrawn after all.
         self.set_on_drop(matches!(parting, Parting::Detach(_)).then_some(Parting::Withdraw));
         async move {
-            let ending = poll_fn(|cx| self.slot.poll(cx, |state| state.ending.clone())).await;
+            let ending = self.slot.wait(|state| state.ending.clone()).await;
             match (lost, ending) {
                 (Some(reason), _) => Err(self.lost(reason)),
                 (None, Ok(Ending::Left { ousted: true })) => Err(self.lost(LostReason::Removed)),

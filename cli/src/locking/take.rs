@@ -136,7 +136,7 @@ impl TakeArgs {
     ) -> Outcome<Result<T, Exit>> {
         let taking = async {
             if self.try_only {
-                return Ok(self.attempt_in_time(lock, attempt).await?);
+                return Ok(attempt(lock).await?);
             }
             Enclosing::from_environment().refuse_to_wait_for(locks, names).await?;
             match wait(lock).await {
@@ -154,21 +154,6 @@ impl TakeArgs {
         match taken {
             Some(taken) => Ok(Ok(taken)),
             None => self.give_up(locks, names, out).await.map(Err),
-        }
-    }
-
-    /// An attempt may watch an overdue claim for its whole lease. The timeout cuts that short.
-    async fn attempt_in_time<T>(
-        &self,
-        lock: Lock,
-        attempt: impl AsyncFn(Lock) -> Result<Option<T>, Error>,
-    ) -> Result<Option<T>, Error> {
-        let Some(limit) = self.timeout.filter(|limit| !limit.is_zero()) else {
-            return attempt(lock).await;
-        };
-        match timeout(limit, attempt(lock.clone())).await {
-            Ok(answer) => answer,
-            Err(_) => attempt(lock.timeout(Duration::ZERO)).await,
         }
     }
 

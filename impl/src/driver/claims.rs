@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use leasehold_protocol::{Backlog, ClaimId, Intent, Parting, Token};
+use leasehold_protocol::{Backlog, ClaimId, Intent, Parting, Timing, Token};
 use tokio::sync::oneshot;
 
 use super::limits::Limits;
-use super::{Command, Entry, Patience};
+use super::{Command, Entry};
 use crate::context::Context;
 use crate::handoff::{Ending, Mailbox, Refusal};
 use crate::session::Session;
@@ -32,7 +32,32 @@ pub(super) struct Served {
     /// When it was entered or, once granted, when it was granted.
     pub(super) since: Duration,
     pub(super) token: Option<crate::Token>,
-    pub(super) renewal_asked: u64,
+    pub(super) renewals: Renewals,
+}
+
+/// A caller's requests for a renewal, by number. The machine answers only the latest that it was given,
+/// so it is given one at a time.
+#[derive(Default)]
+pub(super) struct Renewals {
+    pub(super) pending: Option<u64>,
+    /// All that came since, as one.
+    held: Option<(u64, Option<Timing>)>,
+}
+
+impl Renewals {
+    fn hold(&mut self, number: u64, timing: Option<Timing>) {
+        let (earlier, earlier_timing) = self.held.unwrap_or_default();
+        self.held = Some((number.max(earlier), timing.or(earlier_timing)));
+    }
+
+    pub(super) fn ask_next(&mut self, session: &mut Session, id: &ClaimId) {
+        if self.pending.is_none()
+            && let Some((number, timing)) = self.held.take()
+        {
+            self.pending = Some(number);
+            session.core.ask_to_renew(id, timing);
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -82,8 +107,8 @@ impl Claims {
             }
             Command::Renew { id, timing, number } => {
                 if let Some(served) = self.served.get_mut(&id) {
-                    served.renewal_asked = served.renewal_asked.max(number);
-                    session.core.ask_to_renew(&id, timing);
+                    served.renewals.hold(number, timing);
+                    served.renewals.ask_next(session, &id);
                 }
             }
             Command::KnowsPassword { id, holder } => session.core.knows_password(&id, holder),
@@ -99,17 +124,13 @@ impl Claims {
         if self.is_empty() {
             self.limits.awaited_since = now;
         }
-        let intent = match entry.patience {
-            Patience::ForEver => Intent::Wait,
-            Patience::Until(deadline) => {
-                self.limits.time_out(&id, deadline);
-                Intent::Wait
-            }
-            Patience::None(intent) => {
-                self.limits.tolerate(&id, now, self.context.connect_timeout);
-                intent
-            }
-        };
+        let intent = entry.patience.intent();
+        if let Some(deadline) = entry.patience.deadline() {
+            self.limits.time_out(&id, deadline);
+        }
+        if intent != Intent::Wait {
+            self.limits.tolerate(&id, now, self.context.connect_timeout);
+        }
         if entry.password.is_some() && intent == Intent::Wait {
             self.challengers.insert(id.clone(), Vec::new());
         }
@@ -123,7 +144,8 @@ impl Claims {
             self.backlog.push(id.clone(), entry.terms.priority);
             Place::Outside
         };
-        self.served.insert(id, Served { entry, place, since: now, token: None, renewal_asked: 0 });
+        let renewals = Renewals::default();
+        self.served.insert(id, Served { entry, place, since: now, token: None, renewals });
     }
 
     pub(super) fn leave(&mut self, session: &mut Session, id: &ClaimId, parting: Parting) {
@@ -140,8 +162,8 @@ impl Claims {
     pub(super) fn stop_waiting(&mut self, id: &ClaimId) {
         self.backlog.remove(id);
         self.challengers.remove(id);
-        if let Some(Patience::Until(deadline)) =
-            self.served.get(id).map(|served| served.entry.patience)
+        if let Some(deadline) =
+            self.served.get(id).and_then(|served| served.entry.patience.deadline())
         {
             self.limits.cancel_timeout(id, deadline);
         }

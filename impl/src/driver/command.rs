@@ -53,6 +53,25 @@ pub(crate) enum Patience {
     Until(Duration),
     /// It does not queue.
     None(Intent),
+    /// It does not queue, and watches an overdue claim only until this reading.
+    TryUntil(Duration),
+}
+
+impl Patience {
+    pub(crate) fn intent(self) -> Intent {
+        match self {
+            Self::ForEver | Self::Until(_) => Intent::Wait,
+            Self::None(intent) => intent,
+            Self::TryUntil(_) => Intent::Try,
+        }
+    }
+
+    pub(crate) fn deadline(self) -> Option<Duration> {
+        match self {
+            Self::Until(deadline) | Self::TryUntil(deadline) => Some(deadline),
+            Self::ForEver | Self::None(_) => None,
+        }
+    }
 }
 
 impl Entry {

@@ -50,8 +50,11 @@ impl Claims {
                 }
             }
             Event::Renewed(id) => {
-                if let Some(served) = self.served.get(&id) {
-                    served.entry.slot.update(|state| state.renewed = served.renewal_asked);
+                if let Some(served) = self.served.get_mut(&id) {
+                    if let Some(number) = served.renewals.pending.take() {
+                        served.entry.slot.update(|state| state.renewed = state.renewed.max(number));
+                    }
+                    served.renewals.ask_next(session, &id);
                 }
             }
             Event::Revoked(id) => {
@@ -114,6 +117,9 @@ impl Claims {
             }
             return;
         }
+        // A release that is slow to land may find its claim evicted, which harmed no work.
+        let in_time = |served: &Served| !served.entry.slot.is_past_deadline(session.now);
+        let ousted = ousted && self.served.get(id).is_some_and(in_time);
         if let Some(served) = self.served.get(id).filter(|served| served.token.is_some()) {
             metrics::histogram!("leasehold_hold_seconds")
                 .record(session.now.monotonic.saturating_sub(served.since));

@@ -66,7 +66,7 @@ fn expiry_wakes_whoever_waits_for_the_loss() {
         let slot = Arc::new(Slot::default());
         grant(&slot);
         let reader = beside(&slot, |slot| slot.remaining(at(15)));
-        assert_eq!(block_on(poll_fn(|cx| slot.poll(cx, |state| state.lost))), LostReason::Expired);
+        assert_eq!(block_on(slot.wait(|state| state.lost)), LostReason::Expired);
         assert!(reader().is_err());
     });
 }
@@ -93,7 +93,7 @@ fn a_grant_wakes_its_caller() {
     loom::model(|| {
         let slot = Arc::new(Slot::default());
         let driver = beside(&slot, grant);
-        assert!(block_on(poll_fn(|cx| slot.poll(cx, |state| state.answer.clone()))).is_ok());
+        assert!(block_on(slot.wait(|state| state.answer.clone())).is_ok());
         assert!(slot.remaining(at(0)).is_ok());
         driver();
     });

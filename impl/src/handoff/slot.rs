@@ -1,5 +1,7 @@
 //! What a driver tells the caller of one claim.
 
+use std::collections::BTreeMap;
+use std::future::poll_fn;
 use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, SystemTime};
@@ -7,6 +9,9 @@ use std::time::{Duration, SystemTime};
 use super::{Mutex, lock};
 use crate::host::Now;
 use crate::{Error, LostReason, Token};
+
+/// A deadline that trusts the wall clock creeps closer with each reading. This much of that is no news.
+const CLOCK_NOISE: Duration = Duration::from_millis(1);
 
 #[derive(Debug, Default)]
 pub(crate) struct Slot(Mutex<SlotState>);
@@ -23,9 +28,18 @@ pub(crate) struct SlotState {
     /// Counts the changes of deadline, revocation and loss.
     pub(crate) changes: u64,
     deadline: Option<Deadline>,
+    /// The monotonic deadline when a change of it was last counted.
+    announced: Duration,
     /// Locks taken together with this one, and lost with it.
     companions: Vec<Weak<Slot>>,
-    wakers: Vec<Waker>,
+    wakers: BTreeMap<u64, Waker>,
+    last_key: u64,
+}
+
+/// One wait on a slot. Dropping it takes its waker back.
+pub(crate) struct Listener<'a> {
+    slot: &'a Slot,
+    key: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -65,7 +79,7 @@ impl Slot {
         let result = change(&mut state);
         let wakers = std::mem::take(&mut state.wakers);
         drop(state);
-        wakers.into_iter().for_each(Waker::wake);
+        wakers.into_values().for_each(Waker::wake);
         result
     }
 
@@ -83,18 +97,17 @@ impl Slot {
         look(&lock(&self.0))
     }
 
-    /// Ready once `look` finds what it is after.
-    pub(crate) fn poll<T>(
+    pub(crate) fn listen(&self) -> Listener<'_> {
+        Listener { slot: self, key: None }
+    }
+
+    /// Waits until `look` finds what it is after.
+    pub(crate) fn wait<T>(
         &self,
-        cx: &Context<'_>,
-        look: impl FnOnce(&SlotState) -> Option<T>,
-    ) -> Poll<T> {
-        let mut state = lock(&self.0);
-        let found = look(&state);
-        if found.is_none() && !state.wakers.iter().any(|waker| waker.will_wake(cx.waker())) {
-            state.wakers.push(cx.waker().clone());
-        }
-        found.map_or(Poll::Pending, Poll::Ready)
+        look: impl Fn(&SlotState) -> Option<T>,
+    ) -> impl Future<Output = T> {
+        let mut listener = self.listen();
+        poll_fn(move |cx| listener.poll(cx, &look))
     }
 
     /// How long the guard stays valid. It is read from the clock, never from a timer having fired, and
@@ -106,15 +119,18 @@ impl Slot {
             (None, None) => return Err(LostReason::Expired),
             (None, Some(deadline)) => deadline,
         };
-        let by_wall = deadline.wall.map(|wall| wall.duration_since(now.wall).unwrap_or_default());
-        let safe_for =
-            deadline.monotonic.saturating_sub(now.monotonic).min(by_wall.unwrap_or(Duration::MAX));
+        let safe_for = deadline.safe_for(now);
         if safe_for > deadline.margin {
             return Ok(safe_for - deadline.margin);
         }
         state.lose(deadline.ends_by);
         drop(state);
         self.update(|_| Err(deadline.ends_by))
+    }
+
+    /// Whether others may have evicted the claim by now, going by the guard's last deadline.
+    pub(crate) fn is_past_deadline(&self, now: Now) -> bool {
+        self.read(|state| state.deadline.is_some_and(|deadline| deadline.safe_for(now).is_zero()))
     }
 
     pub(crate) fn margin(&self) -> Duration {
@@ -127,7 +143,13 @@ impl Slot {
         if let Some(reason) = state.lost {
             return Err(reason);
         }
-        if state.deadline.replace(deadline) != Some(deadline) {
+        let is_news = state.deadline.replace(deadline).is_none_or(|old| {
+            deadline.monotonic > old.monotonic
+                || state.announced.saturating_sub(deadline.monotonic) > CLOCK_NOISE
+                || (deadline.margin, deadline.ends_by) != (old.margin, old.ends_by)
+        });
+        if is_news {
+            state.announced = deadline.monotonic;
             drop(state);
             self.update(|state| state.changes += 1);
         }
@@ -159,6 +181,43 @@ impl Slot {
         for slot in slots {
             lock(&slot.0).companions = slots.iter().map(Arc::downgrade).collect();
         }
+    }
+}
+
+impl Deadline {
+    fn safe_for(self, now: Now) -> Duration {
+        let by_wall = self.wall.map(|wall| wall.duration_since(now.wall).unwrap_or_default());
+        self.monotonic.saturating_sub(now.monotonic).min(by_wall.unwrap_or(Duration::MAX))
+    }
+}
+
+impl Listener<'_> {
+    /// Ready once `look` finds what it is after.
+    pub(crate) fn poll<T>(
+        &mut self,
+        cx: &Context<'_>,
+        look: impl FnOnce(&SlotState) -> Option<T>,
+    ) -> Poll<T> {
+        let mut state = lock(&self.slot.0);
+        if let Some(found) = look(&state) {
+            return Poll::Ready(found);
+        }
+        let key = *self.key.get_or_insert_with(|| {
+            state.last_key += 1;
+            state.last_key
+        });
+        let replaced = state.wakers.insert(key, cx.waker().clone());
+        // Dropping a waker can drop a task, and with it another listener, so the lock goes first.
+        drop(state);
+        drop(replaced);
+        Poll::Pending
+    }
+}
+
+impl Drop for Listener<'_> {
+    fn drop(&mut self) {
+        let waker = self.key.and_then(|key| lock(&self.slot.0).wakers.remove(&key));
+        drop(waker);
     }
 }
 

@@ -13,3 +13,4 @@ mod queue;
 mod revocation;
 mod support;
 mod trackers;
+mod waits;

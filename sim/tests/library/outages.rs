@@ -145,3 +145,16 @@ fn a_store_too_slow_for_the_lease_ends_a_call_that_has_a_limit() {
         assert_eq!(owners(sim).await, [""; 0]);
     });
 }
+
+#[test]
+fn finished_work_is_kept_though_its_claim_is_evicted_before_the_release_lands() {
+    on_redis(async |sim| {
+        let work = lock(sim, "A").lease(secs(2)).with(async |_| {
+            let next = enqueue(sim, lock(sim, "B")).await;
+            sim.client("A").inject(Fault::Throttle(secs(4)));
+            [next]
+        });
+        let [next] = within(sim, secs(11), work).await.unwrap();
+        assert!(granted(next).await.after_unclean());
+    });
+}
