@@ -109,7 +109,6 @@ async fn requests(report: &mut Report) -> Outcome {
     Ok(())
 }
 
-/// The simulator must not run inside a tokio runtime.
 fn bill(report: &mut Report) -> Outcome {
     let (every, hold) = (Duration::from_secs(90), Duration::from_secs(80));
     let usage = Usage { every, hold, contenders: 50, try_once: true, ..Usage::default() };

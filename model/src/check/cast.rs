@@ -6,8 +6,9 @@ use std::time::Duration;
 use leasehold_protocol::{Record, Reply, Request, Snapshot, WallTime};
 
 use super::bounds::{Bounds, claim_bit};
-use super::client::{Client, Move, Phase, Sent, Stepped, Valid};
+use super::client::{Client, Phase, Sent, Stepped, Valid};
 use super::ledger::Ledger;
+use super::moves::Move;
 use super::property::Property;
 use super::state::{Answer, Call, Sight};
 use super::table::{Id, Memo, Table};

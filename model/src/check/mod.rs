@@ -19,6 +19,7 @@ mod custom;
 mod describe;
 mod heal;
 mod ledger;
+mod moves;
 mod property;
 mod ring;
 mod scenario;

@@ -3,8 +3,8 @@
 use leasehold_protocol::Token;
 
 use super::bounds::{Fault, MAX_CLIENTS};
-use super::client::Move;
 use super::clock::Clocks;
+use super::moves::Move;
 use super::property::Property;
 use super::table::Id;
 

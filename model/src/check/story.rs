@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use leasehold_protocol::{Claim, Record, Tenure};
 
-use super::bounds::{MAX_CLIENTS, client_name};
-use super::client::{Move, Phase};
+use super::bounds::{MAX_CLIENTS, client_name, seat_of};
+use super::client::Phase;
 use super::clock::step_length;
+use super::moves::Move;
 use super::state::{Action, Answer, Call, Sight, State, Wire};
 use super::world::World;
 use crate::timeline::{LaneKind, Step, Timeline};
@@ -223,12 +224,12 @@ impl Narrator<'_> {
             (Move::Begin(0), _) => {
                 step(&format!("begins: it {}", cast.bounds.roles[seat].describe()))
             }
-            (Move::Write | Move::Renew, Wire::Sent(Call::Write(record))) => step(&format!(
-                "{}: {}",
-                verb(chosen),
-                describe_record(Some(cast.records.value(record)))
-            ))
-            .to(self.store),
+            (Move::Write | Move::Renew, Wire::Sent(Call::Write(record))) => {
+                let record = cast.records.value(record);
+                let (ousts, written) =
+                    (self.evictions(seat, record, after), describe_record(Some(record)));
+                step(&format!("{ousts}{}: {written}", verb(chosen))).to(self.store)
+            }
             (Move::Read, Wire::Idle) => step(&format!("reads: {}", self.world.stored(after))),
             (Move::ReadFloor, Wire::Idle) => step(&format!("reads the floor: {}", after.floor)),
             (Move::Read | Move::ReadFloor | Move::Delete | Move::RaiseFloor, _) => {
@@ -242,6 +243,22 @@ impl Narrator<'_> {
         if sends {
             self.arrows[seat] = index;
         }
+    }
+
+    /// Whose claims a write drops from its sender's view, and on what grounds.
+    fn evictions(&self, seat: usize, written: &Record, state: &State) -> String {
+        let bounds = &self.world.cast.bounds;
+        let (client, wall) = &**self.world.cast.clients.value(state.seats[seat].client);
+        let seen =
+            client.core.iter().filter_map(|core| core.record()).flat_map(|view| &view.claims);
+        let dropped =
+            seen.filter(|claim| seat_of(&claim.id) != seat && written.claim(&claim.id).is_none());
+        let tell = |claim: &Claim| match claim.has_expired(*wall) {
+            _ if bounds.roles[seat].is_heir() => String::new(),
+            true => format!("finds {} past its wall deadline and max_skew, and ", claim.id),
+            false => format!("takes {} out, and ", claim.id),
+        };
+        dropped.map(tell).collect()
     }
 
     fn tell_serving(&mut self, seat: usize, before: &State, after: &State) {

@@ -7,10 +7,11 @@ use stateright::Model;
 
 use super::bounds::{Bounds, Role};
 use super::cast::{Cast, Step};
-use super::client::{Client, Move, Phase, Valid};
+use super::client::{Client, Phase, Valid};
 use super::clock::{Clocks, Ticks};
 use super::heal;
 use super::ledger::Ledger;
+use super::moves::Move;
 use super::property::{Property, may_coexist};
 use super::state::{Action, Answer, Call, Seat, State, Version, Wire};
 use super::witness::{Seen, Witness};
