@@ -44,12 +44,30 @@ impl Sandbox {
     }
 
     /// A program that runs in the sandbox, sees only its store, and has `leasehold` on its path.
+    #[allow(unsafe_code)]
     pub(crate) fn command(&self, program: &str) -> Command {
         let ours = Path::new(env!("CARGO_BIN_EXE_leasehold")).parent().unwrap().display();
         let path = format!("{}:{ours}:{}", self.path("bin").display(), env::var("PATH").unwrap());
         let mut command = Command::new(program);
         command.current_dir(self.dir.path()).env_clear().env("PATH", path);
         command.env("HOME", self.dir.path()).env("LEASEHOLD_STORE", &self.store);
+        // Tests that were started in the background inherit ignored signals, which a user's shell does not.
+        let heed_signals = || {
+            for signal in [
+                libc::SIGHUP,
+                libc::SIGINT,
+                libc::SIGQUIT,
+                libc::SIGTSTP,
+                libc::SIGTTIN,
+                libc::SIGTTOU,
+            ] {
+                // SAFETY: restoring the default installs no handler.
+                unsafe { libc::signal(signal, libc::SIG_DFL) };
+            }
+            Ok(())
+        };
+        // SAFETY: `signal` may be called between fork and exec.
+        unsafe { command.pre_exec(heed_signals) };
         command
     }
 
