@@ -5,10 +5,7 @@ use rustix::process::Signal;
 use crate::support::Sandbox;
 
 fn records(sandbox: &Sandbox) -> usize {
-    let files = std::fs::read_dir(sandbox.store.trim_start_matches("file://"))
-        .into_iter()
-        .flatten()
-        .flatten();
+    let files = std::fs::read_dir(sandbox.store_dir()).into_iter().flatten().flatten();
     files.filter(|file| file.file_name().to_string_lossy().starts_with("bench-")).count()
 }
 

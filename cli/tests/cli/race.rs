@@ -52,7 +52,11 @@ fn shows_a_race_in_the_terminal_and_in_files() {
         .prints("With leasehold");
     assert!(sandbox.read("race.html").contains("the search is exhaustive"));
     assert!(sandbox.read("race.svg").starts_with("<svg"));
-    assert!(!sandbox.path("store").exists(), "LEASEHOLD_STORE is not for races");
+    assert_eq!(
+        fs::read_dir(sandbox.store_dir()).unwrap().count(),
+        0,
+        "LEASEHOLD_STORE is not for races"
+    );
 }
 
 #[test]
@@ -105,7 +109,7 @@ fn ctrl_c_leaves_no_key() {
 }
 
 fn has_keys(sandbox: &Sandbox) -> bool {
-    let mut files = fs::read_dir(sandbox.path("store")).into_iter().flatten();
+    let mut files = fs::read_dir(sandbox.store_dir()).unwrap();
     files.any(|file| file.unwrap().file_name().to_string_lossy().contains("race-"))
 }
 

@@ -16,7 +16,7 @@ use tempfile::TempDir;
 pub(crate) struct Sandbox {
     dir: Arc<TempDir>,
     pub(crate) store: String,
-    _store_dir: TempDir,
+    store_dir: TempDir,
     started: AtomicU32,
 }
 
@@ -25,9 +25,14 @@ impl Sandbox {
     pub(crate) fn new() -> Self {
         let dir = Arc::new(TempDir::with_prefix("leasehold-cli-").unwrap());
         // A process that is stopped midway through a write blocks the store, so writes must be brief.
-        let _store_dir = TempDir::new_in("/dev/shm").or_else(|_| TempDir::new()).unwrap();
-        let store = format!("file://{}", _store_dir.path().display());
-        Self { dir, store, _store_dir, started: AtomicU32::new(0) }
+        let store_dir = TempDir::new_in("/dev/shm").or_else(|_| TempDir::new()).unwrap();
+        let store = format!("file://{}", store_dir.path().display());
+        Self { dir, store, store_dir, started: AtomicU32::new(0) }
+    }
+
+    /// The directory of the file store.
+    pub(crate) fn store_dir(&self) -> &Path {
+        self.store_dir.path()
     }
 
     pub(crate) fn path(&self, file: &str) -> PathBuf {

@@ -33,7 +33,7 @@ fn a_short_run_is_clean_and_only_fencing_keeps_every_update() {
     let sandbox = Sandbox::new();
     // A user's lock with the name of one of the run's.
     sandbox.run("try mutex").exits(0);
-    let before = records(&sandbox.path("store"));
+    let before = records(sandbox.store_dir());
     let report = sandbox.run(&format!("{SHORT_RUN} --html page.html")).exits(0).json();
 
     assert_eq!(report["violations"], serde_json::json!([]));
@@ -46,7 +46,7 @@ fn a_short_run_is_clean_and_only_fencing_keeps_every_update() {
     assert!(count(&report, "fenced", "refused") > 0, "{report}");
     assert!(count(&report, "fenced", "acknowledged") > 0, "{report}");
     assert_eq!(count(&report, "fenced", "lost"), 0);
-    assert_eq!(records(&sandbox.path("store")), before);
+    assert_eq!(records(sandbox.store_dir()), before);
 
     let page = sandbox.read("page.html");
     assert!(page.contains(&format!("No violation in {} grants.", report["grants"])), "{page}");
@@ -96,7 +96,7 @@ fn ctrl_c_ends_the_workers_removes_the_keys_and_reports() {
     let finished = signal_a_run(&sandbox, Signal::INT).finish();
     assert!([130, -2].contains(&finished.code), "{finished:?}");
     assert_eq!(finished.json()["interrupted"], true);
-    assert_eq!(records(&sandbox.path("store")), []);
+    assert_eq!(records(sandbox.store_dir()), []);
 }
 
 #[test]
