@@ -104,7 +104,7 @@ impl Args {
     }
 
     fn sim(&self) -> Outcome<(String, Exit)> {
-        let command = format!("sim --seeds 0..{}", self.seeds);
+        let command = format!("sim --seeds 0..{} --keep-going", self.seeds);
         let (result, exit) = finish(start(own(&command)?)?)?;
         Ok((pages::sim(&command, &result), exit))
     }

@@ -72,6 +72,10 @@ pub(super) fn sim(command: &str, result: &Value) -> String {
         per_seed("leases"),
         text(&result["digest"]),
     );
+    for failure in list(&result["failures"]) {
+        let (property, detail) = (text(&failure["property"]), text(&failure["detail"]));
+        page += &format!("\n- Seed {} violates {property}: {detail}\n", failure["seed"]);
+    }
     for (section, heading) in [("faults", "Faults"), ("calls", "Calls"), ("paths", "Rare paths")] {
         let reached = result["coverage"][section].as_object().into_iter().flatten();
         let rows = reached.map(|(name, times)| [name.clone(), count(times)]);
