@@ -1,7 +1,7 @@
 //! Takes the locks of one call, one after another.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::sync::{Arc, OnceLock};
 
 use leasehold_protocol::{ClaimId, Hold, Intent, Label, Name, Terms};
 use tracing::Instrument;
@@ -20,6 +20,16 @@ pub(crate) enum Attempt {
     Granted(Guard),
     Busy(Name),
     AlreadyDetached,
+}
+
+/// The lane of a call that names its id. A clone of the call is another call, so it gets another.
+#[derive(Debug, Default)]
+pub(crate) struct OwnLane(OnceLock<u64>);
+
+impl Clone for OwnLane {
+    fn clone(&self) -> Self {
+        Self::default()
+    }
 }
 
 /// What all the claims of one call have in common.
@@ -52,6 +62,11 @@ impl Lock {
             }
         };
         work.instrument(span).await
+    }
+
+    /// The same for every claim that this call makes.
+    fn own_lane(&self) -> u64 {
+        *self.lane.0.get_or_init(|| self.locker.context.lanes.fetch_add(1, Ordering::Relaxed))
     }
 
     fn may_wait_on(&self, plan: &Plan) -> bool {
@@ -126,7 +141,7 @@ impl Lock {
     ) -> Result<Result<Ticket, Attempt>, Error> {
         let context = &self.locker.context;
         let (id, lane) = match &plan.id {
-            Some(id) => (id.clone(), context.lanes.fetch_add(1, Ordering::Relaxed)),
+            Some(id) => (id.clone(), self.own_lane()),
             None => (ClaimId::from_random(context.host.random(), context.host.random()), 0),
         };
         let may_deadlock = !holding.is_empty() && plan.patience.intent() == Intent::Wait;

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use leasehold_protocol::{Intent, Name, Parting};
 
-use crate::acquire::Attempt;
+use crate::acquire::{Attempt, OwnLane};
 use crate::error::parse_name;
 use crate::host::race;
 use crate::options::{Options, call_setters, shared_setters};
@@ -35,6 +35,7 @@ pub struct Lock {
     pub(crate) names: Result<Vec<Name>, Error>,
     pub(crate) handle: Option<Handle>,
     pub(crate) options: Options,
+    pub(crate) lane: OwnLane,
 }
 
 impl Lock {
@@ -44,7 +45,7 @@ impl Lock {
         handle: Option<Handle>,
     ) -> Self {
         let options = locker.defaults.options.clone();
-        Self { locker, names: parse_names(names), handle, options }
+        Self { locker, names: parse_names(names), handle, options, lane: OwnLane::default() }
     }
 
     shared_setters!();

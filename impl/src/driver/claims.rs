@@ -121,6 +121,10 @@ impl Claims {
 
     fn enter(&mut self, session: &mut Session, entry: Box<Entry>) {
         let (id, now) = (entry.id.clone(), session.now.monotonic);
+        if self.served.contains_key(&id) {
+            // Its call's last claim is still being withdrawn, from a store that has long been silent.
+            return entry.refuse(Refusal::Failed(session.unavailable(&self.context)));
+        }
         if self.is_empty() {
             self.limits.awaited_since = now;
         }

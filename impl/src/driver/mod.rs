@@ -33,6 +33,8 @@ const STAY_SUBSCRIBED: Duration = Duration::from_millis(500);
 const STAY_READY: Duration = Duration::from_millis(50);
 /// A view with more claims than this is not worth remembering: it will be stale.
 const CLAIMS_REMEMBERED: usize = 4;
+/// The most claims whose watches are kept for a call with a lane of its own.
+const CLAIMS_WATCHED: usize = 64;
 
 /// Which driver serves a claim. Ids that callers choose can repeat, and one machine cannot tell such
 /// claims apart, so each gets a lane of its own. All others share lane 0.
@@ -112,11 +114,12 @@ impl Driver {
         loop {
             let wait = self.turn(&mut session);
             if self.retire_at().is_some_and(|at| session.now.monotonic >= at) {
-                let worth_keeping = self.post.lane.1 == 0
-                    && session
-                        .core
-                        .record()
-                        .is_some_and(|record| record.claims.len() <= CLAIMS_REMEMBERED);
+                let worth_keeping =
+                    session.core.record().is_some_and(|record| match self.post.lane.1 {
+                        0 => record.claims.len() <= CLAIMS_REMEMBERED,
+                        // If its call queues again, it must not have to watch the dead all over again.
+                        _ => (1..=CLAIMS_WATCHED).contains(&record.claims.len()),
+                    });
                 let mut memory = Some(session);
                 self.post.retired = self
                     .post

@@ -37,3 +37,17 @@ fn a_pause_is_not_mistaken_for_a_slow_store() {
     assert_eq!(paused.violations, []);
     assert!(paused.duration.as_secs() < 400, "{:?}", paused.duration);
 }
+
+#[test]
+fn a_detach_that_queues_again_does_not_watch_the_dead_anew() {
+    assert_clean(
+        "store s3
+         lease 30s, request-timeout 10s
+         at 0s A acquires v for 5s
+         at 1s C detaches v, id job for 2s
+         at 2s B acquires v
+         at 3s B crashes
+         at 4s C's next write is lost
+         at 60s A inspects v",
+    );
+}
