@@ -54,6 +54,11 @@ impl Failure {
     pub(crate) fn system(message: impl Display) -> Self {
         Self::new(Exit::SYSTEM, message)
     }
+
+    /// `exit` stands for the signal.
+    pub(crate) fn interrupted(exit: Exit) -> Self {
+        Self::new(exit, "interrupted")
+    }
 }
 
 impl From<io::Error> for Failure {

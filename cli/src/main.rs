@@ -3,13 +3,18 @@
 mod args;
 mod commands;
 mod exit;
+mod files;
 mod locking;
+mod misuse;
 mod output;
 mod platform;
 mod progress;
+mod runtime;
+mod scratch;
 mod supervisor;
 #[cfg(test)]
 mod surface;
+mod table;
 
 use std::process::ExitCode;
 
@@ -46,7 +51,7 @@ fn main() -> ExitCode {
     if let Some(exit) = commands::sema::run_if_invoked() {
         return exit.into();
     }
-    let cli = Cli::parse();
+    let cli = Cli::try_parse().unwrap_or_else(|error| misuse::defuse(error).exit());
     let out = Output::new(cli.json);
     cli.command.run(out).unwrap_or_else(|failure| out.fail(&failure)).into()
 }

@@ -3,9 +3,7 @@
 //! Text may carry the styles below: they are stripped unless the stream is a terminal.
 
 use std::fmt::{self, Display, Write as _};
-use std::fs;
 use std::io::{self, Write};
-use std::path::Path;
 
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
@@ -82,6 +80,11 @@ impl Output {
         let _ = anstream::stderr().write_all(format!("{text}\n").as_bytes());
     }
 
+    /// Reports on stderr what went wrong without failing the command.
+    pub(crate) fn warn(self, text: impl Display) {
+        self.note(format_args!("{WARN}warning:{WARN:#} {}", Safe(&text.to_string())));
+    }
+
     /// Reports a failure on stderr, and returns its exit code.
     pub(crate) fn fail(self, failure: &Failure) -> Exit {
         self.note(format_args!("{BAD}error:{BAD:#} {}", Safe(&failure.message)));
@@ -92,13 +95,6 @@ impl Output {
 /// The terminal's width, or a usual one if there is no terminal.
 pub(crate) fn width() -> usize {
     terminal_size::terminal_size().map_or(100, |(width, _)| width.0.into())
-}
-
-/// Writes a file, if an option has named one.
-pub(crate) fn save(path: Option<&Path>, contents: impl FnOnce() -> String) -> Outcome<()> {
-    let Some(path) = path else { return Ok(()) };
-    fs::write(path, contents())
-        .map_err(|error| Failure::system(format!("cannot write {}: {error}", path.display())))
 }
 
 /// A reader that has gone, as after `| head`, is no failure. A full disk is.

@@ -1,7 +1,5 @@
 //! `leasehold bench`: latency, throughput, requests and dollars, store by store.
 
-use std::fs::File;
-use std::io::Write;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -9,14 +7,15 @@ use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use leasehold_bench::{Error, Measurement, Plan, Site, Subject, Workload, page, wait_range};
 use serde_json::json;
 
-use super::cost::{PriceList, dollars, table};
+use super::cost::{PriceList, dollars};
 use crate::exit::{Exit, Failure, Outcome};
 use crate::output::{BOLD, DIM, Output, Safe, WARN};
-use crate::{args, progress};
+use crate::platform::Interrupts;
+use crate::table::table;
+use crate::{args, files, progress, scratch};
 
 /// The width of a histogram in the terminal.
 const BINS: usize = 20;
-const INTERRUPTED: Exit = Exit(130);
 
 /// Measure locks on one or more stores, side by side
 ///
@@ -80,35 +79,27 @@ pub(super) fn run(args: &Args, out: Output) -> Outcome {
         prices: args.prices.load()?,
         max_cost: args.max_cost,
     };
+    files::check_writable([&args.html])?;
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
     let (sites, _scratch) = runtime.block_on(open(&args.stores))?;
-    // A path that cannot be written must not cost a whole run, nor a failed run the old page.
-    let create = |path| File::options().write(true).create(true).truncate(false).open(path);
-    let cannot_write =
-        |error| Failure::system(format_args!("cannot write the --html file: {error}"));
-    let html = args.html.as_ref().map(create).transpose().map_err(cannot_write)?;
-
     warn(&plan, &sites, out);
     let measurements = runtime.block_on(measure(&plan, &sites, out))?;
     let (workloads, baselines): (Vec<_>, Vec<_>) =
         measurements.iter().partition(|row| row.subject == Subject::Leasehold);
     out.result(&json!({"workloads": workloads, "baselines": baselines}), text(&measurements))?;
-    if let Some(mut file) = html {
+    files::save(args.html.as_deref(), || {
         let (rounds, time) = (plan.rounds, plan.duration / plan.rounds);
         let method = format!("Medians of interleaved rounds: {rounds} of {time:.1?} each.");
-        let page = page(&measurements, &[("Method", &method)]);
-        // Only a regular file can be cut short, and only it needs to be.
-        let _ = file.set_len(0);
-        file.write_all(page.as_bytes()).map_err(cannot_write)?;
-    }
+        page(&measurements, &[("Method", &method)])
+    })?;
     Ok(Exit::DONE)
 }
 
 async fn open(urls: &[String]) -> Outcome<(Vec<Site>, Option<tempfile::TempDir>)> {
-    if urls.is_empty() {
-        let scratch = tempfile::TempDir::with_prefix("leasehold-bench-")?;
-        let path = scratch.path().to_string_lossy().replace('%', "%25").replace('?', "%3F");
-        let mut site = Site::open(&format!("file:///{}", path.trim_start_matches('/'))).await?;
+    // An empty LEASEHOLD_STORE is as good as none.
+    if urls.iter().all(|url| url.trim().is_empty()) {
+        let (url, scratch) = scratch::store("bench")?;
+        let mut site = Site::open(&url).await?;
         site.label = "temporary files".to_owned();
         return Ok((vec![site], Some(scratch)));
     }
@@ -121,7 +112,7 @@ async fn open(urls: &[String]) -> Outcome<(Vec<Site>, Option<tempfile::TempDir>)
 
 fn warn(plan: &Plan, sites: &[Site], out: Output) {
     if cfg!(debug_assertions) {
-        out.note(format_args!("{WARN}warning:{WARN:#} this debug build is many times slower"));
+        out.warn("this debug build is many times slower");
     }
     for site in sites {
         if let Some((price, estimate)) = plan.prices.of(site).zip(plan.estimate(site)) {
@@ -138,6 +129,7 @@ fn warn(plan: &Plan, sites: &[Site], out: Output) {
 }
 
 async fn measure(plan: &Plan, sites: &[Site], out: Output) -> Outcome<Vec<Measurement>> {
+    let mut interrupts = Interrupts::catch()?;
     let bar = progress::bar(sites.iter().map(|site| plan.steps(site)).sum());
     let mut measurements = Vec::new();
     for site in sites {
@@ -146,14 +138,14 @@ async fn measure(plan: &Plan, sites: &[Site], out: Output) -> Outcome<Vec<Measur
             bar.inc(1);
             bar.set_message(format!("{label}: {}, {}", workload.name(), subject.name()));
         });
-        let measured = unless_interrupted(running).await;
+        let measured = unless_interrupted(running, &mut interrupts).await;
         bar.set_message(format!("{label}: cleaning up"));
         // A store that was never written to has nothing to clean, and may not be there at all.
         if site.requests().writes > 0
-            && let Err(failure) = unless_interrupted(site.clean()).await
+            && let Err(failure) = unless_interrupted(site.clean(), &mut interrupts).await
         {
             let left = format!("keys are left at {}: {}", site.place(), failure.message);
-            bar.suspend(|| out.note(format_args!("{WARN}warning:{WARN:#} {}", Safe(&left))));
+            bar.suspend(|| out.warn(left));
         }
         if let Some(price) = plan.prices.of(site) {
             let spent = dollars(price.dollars(site.requests()));
@@ -164,10 +156,13 @@ async fn measure(plan: &Plan, sites: &[Site], out: Output) -> Outcome<Vec<Measur
     Ok(measurements)
 }
 
-async fn unless_interrupted<T>(work: impl Future<Output = Result<T, Error>>) -> Outcome<T> {
+async fn unless_interrupted<T>(
+    work: impl Future<Output = Result<T, Error>>,
+    interrupts: &mut Interrupts,
+) -> Outcome<T> {
     tokio::select! {
         result = work => Ok(result?),
-        Ok(()) = tokio::signal::ctrl_c() => Err(Failure::new(INTERRUPTED, "interrupted")),
+        exit = interrupts.next() => Err(Failure::interrupted(exit)),
     }
 }
 

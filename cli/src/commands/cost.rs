@@ -1,7 +1,5 @@
 //! `leasehold cost`: the monthly bill of a workload on each priced store.
 
-use std::fs::File;
-use std::io::{self, Read};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -10,11 +8,9 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::exit::{Exit, Failure, Outcome};
-use crate::output::{BOLD, DIM, Output, Safe};
-use crate::{args, progress};
-
-/// Far more than any price list.
-const PRICE_FILE_LIMIT: u64 = 1 << 20;
+use crate::output::{DIM, Output, Safe};
+use crate::table::table;
+use crate::{args, files, progress};
 
 /// Work out the monthly bill of a workload on each priced store
 ///
@@ -73,12 +69,9 @@ struct Row<'a> {
 impl PriceList {
     pub(super) fn load(&self) -> Outcome<Prices> {
         let Some(path) = &self.prices else { return Ok(Prices::default()) };
-        let unusable = |why: &dyn std::error::Error| {
+        Prices::parse(&files::read(path)?).map_err(|why| {
             Failure::usage(format_args!("cannot use the prices in {}: {why}", path.display()))
-        };
-        let text =
-            File::open(path).and_then(|file| io::read_to_string(file.take(PRICE_FILE_LIMIT)));
-        Prices::parse(&text.map_err(|error| unusable(&error))?).map_err(|error| unusable(&error))
+        })
     }
 }
 
@@ -134,25 +127,4 @@ fn text(rows: &[Row<'_>], every: Duration, note: &str) -> String {
 /// Cents, or as many more digits as a small sum needs.
 pub(super) fn dollars(sum: f64) -> String {
     if sum >= 0.01 { format!("${sum:.2}") } else { format!("${}", figure(sum)) }
-}
-
-/// The first `texts` columns are set to the left, and the others to the right.
-pub(super) fn table<'a>(
-    headings: impl IntoIterator<Item = &'a str>,
-    rows: impl Iterator<Item = Vec<String>>,
-    texts: usize,
-) -> String {
-    let headings: Vec<_> = headings.into_iter().map(str::to_owned).collect();
-    let rows: Vec<_> = [headings].into_iter().chain(rows).collect();
-    let width =
-        |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
-    let lines = rows.iter().enumerate().map(|(number, row)| {
-        let cells = row.iter().enumerate().map(|(column, cell)| match column < texts {
-            true => format!("{cell:<0$}", width(column)),
-            false => format!("{cell:>0$}", width(column)),
-        });
-        let line = cells.collect::<Vec<_>>().join("  ");
-        if number == 0 { format!("{BOLD}{line}{BOLD:#}") } else { line }
-    });
-    lines.collect::<Vec<_>>().join("\n")
 }

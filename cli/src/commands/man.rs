@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::Cli;
 use crate::exit::{Exit, Failure, Outcome};
-use crate::output::Output;
+use crate::output::{Output, Safe};
 
 /// Print the man page, or write the pages of all commands
 #[derive(Debug, clap::Args)]
@@ -26,11 +26,11 @@ pub(crate) struct Args {
 pub(crate) fn run(args: Args, out: Output) -> Outcome {
     let mut cli = Cli::command().disable_help_subcommand(true);
     if let Some(dir) = args.dir {
-        let shown = dir.display();
+        let shown = dir.display().to_string();
         fs::create_dir_all(&dir)
             .and_then(|()| clap_mangen::generate_to(cli, &dir))
             .map_err(|error| Failure::system(format_args!("cannot write to {shown}: {error}")))?;
-        out.result(&json!({"dir": shown.to_string()}), format_args!("wrote the pages to {shown}"))?;
+        out.result(&json!({"dir": shown}), format_args!("wrote the pages to {}", Safe(&shown)))?;
         return Ok(Exit::DONE);
     }
     cli.build();

@@ -6,7 +6,7 @@ use leasehold::{ErrorKind, Guard, Lease, Lock, Locker, LostReason};
 use crate::args;
 use crate::exit::{Exit, Failure, Outcome};
 use crate::locking::{Enclosing, StoreArgs, TakeArgs};
-use crate::output::{Output, Safe, WARN};
+use crate::output::Output;
 use crate::platform::{Ending, Environment, Interrupts, Job, Plan};
 use crate::supervisor::{Notice, supervise};
 
@@ -123,10 +123,9 @@ async fn release(guard: Guard, status: Exit, out: Output) -> Outcome {
     let ran_out_since = guard.check().is_err_and(|lost| lost.reason() != LostReason::Removed);
     match guard.release().await {
         Ok(()) => {}
-        Err(error) if error.kind() != ErrorKind::Lost => out.note(format_args!(
-            "{WARN}warning:{WARN:#} the lock stays taken until its lease runs out: {}",
-            Safe(&error.to_string())
-        )),
+        Err(error) if error.kind() != ErrorKind::Lost => {
+            out.warn(format_args!("the lock stays taken until its lease runs out: {error}"))
+        }
         Err(_) if ran_out_since => {}
         Err(error) => {
             return Err(Failure::new(

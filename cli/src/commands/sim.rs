@@ -12,7 +12,7 @@ use serde_json::{Map, Value, json};
 
 use crate::exit::{Exit, Failure, Outcome};
 use crate::output::{self, BAD, BOLD, GOOD, Output, WARN};
-use crate::{args, progress};
+use crate::{args, files, progress};
 
 /// Seeds run in batches that double from this size, so that where a run stops does not depend on
 /// its threads.
@@ -87,6 +87,7 @@ struct Fixed {
 }
 
 pub(super) fn run(args: &Args, out: Output) -> Outcome {
+    files::check_writable([&args.save, &args.html])?;
     let (workload, started) = (args.fixed.workload(), Instant::now());
     let summary = sweep(args, &workload)?;
     let seconds = started.elapsed().as_secs_f64();
@@ -154,8 +155,8 @@ fn explain(
     let (from, to) = (whole.steps(), short.steps());
     out.line(format_args!("{BOLD}The scenario, cut from {from} steps to {to}{BOLD:#}\n{short}"))?;
     out.line(format_args!("{BOLD}To replay it{BOLD:#}\n{command}\n"))?;
-    output::save(args.save.as_deref(), || format!("# Violates {property}: {command}\n{short}"))?;
-    output::save(args.html.as_deref(), || timeline.to_html())?;
+    files::save(args.save.as_deref(), || format!("# Violates {property}: {command}\n{short}"))?;
+    files::save(args.html.as_deref(), || timeline.to_html())?;
     Ok(json!({"seed": seed, "command": command, "scenario": short.to_string()}))
 }
 

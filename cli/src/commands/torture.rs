@@ -47,23 +47,22 @@ pub(crate) fn run(_: &Args, _: Output) -> Outcome {
 
 #[cfg(unix)]
 pub(crate) fn run(args: &Args, out: Output) -> Outcome {
-    crate::locking::block_on(unix::run(args, out))
+    crate::runtime::block_on(unix::run(args, out))
 }
 
 #[cfg(unix)]
 mod unix {
+    use std::env;
     use std::hash::{BuildHasher, RandomState};
-    use std::path::Path;
     use std::process::Command;
-    use std::{env, fs};
 
     use leasehold_sim::torture::{self, Error, Plan, Report};
 
     use super::Args;
     use crate::exit::{Exit, Failure, Outcome};
-    use crate::output::{BAD, BOLD, GOOD, Output, Safe, WARN};
+    use crate::output::{BAD, BOLD, GOOD, Output, Safe};
     use crate::platform::Interrupts;
-    use crate::progress;
+    use crate::{files, progress, scratch};
 
     pub(super) async fn run(args: &Args, out: Output) -> Outcome {
         if args.worker {
@@ -74,14 +73,11 @@ mod unix {
         let interrupt = async { interrupted = Some(interrupts.next().await) };
         let report = torture(args, interrupt).await?;
 
-        out.result(&report, text(&report))?;
-        if let Some(path) = &args.html {
-            fs::write(path, report.to_html()).map_err(|error| cannot_write(path, &error))?;
-        }
         if let Some(why) = &report.left_behind {
-            let (place, why) = (Safe(&report.store), Safe(why));
-            out.note(format_args!("{WARN}warning:{WARN:#} keys are left at {place}: {why}"));
+            out.warn(format_args!("keys are left at {}: {why}", report.store));
         }
+        out.result(&report, text(&report))?;
+        files::save(args.html.as_deref(), || report.to_html())?;
         if !report.violations.is_empty() {
             return Ok(Exit::VIOLATED);
         }
@@ -89,18 +85,10 @@ mod unix {
     }
 
     async fn torture(args: &Args, interrupt: impl Future<Output = ()>) -> Outcome<Report> {
-        if let Some(path) = &args.html {
-            // Better now than after a long run.
-            let opened = fs::File::options().append(true).create(true).open(path);
-            opened.map_err(|error| cannot_write(path, &error))?;
-        }
+        files::check_writable([&args.html])?;
         let (store, _scratch) = match args.store.clone().filter(|url| !url.trim().is_empty()) {
             Some(url) => (url, None),
-            None => {
-                let dir = tempfile::TempDir::with_prefix("leasehold-torture-")?;
-                let url = url::Url::from_file_path(std::path::absolute(&dir)?);
-                (url.expect("the path is absolute").into(), Some(dir))
-            }
+            None => scratch::store("torture").map(|(url, dir)| (url, Some(dir)))?,
         };
         let seed = args.seed.unwrap_or_else(|| RandomState::new().hash_one(()) >> 32);
         let Args { duration, workers, lease, .. } = *args;
@@ -128,10 +116,6 @@ mod unix {
         text += &format!("\n{style}{}{style:#}", report.verdict());
         text.extend(report.violations.iter().map(|it| format!("\n  {}", Safe(&it.to_string()))));
         text
-    }
-
-    fn cannot_write(path: &Path, error: &std::io::Error) -> Failure {
-        Failure::system(format_args!("cannot write {}: {error}", path.display()))
     }
 
     impl From<Error> for Failure {

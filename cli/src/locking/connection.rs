@@ -6,6 +6,7 @@ use tokio::time::sleep;
 use crate::args;
 use crate::exit::{Failure, Outcome};
 use crate::platform::Interrupts;
+use crate::runtime::block_on;
 
 /// One interrupt often arrives twice, so a second is obeyed only after this long.
 const TIME_TO_WITHDRAW: Duration = Duration::from_secs(1);
@@ -57,12 +58,4 @@ impl StoreArgs {
         })?;
         Ok(Locker::builder().connect_timeout(self.connect_timeout).connect(url).await?)
     }
-}
-
-pub(crate) fn block_on(command: impl Future<Output = Outcome>) -> Outcome {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let outcome = runtime.block_on(command);
-    // Dropping it would wait for a request that was given up, such as a read of a hung mount.
-    runtime.shutdown_background();
-    outcome
 }

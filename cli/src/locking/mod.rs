@@ -7,8 +7,6 @@ pub(crate) mod view;
 mod waiting;
 
 pub(crate) use connection::StoreArgs;
-#[cfg(unix)]
-pub(crate) use connection::block_on;
 pub(crate) use enclosing::Enclosing;
 pub(crate) use take::TakeArgs;
 pub(crate) use waiting::announced;

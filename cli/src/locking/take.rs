@@ -1,8 +1,6 @@
 //! The options for taking a lock, and the taking itself.
 
-use std::fs::File;
-use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use leasehold::{Error, ErrorKind, Lock, Locker};
@@ -11,13 +9,10 @@ use tokio::time::timeout;
 
 use super::view::{self, StatusJson};
 use super::{Enclosing, announced};
-use crate::args;
 use crate::exit::{Exit, Failure, Outcome};
 use crate::output::{Output, Safe};
 use crate::platform::Interrupts;
-
-/// More than any password that the library accepts.
-const PASSWORD_FILE_LIMIT: u64 = 64 * 1024;
+use crate::{args, files};
 
 /// Naming the holder is a courtesy, and must not hold up the answer.
 const LOOK_AT_HOLDER: Duration = Duration::from_secs(2);
@@ -99,7 +94,7 @@ impl TakeArgs {
     pub(crate) fn lock(&self, locks: &Locker, names: &[String]) -> Outcome<Lock> {
         let mut lock = locks.lock_all(names).priority(self.priority).max_drift(self.max_drift);
         let password = match &self.password_file {
-            Some(file) => Some(read_password(file)?),
+            Some(file) => Some(files::read(file)?.trim_end_matches(['\r', '\n']).to_owned()),
             None => password_from_environment()?,
         };
         for (setter, text) in [
@@ -176,14 +171,6 @@ impl TakeArgs {
         }
         Ok(exit)
     }
-}
-
-fn read_password(path: &Path) -> Outcome<String> {
-    let text = File::open(path).and_then(|file| io::read_to_string(file.take(PASSWORD_FILE_LIMIT)));
-    let text = text.map_err(|error| {
-        Failure::usage(format_args!("cannot read a password from {}: {error}", path.display()))
-    })?;
-    Ok(text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).to_owned())
 }
 
 fn password_from_environment() -> Outcome<Option<String>> {

@@ -75,6 +75,8 @@ fn what_cannot_be_checked_is_refused() {
         ("--drift 2", "with its sign"),
         ("--config nonesuch", "no configuration is named"),
         ("--deep --clients 2", "cannot be used with"),
+        ("--explore --junit a.xml", "cannot be used with"),
+        ("--explore --config drift --config drift", "one --config"),
     ] {
         let refused = sandbox.run(&format!("check {arguments}")).exits(2);
         assert!(refused.stderr.contains(cause), "{arguments}: {}", refused.stderr);

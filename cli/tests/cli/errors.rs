@@ -51,6 +51,60 @@ fn help_never_shows_the_stores_password() {
 }
 
 #[test]
+fn a_refused_argument_is_quoted_without_its_password_or_escapes() {
+    let sandbox = Sandbox::new();
+    for place in ["", "status job", "run job --lease", "bench"] {
+        let refuse = |word| sandbox.script(&format!("CLICOLOR_FORCE=1 leasehold {place} '{word}'"));
+        let url = refuse("redis://:sesame@127.0.0.1").exits(2).complains("redis://...");
+        assert!(!url.stderr.contains("sesame"), "{url:#?}");
+        let escape = refuse("a\x1b[2J").exits(2).complains(r"a\u{1b}[2J");
+        assert!(!escape.stderr.contains("\x1b[2J"), "{escape:#?}");
+    }
+}
+
+#[test]
+fn an_endless_file_is_refused() {
+    let sandbox = Sandbox::new();
+    for option in
+        ["try job --password-file", "cost --prices", "race replay", "report planted --planted"]
+    {
+        sandbox.run(&format!("{option} /dev/zero")).exits(2).complains("larger than 16 MiB");
+    }
+}
+
+#[test]
+fn a_file_that_cannot_be_written_is_refused_before_a_long_run() {
+    let sandbox = Sandbox::new();
+    for option in [
+        "check --deep --junit",
+        "check --deep --save",
+        "check --deep --html",
+        "sim --seeds 0..100000000 --save",
+        "sim --seeds 0..100000000 --html",
+        "bench --duration 1h --html",
+        "torture --duration 1h --html",
+    ] {
+        for path in ["absent/file", "."] {
+            sandbox.run(&format!("{option} {path}")).exits(3).complains(&format!("write {path}:"));
+        }
+    }
+}
+
+#[test]
+fn a_run_with_nothing_to_save_leaves_the_files_as_they_were() {
+    let sandbox = Sandbox::new();
+    sandbox.write("old", "kept");
+    for file in ["old", "new"] {
+        sandbox.run(&format!("sim --seed 1 --save {file}")).exits(0);
+        for command in ["bench", "torture"] {
+            sandbox.run(&format!("{command} --store ftp://a --html {file}")).exits(2);
+        }
+    }
+    assert_eq!(sandbox.read("old"), "kept");
+    assert!(!sandbox.path("new").exists());
+}
+
+#[test]
 fn a_closed_pipe_is_no_failure() {
     let (reader, writer) = std::io::pipe().unwrap();
     drop(reader);
@@ -62,7 +116,7 @@ fn a_closed_pipe_is_no_failure() {
 
 #[test]
 #[cfg(target_os = "linux")]
-fn a_lease_whose_id_cannot_be_printed_is_released() {
+fn a_lock_that_cannot_be_reported_is_released() {
     let sandbox = Sandbox::new();
     sandbox.run("acquire job > /dev/full").exits(3).complains("standard output");
     sandbox.run("status job").exits(0);

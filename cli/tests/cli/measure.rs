@@ -33,12 +33,22 @@ fn bench_sets_stores_side_by_side_and_cleans_up() {
 fn bench_says_the_cost_first_and_cleans_up_when_interrupted() {
     let sandbox = Sandbox::new();
     sandbox.write("prices", r#"{"stores":[{"name":"disk","scheme":"file","read":0,"write":1}]}"#);
-    let bench = sandbox.start("bench --workload Uncontended --duration 1h --prices prices");
-    leasehold_testkit::wait_until("the run has begun", || records(&sandbox) > 1);
-    bench.signal(Signal::INT);
-    let stderr = bench.finish().exits(130).stderr;
-    assert!(stderr.contains("should cost about $0.36 at the prices of disk"), "{stderr}");
-    assert_eq!(records(&sandbox), 0);
+    for (signal, code) in [(Signal::INT, 130), (Signal::TERM, 143)] {
+        let bench = sandbox.start("bench --workload Uncontended --duration 1h --prices prices");
+        leasehold_testkit::wait_until("the run has begun", || records(&sandbox) > 1);
+        bench.signal(signal);
+        bench.finish().exits(code).complains("should cost about $0.36 at the prices of disk");
+        assert_eq!(records(&sandbox), 0);
+    }
+}
+
+#[test]
+fn bench_takes_an_empty_store_for_none() {
+    let sandbox = Sandbox::new();
+    let bench = "leasehold bench --workload uncontended --duration 1ms --rounds 1";
+    let script = format!("mkdir '?%41'; LEASEHOLD_STORE= TMPDIR='?%41' {bench}");
+    sandbox.script(&script).exits(0).prints("temporary files");
+    assert_eq!(std::fs::read_dir(sandbox.path("?%41")).unwrap().count(), 0);
 }
 
 #[test]

@@ -93,19 +93,21 @@ fn eighteen_races_play_out_on_files_and_leave_no_key() {
 }
 
 #[test]
-fn ctrl_c_leaves_no_key() {
+fn an_interrupted_play_leaves_no_key() {
     let sandbox = Sandbox::new();
-    // On a busy machine, a play can end before the signal comes.
-    wait_until("a play is interrupted", || {
-        let mut play = sandbox.start("race show stale-at-birth --store $LEASEHOLD_STORE");
-        wait_until("the play writes", || has_keys(&sandbox) || !play.is_running());
-        if play.is_running() {
-            play.signal(Signal::INT);
-        }
-        let code = play.finish().code;
-        assert!(!has_keys(&sandbox));
-        code == 130
-    });
+    for (signal, expected) in [(Signal::INT, 130), (Signal::TERM, 143)] {
+        // On a busy machine, a play can end before the signal comes.
+        wait_until("a play is interrupted", || {
+            let mut play = sandbox.start("race show stale-at-birth --store $LEASEHOLD_STORE");
+            wait_until("the play writes", || has_keys(&sandbox) || !play.is_running());
+            if play.is_running() {
+                play.signal(signal);
+            }
+            let code = play.finish().code;
+            assert!(!has_keys(&sandbox));
+            code == expected
+        });
+    }
 }
 
 fn has_keys(sandbox: &Sandbox) -> bool {

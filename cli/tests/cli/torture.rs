@@ -115,7 +115,6 @@ fn what_cannot_work_is_refused_before_the_run() {
         ("--workers 1", 2, "2 to 64 workers"),
         ("--duration 0", 2, "above zero"),
         ("--lease 1ms", 2, "a lease must be"),
-        ("--html absent/page.html", 3, "cannot write absent/page.html"),
         ("--store file://$PWD/file/locks", 3, "directory"),
         ("--duration 1ns", 3, "nothing to judge"),
         ("--worker", 2, "only by a torture run"),

@@ -13,7 +13,7 @@ use serde::Serialize;
 
 use crate::exit::{Exit, Failure, Outcome};
 use crate::output::{self, BAD, BOLD, DIM, GOOD, Output, WARN};
-use crate::{args, progress};
+use crate::{args, files, progress};
 
 /// Check the protocol exhaustively, on the machine that takes real locks
 ///
@@ -48,7 +48,8 @@ pub(crate) struct Args {
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
     /// Browse the states of one configuration, on this loopback port
-    #[arg(long, value_name = "PORT", num_args = 0..=1, default_missing_value = "0", conflicts_with = "deep")]
+    #[arg(long, value_name = "PORT", num_args = 0..=1, default_missing_value = "0")]
+    #[arg(conflicts_with_all = ["deep", "max_states", "threads", "junit", "save", "html"])]
     explore: Option<u16>,
     #[command(flatten, next_help_heading = "A configuration of your own")]
     own: Option<Own>,
@@ -91,21 +92,26 @@ struct Own {
 
 /// The searches of one command. It ends at the first violation.
 #[derive(Debug, Serialize)]
-pub(super) struct Summary {
-    pub(super) verdict: Verdict,
-    pub(super) states: usize,
-    pub(super) seconds: f64,
-    pub(super) threads: usize,
-    pub(super) runs: Vec<Run>,
+struct Summary {
+    verdict: Verdict,
+    states: usize,
+    seconds: f64,
+    threads: usize,
+    runs: Vec<Run>,
 }
 
 pub(super) fn run(args: &Args, out: Output) -> Outcome {
     let configs = args.configs()?;
     if let Some(port) = args.explore {
+        if args.config.len() > 1 {
+            return Err(Failure::usage("--explore takes one --config"));
+        }
         return explore(&configs[0], port, out);
     }
-    let mut limits = all_cores();
-    limits.threads = args.threads.map_or(limits.threads, usize::from);
+    files::check_writable([&args.junit, &args.save, &args.html])?;
+    let mut limits = Limits::default();
+    let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
+    limits.threads = args.threads.map_or(cores, usize::from);
     limits.max_states = args.max_states.map(NonZero::get);
     let summary = search(&configs, limits, out)?;
 
@@ -123,10 +129,10 @@ pub(super) fn run(args: &Args, out: Output) -> Outcome {
             summary.seconds
         ),
     )?;
-    output::save(args.junit.as_deref(), || junit::render(&summary))?;
+    files::save(args.junit.as_deref(), || junit::render(&summary))?;
     if let Some(violation) = violation {
-        output::save(args.save.as_deref(), || violation.scenario.clone())?;
-        output::save(args.html.as_deref(), || violation.timeline.to_html())?;
+        files::save(args.save.as_deref(), || violation.scenario.clone())?;
+        files::save(args.html.as_deref(), || violation.timeline.to_html())?;
     }
     Ok(match summary.verdict {
         Verdict::Exhaustive => Exit::DONE,
@@ -135,14 +141,8 @@ pub(super) fn run(args: &Args, out: Output) -> Outcome {
     })
 }
 
-pub(super) fn all_cores() -> Limits {
-    let mut limits = Limits::default();
-    limits.threads = std::thread::available_parallelism().map_or(1, NonZero::get);
-    limits
-}
-
 /// Searches each configuration, and prints its result as it comes.
-pub(super) fn search(configs: &[Config], limits: Limits, out: Output) -> Outcome<Summary> {
+fn search(configs: &[Config], limits: Limits, out: Output) -> Outcome<Summary> {
     let mut summary = Summary {
         verdict: Verdict::Exhaustive,
         states: 0,
@@ -197,21 +197,13 @@ fn describe(run: &Run) -> String {
     )
 }
 
-pub(super) fn word(verdict: Verdict) -> &'static str {
-    match verdict {
-        Verdict::Exhaustive => "exhaustive",
-        Verdict::Violated => "violated",
-        _ => "incomplete",
-    }
-}
-
 fn styled(verdict: Verdict) -> String {
-    let style = match verdict {
-        Verdict::Exhaustive => GOOD,
-        Verdict::Violated => BAD,
-        _ => WARN,
+    let (word, style) = match verdict {
+        Verdict::Exhaustive => ("exhaustive", GOOD),
+        Verdict::Violated => ("violated", BAD),
+        _ => ("incomplete", WARN),
     };
-    format!("{style}{}{style:#}", word(verdict))
+    format!("{style}{word}{style:#}")
 }
 
 fn explore(config: &Config, port: u16, out: Output) -> Outcome {

@@ -7,11 +7,12 @@ use std::time::{Duration, Instant};
 
 use leasehold_model::races::{Case, Change, ChangeKind, OnlyIf, Played, Stage};
 use serde::Serialize;
-use tokio::task::AbortHandle;
 
 use super::emulated::Emulated;
 use crate::exit::{Exit, Failure, Outcome};
 use crate::output::{BAD, BOLD, Output, Safe, WARN};
+use crate::platform::Interrupts;
+use crate::runtime::block_on;
 
 /// Real lengths of a tick to try in turn. All of a play's requests must fit in one.
 const TICKS: [Duration; 4] = [
@@ -20,7 +21,6 @@ const TICKS: [Duration; 4] = [
     Duration::from_secs(4),
     Duration::from_secs(16),
 ];
-const INTERRUPTED: Exit = Exit(130);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// What a store did with a race.
@@ -44,17 +44,16 @@ struct Logged {
 }
 
 pub(super) fn run(case: &Case, url: &str, out: Output) -> Outcome<Performance> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    runtime.block_on(async {
+    block_on(async {
         let mut backend = in_time(Backend::open(url)).await?;
-        let ctrl_c = tokio::spawn(tokio::signal::ctrl_c()).abort_handle();
-        let mut performance = perform(case, &mut backend, &ctrl_c, TICKS[0]).await?;
+        let mut interrupts = Interrupts::catch()?;
+        let mut performance = perform(case, &mut backend, &mut interrupts, TICKS[0]).await?;
         for tick in &TICKS[1..] {
             if performance.played == Played::TooSlow {
                 out.note(format_args!(
                     "the store fell behind; trying again with ticks of {tick:?}"
                 ));
-                performance = perform(case, &mut backend, &ctrl_c, *tick).await?;
+                performance = perform(case, &mut backend, &mut interrupts, *tick).await?;
             }
         }
         Ok(performance)
@@ -64,14 +63,14 @@ pub(super) fn run(case: &Case, url: &str, out: Output) -> Outcome<Performance> {
 async fn perform(
     case: &Case,
     backend: &mut Backend,
-    ctrl_c: &AbortHandle,
+    interrupts: &mut Interrupts,
     tick: Duration,
 ) -> Outcome<Performance> {
     let prefix = format!("race-{:016x}-", RandomState::new().hash_one(()));
     // Connects, so that the play's clock does not have to wait for that.
     in_time(backend.get(&prefix)).await?;
     let (began, written, writes) = (Instant::now(), BTreeSet::new(), Vec::new());
-    let mut stage = Prefixed { backend, ctrl_c, prefix, began, written, reads: 0, writes };
+    let mut stage = Prefixed { backend, interrupts, prefix, began, written, reads: 0, writes };
     let played = case.play(&mut stage, tick).await;
     if let Err(failure) = stage.clean_up().await {
         let (cause, prefix) = (played.err().unwrap_or(failure).message, stage.prefix);
@@ -131,7 +130,7 @@ impl Backend {
 /// Confines a play to its prefix, and notes what it does.
 struct Prefixed<'a> {
     backend: &'a mut Backend,
-    ctrl_c: &'a AbortHandle,
+    interrupts: &'a mut Interrupts,
     prefix: String,
     began: Instant,
     written: BTreeSet<String>,
@@ -140,12 +139,12 @@ struct Prefixed<'a> {
 }
 
 impl Prefixed<'_> {
-    /// Ctrl-C acts between requests, since a write that was dropped could land after the cleanup.
-    fn go_on(&self) -> Outcome<()> {
-        if self.ctrl_c.is_finished() {
-            Err(Failure::new(INTERRUPTED, "interrupted"))
-        } else {
-            Ok(())
+    /// A signal acts between requests, since a write that was dropped could land after the cleanup.
+    async fn go_on(&mut self) -> Outcome<()> {
+        tokio::select! {
+            biased;
+            exit = self.interrupts.next() => Err(Failure::interrupted(exit)),
+            () = std::future::ready(()) => Ok(()),
         }
     }
 
@@ -163,13 +162,13 @@ impl Stage for Prefixed<'_> {
     type Error = Failure;
 
     async fn get(&mut self, key: &str) -> Outcome<Option<(String, String)>> {
-        self.go_on()?;
+        self.go_on().await?;
         self.reads += 1;
         in_time(self.backend.get(&format!("{}{key}", self.prefix))).await
     }
 
     async fn change(&mut self, change: &Change) -> Outcome<Option<String>> {
-        self.go_on()?;
+        self.go_on().await?;
         let key = format!("{}{}", self.prefix, change.key);
         self.written.insert(key.clone());
         let seconds = self.began.elapsed().as_secs_f64();

@@ -1,6 +1,5 @@
 //! `leasehold race replay`.
 
-use std::fs;
 use std::path::PathBuf;
 
 use leasehold_model::timeline::Timeline;
@@ -8,6 +7,7 @@ use leasehold_sim::Scenario;
 use serde_json::json;
 
 use crate::exit::{Exit, Failure, Outcome};
+use crate::files;
 use crate::output::{self, GOOD, Output};
 
 /// Run a scenario file, and draw it step by step
@@ -28,8 +28,7 @@ pub(super) struct Args {
 
 pub(super) fn run(args: &Args, out: Output) -> Outcome {
     let file = args.file.display().to_string();
-    let text = fs::read_to_string(&args.file)
-        .map_err(|error| Failure::usage(format!("cannot read {file}: {error}")))?;
+    let text = files::read(&args.file)?;
     let timeline =
         play(&text, &file).map_err(|error| Failure::usage(format!("{file}: {error}")))?;
     let property = timeline.conclusion.as_ref().map(|conclusion| &conclusion.violated);
@@ -40,13 +39,12 @@ pub(super) fn run(args: &Args, out: Output) -> Outcome {
     if property.is_none() {
         out.line(format_args!("{GOOD}no violations{GOOD:#}"))?;
     }
-    output::save(args.html.as_deref(), || timeline.to_html())?;
+    files::save(args.html.as_deref(), || timeline.to_html())?;
     Ok(if property.is_some() { Exit::VIOLATED } else { Exit::DONE })
 }
 
 /// The model checker's scenarios begin with the line `check`, and all others are the simulator's.
 fn play(text: &str, title: &str) -> Result<Timeline, Box<dyn std::error::Error>> {
-    let text = text.trim_start_matches('\u{feff}');
     let mut lines = text.lines().filter_map(|line| line.split('#').next()).map(str::trim);
     if lines.find(|line| !line.is_empty()).is_some_and(|line| line.eq_ignore_ascii_case("check")) {
         return Ok(leasehold_model::check::replay(text)?);

@@ -8,6 +8,7 @@ use serde_json::json;
 
 use super::play::{self, Performance};
 use crate::exit::{Exit, Failure, Outcome};
+use crate::files;
 use crate::output::{self, BOLD, Output};
 
 /// Have the checker find one race, and draw it step by step
@@ -45,8 +46,8 @@ pub(super) fn run(args: &Args, out: Output) -> Outcome {
         ("Remedy", &remedy),
         ("With leasehold", race.leasehold),
     ];
-    output::save(args.html.as_deref(), || timeline.to_html_with(&notes))?;
-    output::save(args.svg.as_deref(), || timeline.to_svg())?;
+    files::save(args.html.as_deref(), || timeline.to_html_with(&notes))?;
+    files::save(args.svg.as_deref(), || timeline.to_svg())?;
     let played = args.store.as_deref().map(|url| play::run(case, url, out)).transpose()?;
 
     let width = output::width();

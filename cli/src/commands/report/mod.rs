@@ -2,16 +2,17 @@
 
 mod pages;
 
-use std::path::PathBuf;
+use std::num::NonZero;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 use std::{env, fs};
 
 use serde_json::{Value, json};
 
-use crate::args;
 use crate::exit::{Exit, Failure, Outcome};
-use crate::output::{self, Output};
+use crate::output::{Output, Safe};
+use crate::{args, files};
 
 /// Run the checks, and write their results as Markdown pages
 ///
@@ -32,8 +33,8 @@ pub(crate) struct Args {
     #[arg(long)]
     deep: bool,
     /// sim: how many seeds to run
-    #[arg(long, value_name = "N", default_value_t = 1000)]
-    seeds: u64,
+    #[arg(long, value_name = "N", default_value = "1000")]
+    seeds: NonZero<u64>,
     /// planted: what scripts/planted printed, in a checkout of the source
     #[arg(long, value_name = "FILE")]
     planted: Option<PathBuf>,
@@ -85,9 +86,10 @@ pub(super) fn run(args: &Args, out: Output) -> Outcome {
             text += &format!("\n{note}\n");
         }
         let path = args.dir.join(name).with_extension("md");
-        output::save(Some(&path), || text)?;
-        out.line(format_args!("Wrote {}", path.display()))?;
-        written.push(path.display().to_string());
+        files::save(Some(&path), || text)?;
+        let path = path.display().to_string();
+        out.line(format_args!("wrote {}", Safe(&path)))?;
+        written.push(path);
         exit = worse(exit, ended);
     }
     if out.is_json() {
@@ -114,20 +116,17 @@ impl Args {
             .planted
             .as_ref()
             .ok_or_else(|| Failure::usage("the planted page needs --planted FILE"))?;
-        let unreadable = |error: &dyn std::fmt::Display| {
-            Failure::usage(format_args!("cannot read {}: {error}", path.display()))
-        };
-        let text = fs::read_to_string(path).map_err(|error| unreadable(&error))?;
+        let text = files::read(path)?;
         let mistakes = serde_json::Deserializer::from_str(&text)
             .into_iter()
-            .collect::<Result<Vec<Value>, _>>();
-        let mistakes = mistakes.map_err(|error| unreadable(&error))?;
+            .collect::<Result<Vec<Value>, _>>()
+            .map_err(|error| Failure::usage(format_args!("{}: {error}", path.display())))?;
         let all_caught =
             !mistakes.is_empty() && mistakes.iter().all(|mistake| mistake["caught"] == true);
         Ok((pages::planted(&mistakes), if all_caught { Exit::DONE } else { Exit::VIOLATED }))
     }
 
-    fn torture(&self, pictures: &std::path::Path) -> Outcome<(String, Exit)> {
+    fn torture(&self, pictures: &Path) -> Outcome<(String, Exit)> {
         let command = format!("torture --duration {}s", self.duration.as_secs_f64());
         let temporary = [String::new()];
         let mut running: Vec<(String, Child)> = Vec::new();

@@ -7,7 +7,7 @@ use leasehold_model::races;
 use serde_json::Value;
 
 use crate::exit::{Failure, Outcome};
-use crate::output;
+use crate::files;
 
 const BUILD: &str = if cfg!(debug_assertions) { "a development build" } else { "a release build" };
 
@@ -115,7 +115,7 @@ pub(super) fn races(pictures: &Path) -> Outcome<String> {
         let found = case.find();
         let timeline =
             found.timeline.ok_or_else(|| Failure::system(format_args!("{name} was not found")))?;
-        output::save(Some(&pictures.join(name).with_extension("svg")), || timeline.to_svg())?;
+        files::save(Some(&pictures.join(name).with_extension("svg")), || timeline.to_svg())?;
         let mended =
             case.check_mended().map(|report| format!(" With that change, the search is {report}."));
         page += &format!(
