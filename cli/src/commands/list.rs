@@ -1,9 +1,11 @@
 use leasehold::Status;
+use textwrap::core::display_width;
 
 use crate::exit::{Exit, Failure, Outcome};
 use crate::locking::StoreArgs;
 use crate::locking::view::{self, StatusJson};
 use crate::output::{BOLD, DIM, Output, Safe};
+use crate::table::padding;
 
 /// One long name must not push every other row to the right.
 const WIDEST_NAME: usize = 40;
@@ -40,17 +42,18 @@ pub(crate) fn run(args: Args, out: Output) -> Outcome {
 }
 
 fn table(locks: &[Status]) -> String {
-    let widths = locks.iter().map(|status| Safe(&status.name).to_string().chars().count());
+    let widths = locks.iter().map(|status| display_width(&Safe(&status.name).to_string()));
     let Some(width) = widths.max().map(|width| width.clamp("NAME".len(), WIDEST_NAME)) else {
         return "no locks".to_owned();
     };
     let header = format!("{BOLD}{:width$}  STATE    WAITING  HOLDER{BOLD:#}", "NAME");
     let rows = locks.iter().map(|status| {
-        let (name, waiting) = (Safe(&status.name), status.waiters.len());
+        let (name, waiting) = (Safe(&status.name).to_string(), status.waiters.len());
+        let name = format!("{name}{}", padding(&name, width));
         if !status.locked && waiting == 0 {
-            return format!("{name:width$}  {DIM}free{DIM:#}");
+            return format!("{name}  {DIM}free{DIM:#}");
         }
-        format!("{name:width$}  {:7}  {waiting:<7}  {}", state(status), view::holders(status))
+        format!("{name}  {:7}  {waiting:<7}  {}", state(status), view::holders(status))
     });
     [header].into_iter().chain(rows).collect::<Vec<_>>().join("\n")
 }

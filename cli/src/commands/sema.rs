@@ -8,7 +8,7 @@ use std::{env, fs, io};
 
 use clap::error::{ContextKind, ErrorKind};
 use clap::{Parser, ValueEnum};
-use leasehold_sema::{Error, Holder, LockFile};
+use leasehold_sema::{Error, Guard, Holder, LockFile};
 use serde::Serialize;
 
 use crate::exit::{Exit, Failure, Outcome};
@@ -155,15 +155,15 @@ impl Session {
     fn run(&self, verb: Verb) -> Outcome {
         let lock = &self.lock;
         let result = match verb {
-            Verb::Try => lock.try_acquire().map(|guard| guard.keep()).map(|()| "Lock acquired"),
-            Verb::Acquire => lock.acquire().map(|guard| guard.keep()).map(|()| "Lock acquired"),
-            Verb::Release => lock.force_release().map(|_| "Lock released"),
-            Verb::Wait => lock.wait().map(|()| "Lock is free"),
+            Verb::Try => lock.try_acquire().map(|guard| self.acquired(guard)),
+            Verb::Acquire => lock.acquire().map(|guard| self.acquired(guard)),
+            Verb::Release => lock.force_release().map(|_| self.done("Lock released", lock.path())),
+            Verb::Wait => lock.wait().map(|()| self.done("Lock is free", lock.path())),
             Verb::Status => return self.status(lock.holder().map_err(Failure::system)?),
             Verb::Link => return self.link(lock.path()),
         };
         match (result, verb) {
-            (Ok(what), _) => self.done(what, lock.path()),
+            (Ok(outcome), _) => outcome,
             (Err(Error::Held(holder)), _) => self.refused(&holder),
             (Err(Error::TimedOut), Verb::Wait) => {
                 self.busy("Timeout waiting for lock to be released")
@@ -171,6 +171,11 @@ impl Session {
             (Err(Error::TimedOut), _) => self.busy("Timeout waiting for lock"),
             (Err(error), _) => Err(Failure::system(error)),
         }
+    }
+
+    /// A script that is told of a failure will not release, so then the guard does.
+    fn acquired(&self, guard: Guard) -> Outcome {
+        self.done("Lock acquired", self.lock.path()).inspect(|_| guard.keep())
     }
 
     fn done(&self, what: &str, path: &Path) -> Outcome {

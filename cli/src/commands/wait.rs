@@ -1,6 +1,7 @@
 use std::slice;
 use std::time::Duration;
 
+use leasehold::ErrorKind;
 use serde_json::json;
 
 use crate::args;
@@ -28,8 +29,14 @@ pub(crate) fn run(args: Args, out: Output) -> Outcome {
     args.store.using(async |locks| {
         let names = slice::from_ref(&args.name);
         Enclosing::from_environment().refuse_to_wait_for(locks, names).await?;
-        announced(locks, names, locks.wait(&args.name, args.timeout)).await?;
-        let json = json!({"name": args.name, "locked": false});
+        let waited = announced(locks, names, locks.wait(&args.name, args.timeout)).await;
+        let json = json!({"name": args.name, "locked": waited.is_err()});
+        match waited {
+            Err(error) if error.kind() == ErrorKind::TimedOut && out.is_json() => {
+                return out.json(&json).map(|()| Exit::BUSY);
+            }
+            waited => waited?,
+        }
         out.result(&json, format_args!("{} is free", Safe(&args.name)))?;
         Ok(Exit::DONE)
     })

@@ -136,6 +136,9 @@ impl TakeArgs {
             Enclosing::from_environment().refuse_to_wait_for(locks, names).await?;
             match wait(lock).await {
                 Err(error) if error.kind() == ErrorKind::TimedOut => Ok(None),
+                Err(error) if error.kind() == ErrorKind::QueueFull => {
+                    Err(Failure::new(Exit(self.conflict_exit_code), error))
+                }
                 taken => Ok::<_, Failure>(Some(taken?)),
             }
         };

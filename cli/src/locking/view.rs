@@ -132,7 +132,8 @@ pub(crate) fn claimant(claim: &ClaimInfo) -> String {
     let owner = if claim.owner.is_empty() { "someone" } else { &claim.owner };
     let has_process = !claim.detached && !claim.lingering;
     let pid = if has_process { format!(" (pid {})", claim.pid) } else { String::new() };
-    let tag = claim.tag.as_deref().map(|tag| format!(": {}", Safe(tag))).unwrap_or_default();
+    let tag = claim.tag.as_deref().filter(|tag| !tag.is_empty());
+    let tag = tag.map(|tag| format!(": {}", Safe(tag))).unwrap_or_default();
     format!("{} on {}{pid} for {}{tag}", Safe(owner), Safe(&claim.host), ago(claim.since))
 }
 

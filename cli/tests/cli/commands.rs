@@ -4,7 +4,7 @@ use std::fs;
 
 use leasehold_testkit::wait_until;
 use rustix::process::Signal;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::support::Sandbox;
 
@@ -45,6 +45,23 @@ fn a_lease_that_ran_out_is_lost_and_its_successor_is_untouched() {
     sandbox.run("try job --id new").exits(0);
     sandbox.run("release job --id old").exits(4);
     sandbox.run("status job --id new").exits(0);
+}
+
+#[test]
+fn a_full_queue_exits_with_the_conflict_code() {
+    let sandbox = Sandbox::new();
+    sandbox.run("try job").exits(0);
+    let key = sandbox.status("job")["key"].as_str().unwrap().to_owned();
+    let mut record: Value = serde_json::from_slice(&fs::read(&key).unwrap()).unwrap();
+    let claims = record["claims"].as_array_mut().unwrap();
+    let mut waiter = claims[0].clone();
+    waiter.as_object_mut().unwrap().retain(|field, _| field != "token" && field != "detached");
+    claims.extend((1..1000).map(|id| {
+        waiter["id"] = id.to_string().into();
+        waiter.clone()
+    }));
+    fs::write(&key, record.to_string()).unwrap();
+    sandbox.run("run job -E 75 -- true").exits(75).complains("1000 claims");
 }
 
 #[test]
@@ -93,6 +110,23 @@ fn wait_times_out_on_a_live_holder() {
     let sandbox = Sandbox::new();
     sandbox.run("try job").exits(0);
     sandbox.run("wait job --timeout 100ms").exits(1).complains("still held");
+    let json = sandbox.run("wait job --timeout 0 --json").exits(1).json();
+    assert_eq!(json, json!({"name": "job", "locked": true}));
+}
+
+#[test]
+fn an_empty_tag_is_not_shown() {
+    let sandbox = Sandbox::new();
+    sandbox.run("try job --tag ''").exits(0);
+    let list = sandbox.run("list").prints("held").stdout;
+    assert!(!list.contains(':'), "{list}");
+}
+
+#[test]
+fn list_aligns_names_by_their_width_on_a_terminal() {
+    let sandbox = Sandbox::new();
+    sandbox.script("leasehold run 日本語 a -- true").exits(0);
+    sandbox.run("list").prints("NAME    STATE").prints("a       free").prints("日本語  free");
 }
 
 #[test]
@@ -150,6 +184,7 @@ fn a_damaged_record_is_left_untouched_until_it_is_repaired() {
         "status job",
         "wait job",
         "list",
+        "delete job",
         "delete job --force",
         "cleanup",
     ] {

@@ -120,4 +120,6 @@ fn a_lock_that_cannot_be_reported_is_released() {
     let sandbox = Sandbox::new();
     sandbox.run("acquire job > /dev/full").exits(3).complains("standard output");
     sandbox.run("status job").exits(0);
+    sandbox.run("sema try job > /dev/full").exits(3).complains("standard output");
+    sandbox.run("sema status job").exits(0);
 }
