@@ -29,6 +29,11 @@ impl Redis {
         Self::launch("valkey/bin/valkey-server", "", &[])
     }
 
+    /// Redis 6.2, whose `SET` cannot compare.
+    pub fn old() -> Self {
+        Self::launch("old/bin/redis-server", "", &[])
+    }
+
     /// Redis that also speaks TLS, at [`Redis::tls_url`].
     pub fn tls() -> Self {
         let command = |dir: &Path, ports: &[u16]| {

@@ -10,6 +10,7 @@ mod finding;
 pub(crate) mod probe;
 
 use std::fmt::Debug;
+use std::sync::Arc;
 use std::time::Duration;
 
 pub use async_trait::async_trait;
@@ -83,11 +84,15 @@ pub type Hints = futures_util::stream::BoxStream<'static, ()>;
 
 /// Names one write to one key. It is opaque, and never repeats for a different body.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Version(String);
+pub struct Version(Arc<str>);
 
 impl Version {
     /// Wraps the store's own version, such as an ETag or a generation.
     pub fn new(version: impl Into<String>) -> Self {
+        Self::from_text(&version.into())
+    }
+
+    pub(crate) fn from_text(version: &str) -> Self {
         Self(version.into())
     }
 

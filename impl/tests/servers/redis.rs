@@ -50,6 +50,39 @@ async fn valkey() {
 }
 
 #[tokio::test]
+async fn redis_6() {
+    let redis = Redis::old();
+    assert_works(&redis.url()).await;
+}
+
+/// `SET` and the script each take the versions that the other gives, and refuses stale ones.
+#[tokio::test]
+async fn short_and_long_bodies_follow_each_other() {
+    for (redis, compares) in
+        [(Redis::start(), true), (Redis::valkey(), true), (Redis::old(), false)]
+    {
+        let store = open(&redis.url()).await;
+        let mut versions = vec![put(&*store, "a").await];
+        for (number, length) in [0, 1009, 1010, 1011, 5000, 0, 0].into_iter().enumerate() {
+            let body = format!(r#"{{"{number}":"{}"}}"#, "x".repeat(length + 6));
+            let held = store.read("a").await.unwrap();
+            for stale in &versions[..number] {
+                let written = store.write("a", body.clone().into(), Some(stale)).await.unwrap();
+                assert_eq!(written, Written::RefusedWith(held.clone()));
+            }
+            match store.write("a", body.into(), versions.last()).await.unwrap() {
+                Written::Applied(version) => versions.push(version),
+                refused => panic!("{refused:?}"),
+            }
+        }
+        redis.cli(&["config", "resetstat"]);
+        let written = store.write("a", body(), versions.last()).await.unwrap();
+        assert!(matches!(written, Written::Applied(_)));
+        assert_eq!(redis.cli(&["info", "commandstats"]).contains("cmdstat_evalsha"), !compares);
+    }
+}
+
+#[tokio::test]
 async fn password() {
     let redis = Redis::with(&["--requirepass", "p@ss/hunter2"]);
     assert_works(&format!("redis://:p%40ss%2Fhunter2@{}", redis.address())).await;
@@ -77,7 +110,8 @@ async fn missing_permissions_are_named() {
         assert_rejected(store.write("a", body(), None).await, cause);
     }
     let mute = open(&user(&redis, "mute", &format!("{LEAST} resetchannels"))).await;
-    put(&*mute, "a").await;
+    let version = put(&*mute, "a").await;
+    assert!(matches!(mute.write("a", body(), Some(&version)).await, Ok(Written::Applied(_))));
     assert_eq!(severity(&*mute, "hints").await, Severity::Note);
 }
 

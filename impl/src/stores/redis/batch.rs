@@ -12,33 +12,30 @@ use tokio::sync::oneshot;
 
 use super::link::{Link, Target, Topology};
 use super::script::Script;
+use super::{Answer, SWAPPED};
 use crate::store::{Bytes, Failure, StoreError, Version};
 
 /// Enough to spread the cost of a command, and few enough that the client prepares one batch while
 /// the server runs another.
 const MOST_WRITES: usize = 16;
-/// A longer body gains nothing from sharing a command.
-const LONGEST_BODY: usize = 4096;
 
-/// `ARGV` has a version and a body for each key. Returns, for each, 1 or else what the key holds.
+/// `ARGV` has the old and the new body of each key. Returns 1 if all were written, and otherwise, for
+/// each, 1 or else what the key holds.
 /// MSET is the only change and comes last, so after an error nothing has been written.
 static SWAP_MANY: LazyLock<Script> = LazyLock::new(|| {
     Script::new(
         "\
 local replies, writes, n = redis.call('MGET', unpack(KEYS)), {}, 0
 for i, key in ipairs(KEYS) do
-  if replies[i] and redis.sha1hex(replies[i]) == ARGV[2 * i - 1] then
+  if replies[i] == ARGV[2 * i - 1] then
     replies[i], writes[n + 1], writes[n + 2], n = 1, key, ARGV[2 * i], n + 2
     redis.pcall('PUBLISH', key, '')
   end
 end
 if n > 0 then redis.call('MSET', unpack(writes)) end
-return replies",
+return n == #ARGV and 1 or replies",
     )
 });
-
-/// The script's reply for one write; `None` if it was not sent, or not run, and must go alone.
-type Answer = Result<Option<Value>, StoreError>;
 
 struct Write {
     key: String,
@@ -103,7 +100,8 @@ impl Batcher {
 
     /// A reply for each of `writes`, or none at all if they must go alone.
     async fn run(&self, link: &Link, writes: &[Write]) -> Result<Vec<Value>, StoreError> {
-        let size = writes.iter().map(|write| write.key.len() + write.body.len() + 40).sum();
+        let size =
+            |write: &Write| write.key.len() + write.expected.as_str().len() + write.body.len();
         let arguments = |command: &mut Cmd| {
             command.arg(writes.len());
             for write in writes {
@@ -113,8 +111,9 @@ impl Batcher {
                 command.arg(write.expected.as_str()).arg(&*write.body);
             }
         };
-        let room = (1 + 3 * writes.len(), size);
+        let room = (1 + 3 * writes.len(), writes.iter().map(size).sum());
         match SWAP_MANY.run(link, Target::Key(&writes[0].key), room, arguments).await? {
+            Ok(Value::Int(1)) => Ok(vec![SWAPPED; writes.len()]),
             Ok(Value::Array(replies)) if replies.len() == writes.len() => Ok(replies),
             Ok(_) => Err(link.error(Failure::Unknown, "a script's reply makes no sense")),
             Err(error) => {
@@ -131,8 +130,8 @@ impl Batcher {
 }
 
 impl Writing<'_> {
-    /// Replaces `key` in a batch, if there is anything to gain. A create never comes here, since
-    /// MGET takes a key of another type for an absent one.
+    /// Replaces a short body in a batch, if there is anything to gain. A create never comes here,
+    /// since MGET takes a key of another type for an absent one.
     pub(super) async fn together(
         &self,
         link: &Link,
@@ -142,7 +141,7 @@ impl Writing<'_> {
     ) -> Answer {
         let allowed = !matches!(link.topology, Topology::Cluster { .. })
             && !self.batcher.refused.load(Ordering::Relaxed);
-        if self.alone || !allowed || body.len() > LONGEST_BODY {
+        if self.alone || !allowed {
             return Ok(None);
         }
         let (answer, answered) = oneshot::channel();
@@ -175,11 +174,12 @@ impl Drop for Sender {
     }
 }
 
-/// Unlike tokio's `yield_now`, this does not also wait for a poll of the sockets.
+/// Unlike tokio's `yield_now`, this does not also wait for a poll of the sockets. It yields twice, since
+/// a task that another task wakes runs next, and a caller may be standing in for this one.
 async fn let_others_run() {
-    let mut yielded = false;
+    let mut yields = 0..2;
     std::future::poll_fn(|context| {
-        if std::mem::replace(&mut yielded, true) {
+        if yields.next().is_none() {
             return Poll::Ready(());
         }
         context.waker().wake_by_ref();

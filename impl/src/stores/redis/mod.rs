@@ -1,13 +1,15 @@
-//! A store on Redis or Valkey: a string a key, changed by one script.
+//! A store on Redis or Valkey: a string a key, changed by compare-and-swap.
 
 mod batch;
 mod diagnose;
 mod errors;
 mod hints;
 mod link;
+mod native;
 mod scan;
 mod script;
 mod url;
+mod version;
 
 use std::fmt;
 use std::sync::{Arc, LazyLock};
@@ -19,8 +21,9 @@ use redis::{Client, Cmd, Value};
 
 use self::batch::Batcher;
 use self::link::{Link, Target, Topology};
+use self::native::Native;
 use self::script::Script;
-use super::content::{object_of, version_of};
+use self::version::{SHORT_BODY, body_of, object_of, version_of};
 use super::feed::Feed;
 use super::url::OpenError;
 use crate::store::{
@@ -34,12 +37,19 @@ static SWAP: LazyLock<Script> = LazyLock::new(|| {
     Script::new(
         "\
 local held = redis.call('GET', KEYS[1])
-if (held and redis.sha1hex(held) or 'absent') ~= ARGV[1] then return held end
+local version = held and (ARGV[1]:sub(1, 1) == '{' and held or redis.sha1hex(held))
+if (version or 'absent') ~= ARGV[1] then return held end
 if ARGV[2] then redis.call('SET', KEYS[1], ARGV[2]) else redis.call('DEL', KEYS[1]) end
 redis.pcall('PUBLISH', KEYS[1], '')
 return 1",
     )
 });
+
+/// What [`SWAP`] returns for a write that it has made.
+const SWAPPED: Value = Value::Int(1);
+
+/// What [`SWAP`] would have returned, from a faster way to write; `None` if that way was not taken.
+type Answer = Result<Option<Value>, StoreError>;
 
 /// A store on Redis or Valkey.
 ///
@@ -58,6 +68,7 @@ pub struct RedisStore {
 struct Namespace {
     link: Link,
     batcher: Batcher,
+    native: Native,
     /// Ends with a colon, which no key contains, so that namespaces cannot overlap.
     prefix: String,
 }
@@ -85,7 +96,8 @@ impl RedisStore {
     fn on(topology: Topology, address: String, prefix: &str) -> Self {
         let prefix = format!("{}:", prefix.strip_suffix(':').unwrap_or(prefix));
         let link = Link::new(topology, address);
-        let namespace = Namespace { link, batcher: Batcher::default(), prefix };
+        let (batcher, native) = Default::default();
+        let namespace = Namespace { link, batcher, native, prefix };
         Self { namespace: Arc::new(namespace), feed: Arc::default() }
     }
 
@@ -100,7 +112,7 @@ impl RedisStore {
         let arguments = |command: &mut Cmd| {
             command.arg(1).arg(key).arg(expected.map_or("absent", Version::as_str)).arg(body);
         };
-        let room = (4, key.len() + 40 + body.map_or(0, <[u8]>::len));
+        let room = (4, key.len() + SHORT_BODY + body.map_or(0, <[u8]>::len));
         let reply = SWAP.run(link, Target::Key(key), room, arguments).await?;
         reply.map_err(|error| link.failed(&error))
     }
@@ -129,12 +141,18 @@ impl Store for RedisStore {
         body: Bytes,
         expected: Option<&Version>,
     ) -> Result<Written, StoreError> {
-        let (key, writing) = (self.locate(key), self.namespace.batcher.begin());
-        let batched = match expected {
-            Some(expected) => writing.together(&self.namespace.link, &key, expected, &body).await?,
-            None => None,
-        };
-        let swapped = self.swapped(match batched {
+        let Namespace { link, batcher, native, .. } = &*self.namespace;
+        let (key, writing) = (self.locate(key), batcher.begin());
+        let mut reply = None;
+        if let Some(expected) = expected.filter(|_| body.len() <= SHORT_BODY)
+            && let Some(old) = body_of(expected)
+        {
+            reply = writing.together(link, &key, expected, &body).await?;
+            if reply.is_none() {
+                reply = Box::pin(native.swap(link, &key, old, &body)).await?;
+            }
+        }
+        let swapped = self.swapped(match reply {
             Some(reply) => reply,
             None => Box::pin(self.swap(&key, expected, Some(&body))).await?,
         })?;
