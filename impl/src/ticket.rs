@@ -95,7 +95,10 @@ impl Ticket {
         let lost = self.slot.release(self.context.host.now());
         let parting =
             if lost.is_some() && parting != Parting::Withdraw { Parting::Abandon } else { parting };
-        self.mailbox.post(Command::Leave { id: self.id.clone(), parting, awaited });
+        let bell = self.mailbox.post(Command::Leave { id: self.id.clone(), parting, awaited });
+        if awaited {
+            driver::rouse(&self.context, &self.mailbox, bell);
+        }
         lost
     }
 

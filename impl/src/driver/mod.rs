@@ -18,7 +18,7 @@ use tracing::Instrument;
 
 use crate::Error;
 use crate::context::Context;
-use crate::handoff::{Mailbox, Posted, Registry};
+use crate::handoff::{Bell, Mailbox, Posted, Registry};
 use crate::host::BoxFuture;
 use crate::session::{Response, Session, Step};
 use crate::store::Hints;
@@ -49,7 +49,10 @@ pub(crate) fn enter(
     entry: Entry,
 ) -> Result<Arc<Mailbox<Command>>, Error> {
     let (mailbox, memory) = match context.drivers.post(&lane, Command::Enter(Box::new(entry))) {
-        Posted::ToRunning(mailbox) => return Ok(mailbox),
+        Posted::ToRunning(mailbox, bell) => {
+            rouse(context, &mailbox, bell);
+            return Ok(mailbox);
+        }
         Posted::ToNew(mailbox, memory) => (mailbox, memory),
         Posted::Closed => return Err(Error::closed()),
     };
@@ -69,8 +72,15 @@ pub(crate) fn enter(
         subscribed: false,
         post,
     };
-    context.host.spawn(Box::pin(driver.run(session).instrument(span)));
+    context.host.spawn(mailbox.seat.occupy(Box::pin(driver.run(session).instrument(span))));
     Ok(mailbox)
+}
+
+/// For a caller that is about to wait for the driver's answer, and so has nothing better to do.
+pub(crate) fn rouse(context: &Context, mailbox: &Mailbox<Command>, bell: Bell) {
+    if context.host.is_current() {
+        mailbox.seat.stand_in(bell);
+    }
 }
 
 struct Driver {
@@ -112,6 +122,8 @@ impl Drop for Post {
 impl Driver {
     async fn run(mut self, mut session: Box<Session>) {
         loop {
+            // A store that answers at once must not let this driver, or its caller, keep a thread.
+            tokio::task::coop::consume_budget().await;
             let wait = self.turn(&mut session);
             if self.retire_at().is_some_and(|at| session.now.monotonic >= at) {
                 let worth_keeping =
@@ -146,7 +158,9 @@ impl Driver {
             let answer = self.request.as_mut().and_then(|(call, _)| call.now_or_never());
             self.receive(session, answer.unwrap_or(Response::TimedOut));
         }
-        self.claims.settle(session);
+        if session.core.has_events() {
+            self.claims.settle(session);
+        }
         for command in self.mailbox.take() {
             self.claims.obey(session, command);
         }
@@ -162,7 +176,9 @@ impl Driver {
                 Step::Idle => {}
             }
             // A beat that shortens a lease must shorten its guard before the request goes out.
-            self.claims.settle(session);
+            if self.request.is_some() {
+                self.claims.settle(session);
+            }
         }
         if self.idle_since.is_some() {
             self.started = now;
@@ -217,10 +233,13 @@ impl Driver {
         if self.mailbox.poll_ready(cx).is_ready() {
             return Poll::Ready(None);
         }
-        if let Some(Poll::Ready(hint)) = self.hints.as_mut().map(|hints| hints.poll_next_unpin(cx))
+        while let Some(Poll::Ready(hint)) =
+            self.hints.as_mut().map(|hints| hints.poll_next_unpin(cx))
         {
             match hint {
-                Some(()) => session.pacer.hint(&session.core),
+                // Every waiter hears of every write, so one that is passed over must cost no turn.
+                Some(()) if !session.pacer.hint(&session.core) => continue,
+                Some(()) => {}
                 None => self.hints = None,
             }
             return Poll::Ready(None);

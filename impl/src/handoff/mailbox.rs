@@ -4,14 +4,17 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
-use super::{Mutex, lock};
+use super::{Bell, Mutex, Seat, lock};
 
 /// How many retired drivers' memories are kept, at least; at most twice as many are.
 const REMEMBERED: usize = 512;
 
 /// Commands for one driver.
 #[derive(Debug)]
-pub(crate) struct Mailbox<C>(Mutex<Inbox<C>>);
+pub(crate) struct Mailbox<C> {
+    inbox: Mutex<Inbox<C>>,
+    pub(crate) seat: Arc<Seat>,
+}
 
 #[derive(Debug)]
 struct Inbox<C> {
@@ -23,23 +26,19 @@ struct Inbox<C> {
 impl<C> Mailbox<C> {
     /// Never blocks for long and never spawns, so `Drop` can call it. A driver that has gone had no
     /// claims left, so a command for it is dropped.
-    pub(crate) fn post(&self, command: C) {
-        let mut inbox = lock(&self.0);
-        let Some(commands) = &mut inbox.commands else { return };
+    pub(crate) fn post(&self, command: C) -> Bell {
+        let mut inbox = lock(&self.inbox);
+        let Some(commands) = &mut inbox.commands else { return Bell(None) };
         commands.push(command);
-        let driver = inbox.driver.take();
-        drop(inbox);
-        if let Some(driver) = driver {
-            driver.wake();
-        }
+        Bell(inbox.driver.take())
     }
 
     pub(crate) fn take(&self) -> Vec<C> {
-        lock(&self.0).commands.as_mut().map(std::mem::take).unwrap_or_default()
+        lock(&self.inbox).commands.as_mut().map(std::mem::take).unwrap_or_default()
     }
 
     pub(crate) fn poll_ready(&self, cx: &Context<'_>) -> Poll<()> {
-        let mut inbox = lock(&self.0);
+        let mut inbox = lock(&self.inbox);
         if inbox.commands.as_ref().is_some_and(|commands| !commands.is_empty()) {
             return Poll::Ready(());
         }
@@ -63,7 +62,7 @@ struct Drivers<K, C, M> {
 
 /// Where [`Registry::post`] put a command.
 pub(crate) enum Posted<C, M> {
-    ToRunning(Arc<Mailbox<C>>),
+    ToRunning(Arc<Mailbox<C>>, Bell),
     /// The caller must start a driver on this mailbox, with what its predecessor remembered.
     ToNew(Arc<Mailbox<C>>, Option<M>),
     Closed,
@@ -82,11 +81,10 @@ impl<K: Ord + Clone, C, M> Registry<K, C, M> {
             return Posted::Closed;
         }
         if let Some(mailbox) = drivers.running.get(key) {
-            mailbox.post(command);
-            return Posted::ToRunning(Arc::clone(mailbox));
+            return Posted::ToRunning(Arc::clone(mailbox), mailbox.post(command));
         }
         let inbox = Inbox { commands: Some(vec![command]), driver: None };
-        let mailbox = Arc::new(Mailbox(Mutex::new(inbox)));
+        let mailbox = Arc::new(Mailbox { inbox: Mutex::new(inbox), seat: Arc::default() });
         drivers.running.insert(key.clone(), Arc::clone(&mailbox));
         let memory = drivers.recent.remove(key).or_else(|| drivers.older.remove(key));
         Posted::ToNew(mailbox, memory)
@@ -96,7 +94,7 @@ impl<K: Ord + Clone, C, M> Registry<K, C, M> {
     pub(crate) fn retire(&self, key: &K, memory: impl FnOnce() -> Option<M>) -> bool {
         let mut drivers = lock(&self.0);
         let Some(mailbox) = drivers.running.get(key) else { return true };
-        if lock(&mailbox.0).commands.take_if(|commands| commands.is_empty()).is_none() {
+        if lock(&mailbox.inbox).commands.take_if(|commands| commands.is_empty()).is_none() {
             return false;
         }
         drivers.running.remove(key);
@@ -112,7 +110,7 @@ impl<K: Ord + Clone, C, M> Registry<K, C, M> {
     /// Removes a driver that is being dropped, and returns the commands that it never saw.
     pub(crate) fn abort(&self, key: &K) -> Vec<C> {
         let mailbox = lock(&self.0).running.remove(key);
-        mailbox.and_then(|mailbox| lock(&mailbox.0).commands.take()).unwrap_or_default()
+        mailbox.and_then(|mailbox| lock(&mailbox.inbox).commands.take()).unwrap_or_default()
     }
 
     /// Refuses new claims from now on, and returns the drivers that still run.

@@ -4,6 +4,7 @@
 mod mailbox;
 #[cfg(all(test, leasehold_loom))]
 mod races;
+mod seat;
 mod slot;
 
 #[cfg(not(leasehold_loom))]
@@ -12,6 +13,7 @@ use std::sync::{Mutex, MutexGuard};
 #[cfg(leasehold_loom)]
 use loom::sync::{Mutex, MutexGuard};
 pub(crate) use mailbox::{Mailbox, Posted, Registry};
+pub(crate) use seat::{Bell, Seat};
 pub(crate) use slot::{Deadline, Ending, Grant, Refusal, Slot, SlotState};
 
 /// No critical section here can panic half done, so a poisoned lock still guards sound data.

@@ -1,4 +1,4 @@
-//! Every interleaving of the three races between callers and a driver. `scripts/loom` runs these.
+//! Every interleaving of the races between callers and a driver. `scripts/loom` runs these.
 //! A lost wake-up shows as a deadlock.
 
 use std::future::poll_fn;
@@ -105,7 +105,7 @@ fn retiring_against_a_new_claim() {
         let (drivers, old) = one_driver();
         let retired = beside(&drivers, |drivers| drivers.retire(&(), || Some("memory")));
         match (drivers.post(&(), "second"), retired()) {
-            (Posted::ToRunning(_), false) => assert_eq!(old.take(), ["second"]),
+            (Posted::ToRunning(..), false) => assert_eq!(old.take(), ["second"]),
             (Posted::ToNew(new, Some("memory")), true) => assert_eq!(new.take(), ["second"]),
             _ => panic!("the claim has no driver, or two"),
         }
@@ -119,8 +119,29 @@ fn a_dropped_driver_against_a_new_claim() {
         let unseen = beside(&drivers, |drivers| drivers.abort(&()));
         let started = match drivers.post(&(), "second") {
             Posted::ToNew(new, _) => new.take(),
-            Posted::ToRunning(_) | Posted::Closed => Vec::new(),
+            Posted::ToRunning(..) | Posted::Closed => Vec::new(),
         };
         assert_eq!([unseen(), started].concat(), ["second"], "nobody answers the claim");
+    });
+}
+
+#[test]
+fn standing_in_against_the_drivers_own_task() {
+    loom::model(|| {
+        let (_, mailbox) = one_driver();
+        let inbox = Arc::clone(&mailbox);
+        let task = mailbox.seat.occupy(Box::pin(async move {
+            let mut heard = Vec::new();
+            while heard.len() < 2 {
+                poll_fn(|cx| inbox.poll_ready(cx)).await;
+                heard.extend(inbox.take());
+            }
+            heard.sort_unstable();
+            assert_eq!(heard, ["dropped", "released"]);
+        }));
+        let released = beside(&mailbox, |mailbox| mailbox.seat.stand_in(mailbox.post("released")));
+        let dropped = beside(&mailbox, |mailbox| drop(mailbox.post("dropped")));
+        block_on(task);
+        (released(), dropped());
     });
 }

@@ -23,6 +23,8 @@ pub trait Host: Debug + Send + Sync + 'static {
     fn sleep(&self, time: Duration) -> BoxFuture<'static, ()>;
     /// Runs a task in the background.
     fn spawn(&self, task: BoxFuture<'static, ()>);
+    /// Whether the calling thread is one on which such a task could run at this moment.
+    fn is_current(&self) -> bool;
     /// Runs slow computation where it does not hold up renewals.
     fn compute(&self, job: Box<dyn FnOnce() + Send>);
     /// 64 bits that no other client is likely ever to draw.

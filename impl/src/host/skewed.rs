@@ -50,6 +50,10 @@ impl Host for Skewed {
         self.system.spawn(task);
     }
 
+    fn is_current(&self) -> bool {
+        self.system.is_current()
+    }
+
     fn compute(&self, job: Box<dyn FnOnce() + Send>) {
         self.system.compute(job);
     }

@@ -41,6 +41,10 @@ impl Host for System {
         self.runtime.spawn(task);
     }
 
+    fn is_current(&self) -> bool {
+        Handle::try_current().is_ok_and(|current| current.id() == self.runtime.id())
+    }
+
     fn compute(&self, job: Box<dyn FnOnce() + Send>) {
         let turn = Arc::clone(&self.jobs).acquire_owned();
         self.runtime.spawn(async move {

@@ -182,6 +182,11 @@ impl Core {
         std::mem::take(&mut self.events)
     }
 
+    /// Whether [`events`](Self::events) has anything to tell.
+    pub fn has_events(&self) -> bool {
+        !self.events.is_empty()
+    }
+
     /// Each claim that has a guard, and how long that lasts.
     pub fn guards(&self) -> impl Iterator<Item = (&ClaimId, Validity)> {
         self.own.iter().filter_map(|own| {

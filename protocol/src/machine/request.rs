@@ -30,7 +30,7 @@ impl Core {
     /// Makes every edit that is due, in one write. With `renew`, that includes a beat for each claim.
     pub fn write(&mut self, renew: bool) -> Option<Request> {
         let mut record = match &self.view {
-            _ if !self.is_ready() => return None,
+            _ if !self.is_ready() || !self.may_edit(renew) => return None,
             View::Unknown => return None,
             View::Absent => Record::default(),
             View::Present(record) => Record::clone(record),
@@ -47,6 +47,13 @@ impl Core {
 
         let tidied = (evicted || checked) && self.may_tidy();
         (edited || tidied || self.must_outdate_doubt()).then(|| self.send_write(draft))
+    }
+
+    /// A draft copies the whole record, so none is made for a client that only holds.
+    fn may_edit(&self, renew: bool) -> bool {
+        renew
+            || self.mission.is_some()
+            || self.own.iter().any(|own| !matches!(own.stage, Stage::Holding(_)))
     }
 
     fn edit(&mut self, draft: &mut Draft, renew: bool) {

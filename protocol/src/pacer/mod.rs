@@ -20,8 +20,8 @@ const FIRST_RETRY: Duration = Duration::from_millis(20);
 const LAST_RETRY: Duration = Duration::from_secs(1);
 /// No request is given less time than this, and no retry comes sooner.
 const INSTANT: Duration = Duration::from_millis(5);
-/// A waiter that skips this many hints is in a crowd.
-const CROWD: u32 = 32;
+/// This many claims are a crowd.
+const CROWD: u32 = 64;
 /// How often a store may refuse a write and then show the very version that the write expected.
 const MAX_CONTRADICTIONS: u32 = 8;
 
@@ -94,17 +94,18 @@ impl Pacer {
         }
     }
 
-    /// The store says that the record may have changed.
-    pub fn hint(&mut self, core: &Core) {
-        if self.hints_to_skip > 0 && turns_ahead(core) > 0 {
+    /// The store says that the record may have changed. Returns whether there is now a read to make.
+    pub fn hint(&mut self, core: &Core) -> bool {
+        if self.hints_to_skip > 0 && turns_ahead(core).next().is_some() {
             self.hints_to_skip -= 1;
             self.expects_echo = false;
-            return;
+            return false;
         }
         // A holder that skips a real hint learns of its revocation at its next beat. A waiter would
         // lose a whole poll, unless it is this client that it waits for.
         let waits_for_others = is_waiting(core) && !is_only_holder(core);
         self.must_read |= !std::mem::take(&mut self.expects_echo) || waits_for_others;
+        self.must_read
     }
 
     /// Hints have begun, so none is owed for an earlier write, and the first stands for them all.
@@ -259,12 +260,11 @@ impl Pacer {
         }
         self.viewed_at = now;
         // Each turn takes a write. Only half are counted on, since hints can merge or be lost.
-        self.hints_to_skip = turns_ahead(core).div_ceil(2);
+        self.hints_to_skip = turns_ahead(core).count().div_ceil(2) as u32;
         let poll = self.poll(core);
         let distant = Backoff { initial: poll.initial.saturating_mul(self.hints_to_skip), ..poll };
         let delay = poll.delay(self.polls, dice).max(distant.delay(0, dice));
-        let crowded =
-            if self.hints_to_skip >= CROWD { self.crowd_delay(core) } else { Duration::ZERO };
+        let crowded = self.crowd_delay(core, 2 * self.hints_to_skip);
         self.poll_at = now + delay.max(crowded).max(Duration::from_millis(1));
         self.polls = self.polls.saturating_add(1);
     }
@@ -302,17 +302,17 @@ impl Pacer {
             Duration::ZERO
         } else {
             let usual = (shortest_lease(core) / 16).min(self.poll(core).max);
-            let crowded =
-                core.record().is_some_and(|record| record.claims.len() >= 2 * CROWD as usize);
-            let max = if crowded { usual.max(self.crowd_delay(core)) } else { usual };
+            let claims = core.record().map_or(0, |record| record.claims.len() as u32);
+            let max = usual.max(self.crowd_delay(core, claims));
             Backoff { initial: self.latency, max, jitter_percent: 100 }.delay(self.refusals, dice)
         }
     }
 
     /// In a long queue every request carries a large record, and looks at the usual pace would leave the
-    /// store no time for handovers. So the pace follows the latency that the crowd itself causes.
-    fn crowd_delay(&self, core: &Core) -> Duration {
-        self.latency.saturating_mul(32).min(shortest_lease(core) / 4)
+    /// store no time for handovers. So each client leaves time for a few requests of all the others.
+    fn crowd_delay(&self, core: &Core, others: u32) -> Duration {
+        let requests = if others < CROWD { 0 } else { others.saturating_mul(4) };
+        self.latency.saturating_mul(requests).min(shortest_lease(core) / 4)
     }
 
     /// A stalled request must not use up the time in which another could still renew.

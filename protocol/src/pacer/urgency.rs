@@ -28,19 +28,16 @@ pub(super) fn is_only_holder(core: &Core) -> bool {
     })
 }
 
-/// How many waiters must each have the lock to themselves before any claim of this client's does.
-/// Zero unless all its claims are plain waiters in the queue.
-pub(super) fn turns_ahead(core: &Core) -> u32 {
+/// The waiters that must each have the lock to themselves before any claim of this client's does.
+/// None unless all its claims are plain waiters in the queue.
+pub(super) fn turns_ahead(core: &Core) -> impl Iterator<Item = &Claim> {
     let queued = |own: &Own| {
         own.listed && matches!(&own.stage, Stage::Seeking(seek) if seek.intent == Intent::Wait)
     };
-    let Some(record) =
-        core.record().filter(|_| !core.own.is_empty() && core.own.iter().all(queued))
-    else {
-        return 0;
-    };
-    let ahead = record.claims.iter().take_while(|claim| !is_own(core, claim));
-    ahead.filter(|claim| !claim.holds() && claim.mode == Mode::Exclusive).count() as u32
+    let record = core.record().filter(|_| !core.own.is_empty() && core.own.iter().all(queued));
+    let claims = record.into_iter().flat_map(|record| &record.claims);
+    let ahead = claims.take_while(|claim| !is_own(core, claim));
+    ahead.filter(|claim| !claim.holds() && claim.mode == Mode::Exclusive)
 }
 
 pub(super) fn beat_due_in(own: &Own) -> Option<Duration> {

@@ -150,6 +150,8 @@ impl Record {
             Some("a holder has a token that was never issued")
         } else if !Mode::can_share(self.holders().map(|claim| claim.mode)) {
             Some("its holders conflict")
+        } else if self.token.next().is_none() && self.holders().next().is_none() {
+            Some("its tokens have run out")
         } else {
             None
         }
@@ -180,12 +182,14 @@ pub(crate) fn decode_versioned<T: DeserializeOwned>(
     if body.len() > MAX_RECORD_BYTES {
         return Err(Unreadable::Damaged(format!("it is over {MAX_RECORD_BYTES} bytes long")));
     }
-    let cause = match serde_json::from_slice(body) {
+    // Checking the whole text at once is faster than checking each string in it.
+    let text = str::from_utf8(body).map_err(|error| Unreadable::Damaged(error.to_string()))?;
+    let cause = match serde_json::from_str(text) {
         Ok(json) if format_of(&json) == FORMAT => return Ok(json),
         Ok(_) => "there is no such format".to_owned(),
         Err(error) => error.to_string(),
     };
-    match serde_json::from_slice(body) {
+    match serde_json::from_str(text) {
         Ok(AnyFormat { format }) if format > FORMAT => Err(Unreadable::NewerFormat(format)),
         _ => Err(Unreadable::Damaged(cause.chars().take(200).collect())),
     }

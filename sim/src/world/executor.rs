@@ -167,6 +167,7 @@ impl World {
         task.alarm.queued.store(false, Ordering::Relaxed);
         let ended = task.future.poll_unpin(&mut Context::from_waker(&task.waker)).is_ready();
         let (owner, mut state) = (task.owner, self.state());
+        state.running = None;
         let watching = owner.filter(|(machine, _)| !state.machines[*machine].guards.is_empty());
         if ended || !state.is_alive(owner) {
             state.tasks.free.push(place);
@@ -221,6 +222,7 @@ impl State {
             stopped.parked.push(place);
             return None;
         }
+        self.running = slot.as_ref()?.owner;
         slot.take()
     }
 }

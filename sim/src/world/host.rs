@@ -47,6 +47,13 @@ impl Host for Process {
         self.world.spawn(Some((self.machine, self.life)), task);
     }
 
+    /// Half the time it says no, as for a caller on another runtime, so that both ways are run.
+    fn is_current(&self) -> bool {
+        let mut state = self.world.state();
+        state.running == Some((self.machine, self.life))
+            && state.machines[self.machine].dice.random()
+    }
+
     fn compute(&self, job: Box<dyn FnOnce() + Send>) {
         let done = self.sleep(Duration::from_micros(self.random() % 50_000));
         self.spawn(Box::pin(async {

@@ -51,6 +51,8 @@ pub(crate) struct State {
     registers: Registers,
     agenda: Agenda,
     tasks: Tasks,
+    /// The process whose task is being polled.
+    running: Option<(usize, u32)>,
     numbers: u64,
 }
 
@@ -88,6 +90,7 @@ impl World {
             registers: Registers::new(character),
             agenda: Agenda::default(),
             tasks: Tasks::default(),
+            running: None,
             numbers: 0,
         };
         Arc::new(Self { character, seed, state: Mutex::new(state), ready: Arc::default() })
