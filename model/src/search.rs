@@ -40,19 +40,12 @@ pub(crate) enum Order {
     BreadthFirst,
 }
 
-pub(crate) struct Options<State> {
+#[derive(Clone, Copy)]
+pub(crate) struct Options {
     pub(crate) order: Order,
     pub(crate) threads: usize,
     /// The most distinct states to examine.
     pub(crate) max_states: Option<usize>,
-    /// Maps a state to the representative of its class. Only depth-first search uses it.
-    pub(crate) symmetry: Option<fn(&State) -> State>,
-}
-
-impl<State> Default for Options<State> {
-    fn default() -> Self {
-        Self { order: Order::DepthFirst, threads: 1, max_states: None, symmetry: None }
-    }
 }
 
 pub(crate) struct Outcome<M: Model> {
@@ -81,7 +74,7 @@ pub(crate) fn collision_odds(states: usize) -> f64 {
 /// `progress` is told the number of states so far, on the calling thread.
 pub(crate) fn search<M>(
     model: &Arc<M>,
-    options: &Options<M::State>,
+    options: Options,
     progress: &mut dyn FnMut(usize),
 ) -> Outcome<M>
 where
@@ -90,15 +83,7 @@ where
     M::Action: Clone + PartialEq,
 {
     let began = Instant::now();
-    let bounded = Bounded::new(model, options.max_states);
-    let mut builder = bounded.checker().threads(options.threads.max(1));
-    if let Some(representative) = options.symmetry {
-        builder = builder.symmetry_fn(representative);
-    }
-    let (states, stop) = match options.order {
-        Order::DepthFirst => finish(builder.spawn_dfs(), progress),
-        Order::BreadthFirst => finish(builder.spawn_bfs(), progress),
-    };
+    let (states, stop) = explore(model, options, progress);
     let verdict = match stop {
         Stop::Finished => Verdict::Exhaustive,
         Stop::AtLimit => Verdict::Incomplete,
@@ -110,8 +95,8 @@ where
         }
         Stop::At(found) => {
             let limit = options.max_states.unwrap_or(usize::MAX).min(MAX_STATES_TO_SHORTEN);
-            let checker = Bounded::new(model, Some(limit)).checker().spawn_bfs();
-            match finish(checker, &mut |more| progress(states + more)).1 {
+            let again = Options { order: Order::BreadthFirst, threads: 1, max_states: Some(limit) };
+            match explore(model, again, &mut |more| progress(states + more)).1 {
                 Stop::At(shortest) => Some(Violation { shortest: true, ..shortest }),
                 Stop::Finished | Stop::AtLimit => Some(found),
             }
@@ -125,6 +110,19 @@ enum Stop<M: Model> {
     Finished,
     AtLimit,
     At(Violation<M>),
+}
+
+fn explore<M>(model: &Arc<M>, options: Options, progress: &mut dyn FnMut(usize)) -> (usize, Stop<M>)
+where
+    M: Model + Send + Sync + 'static,
+    M::State: Clone + Hash + PartialEq + Send + Sync,
+    M::Action: Clone + PartialEq,
+{
+    let builder = Bounded::new(model, options.max_states).checker().threads(options.threads.max(1));
+    match options.order {
+        Order::DepthFirst => finish(builder.spawn_dfs(), progress),
+        Order::BreadthFirst => finish(builder.spawn_bfs(), progress),
+    }
 }
 
 fn finish<M>(
@@ -248,8 +246,8 @@ mod tests {
     fn every_way(trap: Option<(u8, u8)>, max_states: Option<usize>) -> Vec<Outcome<Grid>> {
         let ways = [Order::DepthFirst, Order::BreadthFirst].map(|order| [(order, 1), (order, 3)]);
         let run = |&(order, threads): &(Order, usize)| {
-            let options = Options { order, threads, max_states, symmetry: None };
-            search(&Arc::new(Grid { trap }), &options, &mut |_| ())
+            let options = Options { order, threads, max_states };
+            search(&Arc::new(Grid { trap }), options, &mut |_| ())
         };
         ways.as_flattened().iter().map(run).collect()
     }
@@ -280,8 +278,8 @@ mod tests {
 
     #[test]
     fn a_path_that_could_not_be_shortened_says_so() {
-        let options = Options { max_states: Some(300), ..Options::default() };
-        let outcome = search(&Arc::new(Grid { trap: Some((99, 50)) }), &options, &mut |_| ());
+        let options = Options { order: Order::DepthFirst, threads: 1, max_states: Some(300) };
+        let outcome = search(&Arc::new(Grid { trap: Some((99, 50)) }), options, &mut |_| ());
         assert!(!outcome.violation.unwrap().shortest);
     }
 

@@ -20,6 +20,7 @@ mod describe;
 mod heal;
 mod ledger;
 mod moves;
+mod phrases;
 mod property;
 mod ring;
 mod scenario;
@@ -45,7 +46,7 @@ use witness::{Seen, Witness};
 use world::World;
 
 use crate::Verdict;
-use crate::search::{self, Options, collision_odds};
+use crate::search::{self, Options, Order, collision_odds};
 use crate::timeline::Timeline;
 
 /// One bounded world to search.
@@ -229,12 +230,9 @@ impl Config {
         limits: Limits,
         progress: &mut dyn FnMut(usize),
     ) -> Run {
-        let options = Options {
-            threads: limits.threads,
-            max_states: limits.max_states,
-            ..Options::default()
-        };
-        let outcome = search::search(model, &options, progress);
+        let Limits { threads, max_states } = limits;
+        let options = Options { order: Order::DepthFirst, threads, max_states };
+        let outcome = search::search(model, options, progress);
         let seen = model.seen().all();
         let texts = |witnesses: &[Witness], were_seen| {
             witnesses
@@ -281,8 +279,8 @@ impl Config {
     }
 }
 
-/// Runs a [`Violation::scenario`], or one written by hand. The timeline has a conclusion if its last
-/// state breaks a property.
+/// Runs a [`Violation::scenario`], or one written by hand. If a state breaks a property, the timeline
+/// ends there, with a conclusion.
 pub fn replay(scenario: &str) -> Result<Timeline, InvalidConfig> {
     let (config, lines) = scenario::parse(scenario)?;
     with_model!(config, |model| Ok(

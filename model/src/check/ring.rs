@@ -14,8 +14,8 @@ use leasehold_protocol::{
 use stateright::Model;
 
 use super::bounds::{LEASE, client_name};
+use super::phrases::describe_record;
 use super::property::Property;
-use super::story::describe_record;
 use super::witness::{Seen, Witness};
 use crate::timeline::{LaneKind, Step, Timeline};
 

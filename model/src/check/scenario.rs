@@ -69,6 +69,9 @@ pub(super) fn parse(text: &str) -> Result<(Config, Vec<Line<'_>>), InvalidConfig
             None => actions.push((number, line)),
         }
     }
+    if named.is_some() && custom != Custom::default() {
+        return Err(InvalidConfig("a named `config` takes no other settings".to_owned()));
+    }
     Ok((named.map_or_else(|| Config::custom(&custom), Ok)?, actions))
 }
 
@@ -96,14 +99,18 @@ fn set(custom: &mut Custom, key: &str, value: &str) -> Option<()> {
     Some(())
 }
 
-/// Takes each line as the open action that reads the same.
+/// Takes each line as the open action that reads the same, until a state breaks a property.
 pub(super) fn follow<M: Model>(model: &M, lines: &[Line<'_>]) -> Result<Steps<M>, InvalidConfig>
 where
     M::Action: Display + Copy,
 {
     let mut state = model.init_states().swap_remove(0);
     let mut steps = Vec::new();
+    let properties = model.properties();
     for (number, line) in lines {
+        if properties.iter().any(|property| !(property.condition)(model, &state)) {
+            break;
+        }
         let mut open = Vec::new();
         model.actions(&state, &mut open);
         open.retain(|action| model.next_state(&state, *action).is_some());
@@ -120,4 +127,22 @@ where
     }
     steps.push((state, None));
     Ok(steps)
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::check::{Config, Custom, Limits, replay};
+
+    #[test]
+    fn a_violation_is_reported_even_if_the_scenario_goes_on_past_it() {
+        let config = Config::custom(&Custom { drift: 0.02, ..Custom::default() }).unwrap();
+        let found = config.run(Limits::default(), &mut |_| {}).violation.unwrap();
+        assert_eq!(replay(&(found.scenario + "a tick passes\n")), Ok(found.timeline));
+    }
+
+    #[test]
+    fn a_setting_is_never_ignored() {
+        let error = replay("check\nconfig = network\ndrift = 5%").unwrap_err();
+        assert_eq!(error.to_string(), "a named `config` takes no other settings");
+    }
 }

@@ -1,105 +1,17 @@
 //! Tells a run of the world in words.
 
-use std::fmt;
 use std::time::Duration;
 
-use leasehold_protocol::{Claim, Record, Tenure};
+use leasehold_protocol::{Claim, Record};
 
 use super::bounds::{MAX_CLIENTS, client_name, seat_of};
 use super::client::Phase;
 use super::clock::step_length;
 use super::moves::Move;
+use super::phrases::{describe_record, verb};
 use super::state::{Action, Answer, Call, Sight, State, Wire};
 use super::world::World;
 use crate::timeline::{LaneKind, Step, Timeline};
-
-/// An action as a line of a scenario file.
-impl fmt::Display for Action {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let name = |seat: u8| client_name(seat.into());
-        match *self {
-            Self::SetClocks { fast, ahead } => {
-                write!(f, "clocks: {} fast, {} ahead", names(fast), names(ahead))
-            }
-            Self::Tick => write!(f, "a tick passes"),
-            Self::Client(seat, chosen) => write!(f, "{} {}", name(seat), verb(chosen)),
-            Self::Serve(seat) => write!(f, "the store serves {}", name(seat)),
-            Self::Deliver(seat) => write!(f, "{} gets the reply", name(seat)),
-            Self::LoseRequest(seat) => write!(f, "{}'s request is lost", name(seat)),
-            Self::LoseReply(seat) => write!(f, "{}'s reply is lost", name(seat)),
-            Self::Delay(seat) => write!(f, "{}'s request is delayed", name(seat)),
-            Self::Throttle(seat) => write!(f, "{}'s request is throttled", name(seat)),
-            Self::Land(index) => {
-                write!(f, "delayed request {} lands", super::state::MAX_FAULTS as u8 - index)
-            }
-            Self::StepAllWalls => write!(f, "all wall clocks step forward"),
-            Self::StepWall(seat, by) => write!(
-                f,
-                "{}'s wall clock steps {}",
-                name(seat),
-                if by > 0 { "forward" } else { "back" }
-            ),
-            Self::OtherCleanup => write!(f, "another name's cleanup raises the floor"),
-        }
-    }
-}
-
-fn verb(chosen: Move) -> &'static str {
-    match chosen {
-        Move::Begin(0) => "begins",
-        Move::Begin(_) => "begins a second claim",
-        Move::Read => "reads",
-        Move::ReadFloor => "reads the floor",
-        Move::Write => "writes",
-        Move::Renew => "renews",
-        Move::Delete => "deletes",
-        Move::RaiseFloor => "raises the floor",
-        Move::Release(0) => "releases",
-        Move::Release(_) => "releases its second claim",
-        Move::Detach => "detaches",
-        Move::TakeId => "takes its lease's id",
-        Move::Shorten => "shortens its lease",
-        Move::ProvePassword => "finds that its password matches",
-        Move::Cancel(0) => "cancels",
-        Move::Cancel(_) => "cancels its second claim",
-        Move::TimeOut(0) => "times out",
-        Move::TimeOut(_) => "times out its second claim",
-        Move::Crash => "crashes",
-    }
-}
-
-fn names(set: u8) -> String {
-    let names: Vec<String> = (0..MAX_CLIENTS)
-        .filter(|seat| set >> seat & 1 == 1)
-        .map(|seat| client_name(seat).to_string())
-        .collect();
-    if names.is_empty() { "none".to_owned() } else { names.join(" and ") }
-}
-
-pub(super) fn describe_record(record: Option<&Record>) -> String {
-    let describe = |claim: &Claim| {
-        let marks = [
-            (claim.revoked, ", revoked"),
-            (claim.tenure == Tenure::Detached, ", detached"),
-            (claim.tenure == Tenure::Lingering, ", lingering"),
-        ];
-        let marks: String =
-            marks.into_iter().filter_map(|(has, mark)| has.then_some(mark)).collect();
-        match claim.token {
-            Some(token) => {
-                format!("{} holds (token {token}, beat {}{marks})", claim.id, claim.beat.count)
-            }
-            None => format!("{} waits (beat {})", claim.id, claim.beat.count),
-        }
-    };
-    let Some(record) = record else { return "no record".to_owned() };
-    let claims = if record.claims.is_empty() {
-        "free".to_owned()
-    } else {
-        record.claims.iter().map(describe).collect::<Vec<_>>().join("; ")
-    };
-    if record.checked { claims } else { format!("{claims}; unchecked") }
-}
 
 struct Narrator<'a> {
     world: &'a World,

@@ -71,7 +71,7 @@ pub struct Check<V> {
     pub(super) faults: Vec<Allowance>,
     pub(super) properties: Vec<Property>,
     pub(super) tick: Seconds,
-    pub(super) horizon: Seconds,
+    horizon: Seconds,
     pub(super) calm_until: Seconds,
     max_states: usize,
     /// The clients that were granted a lock, and the faults that struck, in any run so far.
@@ -153,7 +153,8 @@ impl<V: Value> Check<V> {
     /// # Panics
     ///
     /// If the recipe panics or breaks the rules of [`Recipe`], the tick is zero, two clients share
-    /// a name, or there are more than 64 clients or faults.
+    /// a name, or there are more than 64 clients or faults. Also if the check could not fail,
+    /// because a client cannot start in time, or no recipe could violate one of its properties.
     pub fn run(self) -> Report {
         let (check, outcome) = self.search();
         Report::new(&check, outcome)
@@ -170,9 +171,9 @@ impl<V: Value> Check<V> {
         }
         self.validate();
         let max_states = Some(self.max_states);
-        let options = Options { order: Order::BreadthFirst, max_states, ..Options::default() };
+        let options = Options { order: Order::BreadthFirst, threads: 1, max_states };
         let check = Arc::new(self);
-        let outcome = search(&Arc::new(Rules(Arc::clone(&check))), &options, &mut |_| ());
+        let outcome = search(&Arc::new(Rules(Arc::clone(&check))), options, &mut |_| ());
         (check, outcome)
     }
 
@@ -183,7 +184,19 @@ impl<V: Value> Check<V> {
         for (index, client) in self.clients.iter().enumerate() {
             let repeated = self.clients[..index].iter().any(|other| other.name == client.name);
             assert!(!repeated, "two clients are named {:?}", client.name);
+            let starts = *client.start.start();
+            assert!(starts <= self.end(), "time ends before {:?} can start", client.name);
         }
+        for property in &self.properties {
+            if let Some(lack) = self.lack(*property) {
+                panic!("{property:?} cannot be violated without {lack}");
+            }
+        }
+    }
+
+    /// The time of the last tick.
+    pub(super) fn end(&self) -> Seconds {
+        self.horizon / self.tick * self.tick
     }
 
     pub(super) fn allows(&self, fault: Fault) -> bool {

@@ -1,7 +1,4 @@
 //! All that a recipe can see or do.
-//!
-//! A call in progress is kept as the list of its inputs so far. To take a step, it is run from its
-//! start on that list, and stops at the first await that the list does not answer.
 
 use std::cell::RefCell;
 use std::fmt;
@@ -9,9 +6,9 @@ use std::future::pending;
 use std::pin::Pin;
 
 use super::store::{Answer, Condition, Edit, Entry, Key, Request, Version};
+use super::tape::{Effect, Input, Tape, Wait};
 use super::{Failed, Seconds, Value};
 
-const MAX_INPUTS: usize = 1000;
 const NOT_REPEATABLE: &str = "a recipe must do the same again when given the same replies";
 
 /// One client's store, clocks and caller.
@@ -27,40 +24,6 @@ pub struct Io<V> {
     pub(super) clock_ahead: Seconds,
     pub(super) last_written: Option<Entry<V>>,
     pub(super) tape: RefCell<Tape<V>>,
-}
-
-pub(super) struct Tape<V> {
-    pub(super) inputs: Vec<Input<V>>,
-    read: usize,
-    pub(super) wait: Option<Wait<V>>,
-    pub(super) effects: Vec<Effect>,
-}
-
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub(super) enum Input<V> {
-    Answer(Answer<V>),
-    Time(Seconds),
-    LastWritten(Option<Entry<V>>),
-    Changed(Option<V>),
-    Woke,
-}
-
-/// What a call is stopped at.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub(super) enum Wait<V> {
-    Request(Request<V>),
-    Reply(Answer<V>),
-    Sleep { until: Seconds },
-    Change,
-    KeepAliveEnd,
-    Forever,
-}
-
-pub(super) enum Effect {
-    Watch(Key),
-    Extend(Seconds),
-    Lose,
-    Note(&'static str),
 }
 
 impl<V: Value> Io<V> {
@@ -219,30 +182,11 @@ impl<V: Value> Io<V> {
     }
 
     fn sample(&self, fresh: impl FnOnce() -> Input<V>) -> Input<V> {
-        let mut tape = self.tape.borrow_mut();
-        tape.next().unwrap_or_else(|| {
-            tape.read += 1;
-            tape.inputs.push_mut(fresh()).clone()
-        })
+        self.tape.borrow_mut().sample(fresh)
     }
 
-    /// An effect before the last input has already happened, in an earlier step.
     fn effect(&self, effect: Effect) {
-        let mut tape = self.tape.borrow_mut();
-        if tape.read == tape.inputs.len() {
-            tape.effects.push(effect);
-        }
-    }
-}
-
-impl<V: Value> Tape<V> {
-    pub(super) fn new(inputs: Vec<Input<V>>) -> Self {
-        Self { inputs, read: 0, wait: None, effects: Vec::new() }
-    }
-
-    fn next(&mut self) -> Option<Input<V>> {
-        assert!(self.read < MAX_INPUTS, "a call took {MAX_INPUTS} steps: sleep in each loop");
-        self.inputs.get(self.read).cloned().inspect(|_| self.read += 1)
+        self.tape.borrow_mut().effect(effect);
     }
 }
 

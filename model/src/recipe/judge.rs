@@ -1,5 +1,6 @@
 //! The properties.
 
+use super::script::Op;
 use super::store::Key;
 use super::world::{Status, World};
 use super::{Check, Property, Value};
@@ -14,6 +15,26 @@ impl Property {
             Self::FullLease => "FullLease",
             Self::Progress(_) => "Progress",
             Self::NoDeadlock(_) => "NoDeadlock",
+        }
+    }
+}
+
+impl<V: Value> Check<V> {
+    /// What this check lacks, if not even the worst recipe could violate `property` in it.
+    pub(super) fn lack(&self, property: Property) -> Option<&'static str> {
+        let ops = || self.clients.iter().flat_map(|client| &client.ops);
+        let clients_with = |op| self.clients.iter().filter(|it| it.ops.contains(op)).count();
+        let is_contended = ops().any(|op| matches!(op, Op::Acquire(_)) && clients_with(op) > 1);
+        let updates = ops().filter(|op| matches!(op, Op::Update(_))).count();
+        match property {
+            Property::Progress(limit) | Property::NoDeadlock(limit) if limit > self.end() => {
+                Some("that much time")
+            }
+            Property::Exclusion | Property::NoDeadlock(_) if !is_contended => {
+                Some("two clients that acquire one lock")
+            }
+            Property::NoLostUpdate if updates < 2 => Some("two `update` steps"),
+            _ => None,
         }
     }
 }

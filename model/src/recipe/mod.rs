@@ -39,6 +39,7 @@ mod script;
 mod step;
 mod store;
 mod story;
+mod tape;
 mod world;
 
 use std::fmt::Display;

@@ -3,8 +3,8 @@
 //! Time passes only when nothing is due. So every delay in a run comes from a sleep, from work,
 //! or from a fault that the check allows.
 
-use super::io::Wait;
 use super::store::Answer;
+use super::tape::Wait;
 use super::world::{Action, Status, Task, World};
 use super::{Call, Check, Fault, Value};
 
@@ -32,7 +32,7 @@ impl<V: Value> World<V> {
         if self.now >= check.calm_until {
             self.strikes(check, &mut moves.prompt);
         }
-        if !moves.due && check.horizon - self.now >= check.tick {
+        if !moves.due && self.now < check.end() {
             moves.prompt.push(Action::Tick);
         }
         moves.prompt.append(&mut moves.held_up);

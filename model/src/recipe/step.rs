@@ -5,9 +5,9 @@ use std::mem;
 use std::sync::atomic::Ordering;
 use std::task::{Context, Poll, Waker};
 
-use super::io::{Effect, Input, Tape, Wait};
 use super::script::Op;
 use super::store::{Answer, Edit, Key, Request};
+use super::tape::{Effect, Input, Tape, Wait};
 use super::world::{Action, BadToken, Status, Task, World};
 use super::{Call, Check, Fault, Grant, Io, Property, Value};
 

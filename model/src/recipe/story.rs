@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use super::io::Wait;
 use super::script::Op;
 use super::step::Event;
 use super::store::{Answer, Condition, Edit, Key, Request};
+use super::tape::Wait;
 use super::world::{Action, World};
 use super::{Call, Check, Fault, Seconds, Value};
 use crate::timeline::{LaneKind, Step, Timeline};

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::io::{Input, Wait};
 use super::store::{Entry, Key, Request, Store};
+use super::tape::{Input, Wait};
 use super::{Call, Check, Fault, Grant, Seconds, Value};
 
 #[derive(Clone, PartialEq, Eq, Hash)]

@@ -1,5 +1,7 @@
 //! The checker finds what each fault can do, and nothing without it.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
 use leasehold_model::Verdict;
 use leasehold_model::recipe::{Check, Client, Failed, Fault, Grant, Io, Property, Recipe};
 
@@ -120,6 +122,23 @@ fn a_search_that_shows_nothing_does_not_hold() {
 }
 
 #[test]
+fn a_check_that_no_recipe_could_fail_is_refused() {
+    let with = |b: Client| check(Lock::Plain).client(Client::new("A").acquire()).client(b);
+    for (check, why) in [
+        (with(Client::new("B").clean_up()), "Exclusion cannot be violated without two clients"),
+        (with(Client::new("B").using("other").acquire()), "that acquire one lock"),
+        (with(Client::new("B").starting(31..=35).acquire()).time(35, 10), "before \"B\" can start"),
+        (check(Lock::Plain).property(Property::NoLostUpdate), "without two `update` steps"),
+        (check(Lock::Plain).property(Property::Progress(31)), "Progress(31) cannot be violated"),
+        (check(Lock::Plain).property(Property::NoDeadlock(31)), "without that much time"),
+    ] {
+        let panic = catch_unwind(AssertUnwindSafe(|| check.run())).unwrap_err();
+        let message = panic.downcast::<String>().unwrap();
+        assert!(message.contains(why), "{message}");
+    }
+}
+
+#[test]
 #[should_panic(expected = "Exclusion is violated: A and B both hold the lock.")]
 fn a_failed_assertion_shows_the_timeline() {
     check(Lock::Plain).fault(Fault::Pause).run().assert_holds();
@@ -128,5 +147,6 @@ fn a_failed_assertion_shows_the_timeline() {
 #[test]
 #[should_panic(expected = "sleep in each loop")]
 fn a_loop_that_lets_no_time_pass_is_named() {
-    let _ = check(Lock::Spins).client(Client::new("A").starting(0..=0).acquire()).run();
+    let alone = Client::new("A").starting(0..=0).acquire();
+    let _ = check(Lock::Spins).client(alone).property(Property::NoOrphan).run();
 }
