@@ -149,7 +149,7 @@ impl Cast {
         })
     }
 
-    pub(super) fn reply(&self, answer: Answer) -> Reply {
+    fn reply(&self, answer: Answer) -> Reply {
         let snapshot = |Sight { record, changed }| Snapshot {
             record: record.map(|id| Arc::clone(self.records.value(id))),
             changed,

@@ -1,5 +1,8 @@
 //! Progress, stated as an invariant: from this state, once faults stop, the real `Pacer` gets every
 //! live claim granted or withdrawn within one lease and a poll, however many clients have died.
+//!
+//! Requests and replies that are on their way need no time and no fault to arrive. The state in which
+//! they have is one that the search visits too, so it answers for those before it.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,7 +13,7 @@ use leasehold_protocol::{
 };
 
 use super::client::Phase;
-use super::state::{Call, State, Version, Wire};
+use super::state::{State, Version, Wire};
 use super::world::World;
 
 const POLL: Duration = Duration::from_secs(4);
@@ -36,6 +39,9 @@ struct Runner {
 }
 
 pub(super) fn makes_progress(world: &World, state: &State) -> bool {
+    if state.seats.iter().any(|seat| seat.wire != Wire::Idle) {
+        return true;
+    }
     let (bounds, clocks) = (&world.cast.bounds, state.clocks.unwrap_or_default());
     let mut healed = Healed {
         record: world.cast.ledgers.value(state.ledger).record.clone(),
@@ -89,7 +95,7 @@ impl Runner {
 }
 
 impl Healed {
-    /// Takes over a live client, and completes the request that it has out.
+    /// Takes over a live client.
     fn revive(&mut self, world: &World, state: &State, seat: usize) {
         let (seat, cast) = (state.seats[seat], &world.cast);
         let client = cast.client(seat.client);
@@ -98,29 +104,12 @@ impl Healed {
         else {
             return;
         };
-        let number = |version| match version {
+        let version = match seat.version {
             Version::Absent => None,
             Version::Current => Some(1),
             Version::Stale => Some(0),
         };
-        let mut runner = Runner::new(core, number(seat.version));
-        let request = match seat.wire {
-            Wire::Sent(Call::Read) => Some(Request::Read),
-            Wire::Sent(Call::ReadFloor) => Some(Request::ReadFloor),
-            Wire::Sent(Call::Write(record)) => {
-                Some(Request::Write(Arc::clone(cast.records.value(record))))
-            }
-            Wire::Answered(answer, version) => {
-                runner.version = version.map_or(runner.version, number);
-                runner.core.receive(cast.reply(answer));
-                None
-            }
-            Wire::Idle | Wire::Sent(_) => None,
-        };
-        if let Some(request) = request {
-            let reply = self.serve(request, &mut runner.version);
-            runner.core.receive(reply);
-        }
+        let mut runner = Runner::new(core, version);
         for (claim, _) in
             client.phases.iter().enumerate().filter(|(_, phase)| **phase == Phase::Holding)
         {

@@ -4,7 +4,7 @@ use leasehold_protocol::Mode;
 
 use super::client::Valid;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Property {
     Exclusion,
     Fencing,

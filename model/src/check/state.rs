@@ -1,5 +1,7 @@
 //! A state of the world, and the actions that lead from it.
 
+use std::hash::{Hash, Hasher};
+
 use leasehold_protocol::Token;
 
 use super::bounds::{Fault, MAX_CLIENTS};
@@ -11,7 +13,7 @@ use super::table::Id;
 /// The most writes that can be on their way with nobody waiting for them; so also the most faults.
 pub(super) const MAX_FAULTS: usize = 3;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct State {
     pub(super) seats: [Seat; MAX_CLIENTS],
     pub(super) ledger: Id,
@@ -27,7 +29,7 @@ pub(super) struct State {
     pub(super) violated: Option<Property>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) struct Seat {
     pub(super) client: Id,
     pub(super) wire: Wire,
@@ -126,6 +128,29 @@ impl Action {
             Self::OtherCleanup => Some(Fault::OtherCleanup),
             _ => None,
         }
+    }
+}
+
+/// Hashing is the search's largest cost. A derived hash would spend a word on every small field and on
+/// every absence, so these are packed, and the flags say what follows.
+impl Hash for State {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        let Self { seats, ledger, floor, late, clocks, faults_used, excused, violated } = self;
+        let pack =
+            |id: Id, bytes: [u8; 4]| u64::from(id) << 32 | u64::from(u32::from_le_bytes(bytes));
+        for Seat { client, wire, version, had_rival } in seats {
+            let is_busy = !matches!(wire, Wire::Idle);
+            pack(*client, [*version as u8, (*had_rival).into(), is_busy.into(), 0]).hash(hasher);
+            is_busy.then(|| wire.hash(hasher));
+        }
+        let Clocks { fast, ahead, ticks, steps } = clocks.unwrap_or_default();
+        let steps = u32::from_le_bytes(steps.map(i8::cast_unsigned));
+        pack(steps, [fast, ahead, ticks, clocks.is_some().into()]).hash(hasher);
+        let violated = violated.map_or(u8::MAX, |property| property as u8);
+        let delayed = late.iter().flatten().count() as u8;
+        pack(*ledger, [*faults_used, *excused, violated, delayed]).hash(hasher);
+        late.iter().flatten().for_each(|late| late.hash(hasher));
+        floor.hash(hasher);
     }
 }
 
