@@ -2,7 +2,12 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
+/// Longer than any run, and short enough to be added to a time.
+const FOR_EVER: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
+
 /// Something that goes wrong for one client, or for all.
+///
+/// A time of more than a hundred years counts as that, so `Duration::MAX` means for ever.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Fault {
@@ -99,6 +104,18 @@ impl Fault {
         }
     }
 
+    pub(crate) fn capped(mut self) -> Self {
+        let time = match &mut self {
+            Self::ClockForward(step) | Self::ClockBack(step) => Some(step),
+            Self::NextRequest(mishap) | Self::NextWrite(mishap) => mishap.delay_mut(),
+            lasting => lasting.length_mut(),
+        };
+        if let Some(time) = time {
+            *time = FOR_EVER.min(*time);
+        }
+        self
+    }
+
     /// For how long it keeps a client from its work. A mishap counts only when it strikes.
     pub(crate) fn length(mut self) -> Option<Duration> {
         self.length_mut().copied()
@@ -118,7 +135,11 @@ impl Fault {
 }
 
 impl Mishap {
-    pub(crate) fn delay(self) -> Option<Duration> {
+    pub(crate) fn delay(mut self) -> Option<Duration> {
+        self.delay_mut().copied()
+    }
+
+    fn delay_mut(&mut self) -> Option<&mut Duration> {
         match self {
             Self::Delayed(time) | Self::Late(time) | Self::ReplyDelayed(time) => Some(time),
             Self::Lost | Self::ReplyLost => None,

@@ -27,6 +27,9 @@ use leasehold::{ErrorKind, LostReason, Mode};
 
 use crate::{Fault, Mishap, Violation};
 
+/// The client of a scenario that repairs and takes every lock, once all faults are over.
+pub(crate) const HEALER: &str = "healer";
+
 /// The events of one run.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]

@@ -149,8 +149,8 @@ impl Sim {
         self.0.state().history.clone()
     }
 
-    /// [`History::check`] of the run so far. It covers the records, the resources, and the guards
-    /// that were given to [`Client::watch`].
+    /// The first violation of each property so far, the gravest property first. It covers the
+    /// records, the resources, and the guards that were given to [`Client::watch`].
     pub fn check(&self) -> Vec<Violation> {
         self.0.state().history.check()
     }

@@ -1,4 +1,5 @@
-//! A waiter that nothing disturbs is not kept waiting, and every call ends.
+//! A waiter that nothing disturbs is not kept waiting, every call ends, and in the end a new client
+//! gets every lock.
 
 use std::ops::Range;
 use std::time::Duration;
@@ -9,7 +10,7 @@ use super::calm::Troubles;
 use super::facts::{CallSpan, Facts};
 use super::records::{Claim, Log};
 use super::{Property, Violation};
-use crate::history::{CallKind, Outcome, Pace};
+use crate::history::{CallKind, HEALER, Outcome, Pace};
 
 /// A state of a record that a waiter has to put an end to.
 struct Obstacle {
@@ -40,9 +41,14 @@ pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
         }
     }
     for span in facts.calls.values() {
+        let must_be_granted =
+            span.call.kind == CallKind::Acquire && facts.name_of(span.client) == HEALER;
         let (at, what) = match span.finished {
             None => (facts.end(), "never ends, although all faults have"),
             Some((at, Outcome::Failed(ErrorKind::Misconfigured))) => (at, "blames a sound store"),
+            Some((at, Outcome::Failed(_))) if must_be_granted && span.granted.is_none() => {
+                (at, "fails, although all faults are over")
+            }
             Some(_) => continue,
         };
         let detail = format!("the call `{} {}` {what}", facts.name_of(span.client), span.call.text);

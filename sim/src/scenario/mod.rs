@@ -19,8 +19,8 @@ pub use play::Run;
 
 use crate::Character;
 
-/// Who does what when, and what goes wrong. Parse one from text, or have a
-/// [`Workload`](crate::Workload) make one; `Display` gives the text back.
+/// Who does what when, and what goes wrong. Parse one from text, such as a failure that
+/// `leasehold sim` has saved; `Display` gives the text back.
 ///
 /// ```
 /// use leasehold_sim::Scenario;

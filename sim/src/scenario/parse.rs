@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::phrases::Words;
 use super::{Action, Key, Op, Scenario, Settings, Step, Value, Verb};
 use crate::Character;
+use crate::history::HEALER;
 
 /// How long after the step before it a step with no time comes.
 const BEAT: Duration = Duration::from_secs(1);
@@ -139,6 +140,11 @@ impl Parser {
         if !name.starts_with(char::is_alphabetic) || Verb::named(name).is_some() {
             return Err(format!(
                 "expected a client such as A, or a time such as `at 5s`, not {word:?}"
+            ));
+        }
+        if name.eq_ignore_ascii_case(HEALER) {
+            return Err(format!(
+                "{name:?} is the client that takes every lock at the end; use another name"
             ));
         }
         let known = self.clients.iter().find(|known| known.eq_ignore_ascii_case(name)).cloned();

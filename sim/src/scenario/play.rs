@@ -15,12 +15,9 @@ use leasehold_model::timeline::Timeline;
 use super::calls::{Caller, Stage};
 use super::{Action, Key, Op, Scenario, ScenarioError, Step, Value, Verb};
 use crate::check::{self, Coverage};
-use crate::history::{History, Pace};
+use crate::history::{HEALER, History, Pace};
 use crate::world::{World, lock};
 use crate::{Fault, Property, Requests, Sim, Task, Violation};
-
-/// The client that repairs and takes every lock at the end.
-const HEALER: &str = "healer";
 
 /// What came of a [`Scenario`].
 #[derive(Debug)]

@@ -11,7 +11,7 @@ impl World {
     /// Injects a fault into one machine, or else into all.
     pub(crate) fn inject(&self, target: Option<usize>, fault: Fault) {
         let mut state = self.state();
-        let now = state.now;
+        let (now, fault) = (state.now, fault.capped());
         state.record(target, Event::Fault(fault));
         if let Some(time) = fault.length() {
             state.record(target, Event::Disturbed(now + time));

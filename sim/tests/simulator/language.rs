@@ -34,6 +34,7 @@ fn an_error_names_its_line_and_its_cause() {
         ("A breaks x, shared", "`breaks` takes no \"shared\""),
         ("everyone acquires", "only a fault"),
         ("5s A acquires", "`at 5s`"),
+        ("Healer acquires", "use another name"),
         ("A resumes x", "needs the `id`"),
         ("store floppy", "redis, s3, minio or gcs"),
         ("A's next write explodes", "`is lost`"),

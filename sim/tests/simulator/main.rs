@@ -5,7 +5,9 @@ mod found;
 mod language;
 mod seeds;
 
-use leasehold_sim::{Property, Run, Scenario};
+use std::time::Duration;
+
+use leasehold_sim::{Fault, Mishap, Property, Run, Scenario, Simulation};
 
 fn run(text: &str) -> Run {
     text.parse::<Scenario>().unwrap().run().unwrap()
@@ -17,7 +19,7 @@ fn violated(text: &str) -> Vec<Property> {
 
 #[tokio::test]
 async fn a_simulation_runs_inside_an_async_test() {
-    let tokens = leasehold_sim::Simulation::new(1).run(|sim| async move {
+    let tokens = Simulation::new(1).run(|sim| async move {
         let (client, mut tokens) = (sim.client("A"), Vec::new());
         let mut events = client.locker().events();
         for _ in 0..200 {
@@ -27,4 +29,20 @@ async fn a_simulation_runs_inside_an_async_test() {
         tokens
     });
     assert!(tokens.is_sorted() && tokens.len() == 200);
+}
+
+#[test]
+fn a_fault_may_last_for_ever() {
+    let late = |time| Fault::NextWrite(Mishap::Delayed(time));
+    let faults = [Fault::Crash, Fault::Suspend, Fault::Partition, Fault::ClockForward, late];
+    for fault in faults.map(|fault| fault(Duration::MAX)) {
+        Simulation::new(1).run(|sim| async move {
+            let (a, b) = (sim.client("A"), sim.client("B"));
+            let guard = a.locker().lock("x").acquire().await.unwrap();
+            a.inject(fault);
+            drop(guard);
+            let _next = b.locker().lock("x").acquire().await.unwrap();
+            assert_eq!(sim.check(), [], "{fault:?}");
+        });
+    }
 }
