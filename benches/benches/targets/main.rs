@@ -27,7 +27,7 @@ use crate::report::Target::AtMost;
 type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
 
 const PARTS: [&str; 5] = ["requests", "speed", "scale", "lockers", "checker"];
-const COMMAND: &str = "cargo bench -p leasehold-bench --all-features --bench targets";
+const COMMAND: &str = "scripts/reports performance";
 
 fn main() -> Outcome {
     let parts: Vec<String> = env::args().skip(1).filter(|word| !word.starts_with('-')).collect();

@@ -1,5 +1,6 @@
 //! All the state that callers share with drivers. It is free of tokio, so that loom can check its
-//! three races: expiry against extension, cancel against grant, and retiring against a new claim.
+//! races: expiry against extension, cancel against grant, retiring against a new claim, and a caller
+//! against the driver's own task.
 
 mod mailbox;
 #[cfg(all(test, leasehold_loom))]

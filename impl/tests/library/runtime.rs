@@ -62,6 +62,20 @@ async fn tasks_on_many_threads_see_rising_tokens_one_at_a_time() {
     tasks.join_all().await.into_iter().for_each(Result::unwrap);
 }
 
+#[tokio::test]
+async fn a_loop_on_a_store_that_answers_at_once_lets_other_tasks_run() {
+    let locks = locker(&MemoryStore::new());
+    // By its second use, a name has a driver that stays, and that its caller runs.
+    for _ in 0..2 {
+        locks.lock(NAME).acquire().await.unwrap().release().await.unwrap();
+    }
+    let other = tokio::spawn(async {});
+    for _ in 0..1000 {
+        locks.lock(NAME).try_acquire().await.unwrap().unwrap().release().await.unwrap();
+    }
+    assert!(other.is_finished());
+}
+
 /// This one passes by compiling.
 #[test]
 fn handles_can_be_shared_and_futures_sent() {

@@ -55,7 +55,7 @@ async fn redis_6() {
     assert_works(&redis.url()).await;
 }
 
-/// `SET` and the script each take the versions that the other gives, and refuses stale ones.
+/// `SET` and the script take the versions that the other gives, and refuse stale ones.
 #[tokio::test]
 async fn short_and_long_bodies_follow_each_other() {
     for (redis, compares) in

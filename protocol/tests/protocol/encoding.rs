@@ -192,6 +192,13 @@ fn a_value_out_of_range_or_a_contradiction_is_damage() {
 }
 
 #[test]
+fn a_free_lock_with_no_token_left_is_damage_and_not_a_wait_for_ever() {
+    let free = with(golden("deploy"), "/claims", json!([]));
+    assert!(decode(&with(free.clone(), "/token", json!(MAX_EXACT - 1))).is_ok());
+    assert!(matches!(decode(&with(free, "/token", json!(MAX_EXACT))), Err(Unreadable::Damaged(_))));
+}
+
+#[test]
 fn a_newer_format_is_told_from_damage_whatever_else_it_holds() {
     for newer in [with(golden("deploy"), "/format", json!(2)), json!({"format": 2, "claims": 7})] {
         assert_eq!(decode(&newer), Err(Unreadable::NewerFormat(2)));
