@@ -68,7 +68,7 @@ impl Locker {
 
     /// Opens the store that `url` names, with the settings of `builder`.
     pub fn connect_with(builder: Builder, url: &str) -> Result<Self, Error> {
-        Self::start(builder.connect(url))
+        Self::start(builder.for_blocking_callers().connect(url))
     }
 
     /// Uses a store that is already open, with the settings of `builder`.
@@ -76,7 +76,7 @@ impl Locker {
         builder: Builder,
         store: Arc<dyn crate::store::Store>,
     ) -> Result<Self, Error> {
-        Self::start(async { builder.build(store) })
+        Self::start(async { builder.for_blocking_callers().build(store) })
     }
 
     fn start(connect: impl Future<Output = Result<crate::Locker, Error>>) -> Result<Self, Error> {

@@ -27,6 +27,7 @@ pub struct Builder {
     request_timeout: Duration,
     cleanup: Option<(Duration, Duration)>,
     host: Option<Arc<dyn Host>>,
+    callers_block: bool,
 }
 
 impl Default for Builder {
@@ -37,6 +38,7 @@ impl Default for Builder {
             request_timeout: Duration::from_secs(5),
             cleanup: None,
             host: None,
+            callers_block: false,
         }
     }
 }
@@ -92,9 +94,14 @@ impl Builder {
                 "the {what} timeout must be above zero and at most a day, not {timeout:?}"
             );
         }
+        let limits = store.limits();
+        require!(
+            limits.poll.max(limits.write_interval) <= day,
+            "a store's poll and write interval must be at most a day: {limits:?}"
+        );
         let host = self.host_or_system()?;
         let identity = host.identity();
-        self.options.terms(store.limits())?;
+        self.options.terms(limits)?;
         self.options.label(&identity)?;
         let context =
             Arc::new(Context::new(store, host, self.connect_timeout, self.request_timeout));
@@ -105,8 +112,17 @@ impl Builder {
         Ok(Locker::assemble(context, self.options, identity))
     }
 
+    pub(crate) fn for_blocking_callers(self) -> Self {
+        Self { callers_block: true, ..self }
+    }
+
     fn host_or_system(&self) -> Result<Arc<dyn Host>, Error> {
-        self.host.clone().map_or_else(|| Ok(Arc::new(System::current()?) as _), Ok)
+        if let Some(host) = &self.host {
+            return Ok(Arc::clone(host));
+        }
+        let mut system = System::current()?;
+        system.callers_block = self.callers_block;
+        Ok(Arc::new(system))
     }
 
     fn options(&mut self) -> &mut Options {

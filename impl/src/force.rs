@@ -60,7 +60,8 @@ impl Locker {
     /// is left alone.
     ///
     /// **This gives up Exclusion** towards whoever held the lock. Later tokens are above any that can still
-    /// be made out in the damaged record, above the floor, and above the wall time in microseconds.
+    /// be made out in the damaged record, above the floor, and above the wall time in microseconds. The
+    /// last token of all, 2^53 − 1, is taken for part of the damage.
     ///
     /// # Cancel safety
     ///

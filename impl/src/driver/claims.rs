@@ -12,7 +12,7 @@ use super::{Command, Entry};
 use crate::context::Context;
 use crate::handoff::{Ending, Mailbox, Refusal};
 use crate::session::Session;
-use crate::{Error, EventKind};
+use crate::{Error, EventKind, LostReason};
 
 pub(super) struct Claims {
     pub(super) context: Arc<Context>,
@@ -154,6 +154,11 @@ impl Claims {
 
     pub(super) fn leave(&mut self, session: &mut Session, id: &ClaimId, parting: Parting) {
         self.stop_waiting(id);
+        // A caller can learn of a loss before its driver does, from the clock or from a companion.
+        let lost = self.served.get(id).and_then(|it| it.entry.slot.read(|state| state.lost));
+        if let Some(reason) = lost.filter(|reason| *reason != LostReason::Released) {
+            self.lose(session, id, reason);
+        }
         let Some(served) = self.served.get_mut(id) else { return };
         if std::mem::replace(&mut served.place, Place::Leaving) == Place::Outside {
             self.end(id, Ok(Ending::Left { ousted: false }));

@@ -98,7 +98,7 @@ impl Claims {
         served.entry.slot.answer(Ok(grant));
     }
 
-    fn lose(&mut self, session: &Session, id: &ClaimId, reason: LostReason) {
+    pub(super) fn lose(&mut self, session: &Session, id: &ClaimId, reason: LostReason) {
         let Some(served) = self.served.get_mut(id).filter(|served| served.place == Place::Holding)
         else {
             return;

@@ -35,7 +35,7 @@ impl Seat {
     }
 
     /// Runs the driver until it waits, unless it is running already. Whatever it then waits for wakes
-    /// its own task, so it never depends on the caller again.
+    /// its own task, so a caller that goes away takes nothing with it.
     pub(crate) fn stand_in(&self, mut bell: Bell) {
         if let Some(task) = &bell.0
             && let Ok(mut driver) = self.0.try_lock()

@@ -15,6 +15,8 @@ const JOBS_AT_ONCE: usize = 2;
 pub(crate) struct System {
     runtime: Handle,
     jobs: Arc<Semaphore>,
+    /// Callers are threads that only borrow the runtime's handle, so none of them can run its tasks.
+    pub(crate) callers_block: bool,
 }
 
 impl System {
@@ -22,7 +24,7 @@ impl System {
         let runtime = Handle::try_current().map_err(|_| {
             Error::invalid("a Locker must be made inside a tokio runtime; without one, use leasehold::blocking")
         })?;
-        Ok(Self { runtime, jobs: Arc::new(Semaphore::new(JOBS_AT_ONCE)) })
+        Ok(Self { runtime, jobs: Arc::new(Semaphore::new(JOBS_AT_ONCE)), callers_block: false })
     }
 }
 
@@ -42,7 +44,8 @@ impl Host for System {
     }
 
     fn is_current(&self) -> bool {
-        Handle::try_current().is_ok_and(|current| current.id() == self.runtime.id())
+        !self.callers_block
+            && Handle::try_current().is_ok_and(|current| current.id() == self.runtime.id())
     }
 
     fn compute(&self, job: Box<dyn FnOnce() + Send>) {

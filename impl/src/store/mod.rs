@@ -104,11 +104,19 @@ impl Version {
 
 /// What a key holds.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Object {
     /// The bytes last written.
     pub body: Bytes,
     /// The version of that write.
     pub version: Version,
+}
+
+impl Object {
+    /// The bytes that were written as `version`.
+    pub fn new(body: impl Into<Bytes>, version: Version) -> Self {
+        Self { body: body.into(), version }
+    }
 }
 
 /// The definite outcome of a write.
@@ -135,6 +143,7 @@ pub enum Deleted {
 
 /// One page of a listing.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Page {
     /// Keys as they were given to [`Store::write`]. A page may be empty and still have a `next`.
     pub keys: Vec<String>,
@@ -142,7 +151,14 @@ pub struct Page {
     pub next: Option<String>,
 }
 
-/// How fast a store may be used.
+impl Page {
+    /// A page of `keys`, which is the last unless it has a `next` cursor.
+    pub fn new(keys: Vec<String>, next: Option<String>) -> Self {
+        Self { keys, next }
+    }
+}
+
+/// How fast a store may be used. Neither time may be above a day.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Limits {

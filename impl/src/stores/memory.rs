@@ -62,7 +62,7 @@ impl Store for MemoryStore {
         }
         state.writes += 1;
         let version = Version::new(state.writes.to_string());
-        state.objects.insert(key.to_owned(), Object { body, version: version.clone() });
+        state.objects.insert(key.to_owned(), Object::new(body, version.clone()));
         self.watchers.hint(key);
         Ok(Written::Applied(version))
     }
@@ -83,7 +83,8 @@ impl Store for MemoryStore {
         let keys = state.objects.range::<str, _>((start, Unbounded)).map(|(key, _)| key);
         let keys: Vec<_> =
             keys.take_while(|key| key.starts_with(prefix)).take(PAGE_SIZE).cloned().collect();
-        Ok(Page { next: keys.get(PAGE_SIZE - 1).cloned(), keys })
+        let next = keys.get(PAGE_SIZE - 1).cloned();
+        Ok(Page::new(keys, next))
     }
 
     fn locate(&self, key: &str) -> String {

@@ -5,7 +5,7 @@ use leasehold::blocking::Locker;
 use leasehold::stores::MemoryStore;
 use leasehold::{ErrorKind, LostReason};
 
-use crate::support::{LEASE, NAME, builder};
+use crate::support::{Broken, Defect, LEASE, NAME, builder};
 
 fn locker(store: &MemoryStore) -> Locker {
     Locker::with_store(builder(), Arc::new(store.clone())).unwrap()
@@ -19,6 +19,18 @@ fn a_guard_keeps_its_locker_alive_and_the_last_drop_finishes_the_release() {
     assert!(locker(&store).lock(NAME).try_acquire().unwrap().is_none());
     drop(guard);
     assert!(!locker(&store).status(NAME).unwrap().locked);
+}
+
+/// A caller's thread may belong to another runtime, on which the store's futures would be stranded.
+#[test]
+fn a_locks_requests_run_on_the_lockers_own_thread() {
+    let store = Broken(MemoryStore::new(), Defect::BoundToItsThread);
+    let locks = Locker::with_store(builder(), Arc::new(store)).unwrap();
+    for _ in 0..20 {
+        let guard = locks.lock(NAME).acquire().unwrap();
+        std::thread::sleep(Duration::from_millis(1));
+        guard.release().unwrap();
+    }
 }
 
 #[test]

@@ -13,6 +13,12 @@ fn a_locker_needs_a_runtime_and_says_so() {
     assert!(Locker::new(MemoryStore::new()).unwrap_err().to_string().contains("blocking"));
 }
 
+#[tokio::test]
+async fn a_store_whose_limits_would_overflow_a_timer_is_refused() {
+    let error = Locker::new(Broken(MemoryStore::new(), Defect::NeverPolled)).unwrap_err();
+    assert!(error.to_string().contains("at most a day"), "{error}");
+}
+
 #[test]
 fn a_runtime_that_stops_loses_its_guards_and_fails_its_calls() {
     let first = Runtime::new().unwrap();

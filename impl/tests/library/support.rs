@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use leasehold::Locker;
 use leasehold::store::{
-    Bytes, Deleted, Failure, Object, Page, Store, StoreError, Version, Written, async_trait,
+    Bytes, Deleted, Failure, Limits, Object, Page, Store, StoreError, Version, Written, async_trait,
 };
 use leasehold::stores::MemoryStore;
 
@@ -30,6 +30,10 @@ pub(crate) enum Defect {
     ReadOnly,
     /// It applies every write, whatever its condition.
     Unconditional,
+    /// It asks never to be polled.
+    NeverPolled,
+    /// It panics if a request runs anywhere but on the thread of a blocking `Locker`.
+    BoundToItsThread,
 }
 
 #[derive(Debug)]
@@ -49,7 +53,11 @@ impl Store for Broken {
     ) -> Result<Written, StoreError> {
         match self.1 {
             Defect::Refuses(prefix) if key.starts_with(prefix) => Ok(Written::Refused),
-            Defect::Refuses(_) => self.0.write(key, body, expected).await,
+            Defect::BoundToItsThread => {
+                assert_eq!(std::thread::current().name(), Some("leasehold"));
+                self.0.write(key, body, expected).await
+            }
+            Defect::Refuses(_) | Defect::NeverPolled => self.0.write(key, body, expected).await,
             Defect::ReadOnly => Err(StoreError::new(Failure::Rejected, "access denied")),
             Defect::Unconditional => {
                 let current = self.0.read(key).await?.map(|object| object.version);
@@ -68,5 +76,13 @@ impl Store for Broken {
 
     fn locate(&self, key: &str) -> String {
         self.0.locate(key)
+    }
+
+    fn limits(&self) -> Limits {
+        let mut limits = Limits::default();
+        if let Defect::NeverPolled = self.1 {
+            limits.poll = Duration::MAX;
+        }
+        limits
     }
 }

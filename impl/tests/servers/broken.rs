@@ -97,7 +97,7 @@ impl Store for Flawed {
 
     async fn list(&self, prefix: &str, cursor: Option<&str>) -> Result<Page, StoreError> {
         match self.flaw {
-            Flaw::ListsOnePage => Ok(Page { next: None, ..self.inner.list(prefix, cursor).await? }),
+            Flaw::ListsOnePage => Ok(Page::new(self.inner.list(prefix, cursor).await?.keys, None)),
             Flaw::ListsByPattern => self.inner.list(prefix.trim_end_matches('.'), cursor).await,
             _ => self.inner.list(prefix, cursor).await,
         }

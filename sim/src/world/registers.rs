@@ -108,7 +108,7 @@ impl Registers {
     pub(super) fn put(&mut self, place: usize, body: Bytes) -> Version {
         self.writes += 1;
         let version = Version::new(self.writes.to_string());
-        self.all[place].object = Some(Object { body, version: version.clone() });
+        self.all[place].object = Some(Object::new(body, version.clone()));
         version
     }
 
@@ -128,6 +128,7 @@ impl Registers {
             self.all[**place].object.is_some() && key.starts_with(prefix) && Some(&***key) > cursor
         });
         let keys: Vec<_> = present.take(size).map(|(key, _)| key.to_string()).collect();
-        Page { next: keys.get(size - 1).cloned(), keys }
+        let next = keys.get(size - 1).cloned();
+        Page::new(keys, next)
     }
 }

@@ -47,6 +47,20 @@ fn each_guard_is_granted_and_then_either_released_or_lost() {
 }
 
 #[test]
+fn a_lock_that_is_lost_with_its_companion_has_an_event_of_its_own() {
+    on_redis_and_s3(async |sim| {
+        let mut events = locker(sim, "A").events();
+        let guard = locker(sim, "A").lock_all(["a", "b"]).acquire().await.unwrap();
+        locker(sim, "B").break_lock("a", None).await.unwrap();
+        guard.lost().await;
+        drop(guard);
+        sim.sleep(secs(1)).await;
+        let expected = ["Granted { after_unclean: false }", "Lost(Removed)", "Lost(CompanionLost)"];
+        assert_eq!(drain(&mut events), expected);
+    });
+}
+
+#[test]
 fn a_subscriber_that_falls_behind_holds_nothing_up_and_is_told_what_it_missed() {
     on_redis(async |sim| {
         let mut events = locker(sim, "A").events();
