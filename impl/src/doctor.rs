@@ -66,9 +66,9 @@ impl Locker {
         }
         let settings =
             within(&*context.host, context.connect_timeout, context.store.diagnose()).await;
-        findings.extend(settings.unwrap_or_else(|| {
-            vec![Finding::note("settings", "the server did not answer in time")]
-        }));
+        findings.extend(
+            settings.unwrap_or_else(|| vec![Finding::unknown("settings", "no answer in time")]),
+        );
         let server = context.store.server().map(|server| format!("{server}/"));
         Ok(Diagnosis {
             store: server.unwrap_or_default() + &context.store.locate(""),

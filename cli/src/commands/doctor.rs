@@ -15,7 +15,7 @@ use crate::output::{BAD, BOLD, GOOD, Output, Safe, WARN};
 #[command(after_help = "Example:
   leasehold doctor --store redis://localhost")]
 pub(crate) struct Args {
-    /// Exit 1 if any setting is a risk
+    /// Exit 1 if any setting is a risk, or could not be examined
     #[arg(long)]
     strict: bool,
 
@@ -27,16 +27,23 @@ pub(crate) fn run(args: Args, out: Output) -> Outcome {
     args.store.using(async |locks| {
         let diagnosis = locks.diagnose().await?;
         let Diagnosis { store, conditional_writes, safe_deletes, findings, .. } = &diagnosis;
-        let has_risks = findings.iter().any(|finding| finding.severity == Severity::Risk);
-        let (guarantees, verdict, exit) = match (conditional_writes, has_risks) {
+        let worst = findings.iter().map(|finding| finding.severity).max();
+        let in_doubt = if args.strict { Exit::BUSY } else { Exit::DONE };
+        let (guarantees, verdict, exit) = match (conditional_writes, worst) {
             (false, _) => ("none", "No guarantee holds here, so no lock is granted.", Exit::SYSTEM),
-            (true, true) => (
+            (true, Some(Severity::Risk)) => (
                 "at_risk",
                 "Exclusion, Fencing, Order, Progress and No orphan hold only until one of these \
                  risks loses a record or rolls one back.",
-                if args.strict { Exit::BUSY } else { Exit::DONE },
+                in_doubt,
             ),
-            (true, false) => {
+            (true, Some(Severity::Unknown)) => (
+                "unknown",
+                "Exclusion, Fencing, Order, Progress and No orphan hold only if the settings that \
+                 were not examined are safe.",
+                in_doubt,
+            ),
+            (true, _) => {
                 ("all", "Exclusion, Fencing, Order, Progress and No orphan hold here.", Exit::DONE)
             }
         };
@@ -54,6 +61,7 @@ fn label(severity: Severity) -> (&'static str, Style) {
     match severity {
         Severity::Ok => ("ok", GOOD),
         Severity::Risk => ("risk", BAD),
+        Severity::Unknown => ("unknown", WARN),
         _ => ("note", WARN),
     }
 }
@@ -64,9 +72,9 @@ fn to_json(Finding { topic, severity, detail, remedy, .. }: &Finding) -> Value {
 
 fn row(Finding { topic, severity, detail, remedy, .. }: &Finding) -> String {
     let (label, style) = label(*severity);
-    let remedy = remedy.as_deref().map(|remedy| format!("{:21}remedy: {}\n", "", Safe(remedy)));
+    let remedy = remedy.as_deref().map(|remedy| format!("{:24}remedy: {}\n", "", Safe(remedy)));
     format!(
-        "  {style}{label:4}{style:#}  {:12} {}\n{}",
+        "  {style}{label:7}{style:#}  {:12} {}\n{}",
         Safe(topic),
         Safe(detail),
         remedy.unwrap_or_default()

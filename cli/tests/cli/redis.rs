@@ -120,3 +120,12 @@ fn doctor_names_a_risky_setting_and_its_remedy() {
     sandbox.run("doctor").exits(0).prints("remedy").prints("noeviction");
     assert_eq!(sandbox.run("doctor --strict --json").exits(1).json()["guarantees"], "at_risk");
 }
+
+#[test]
+fn doctor_does_not_vouch_for_settings_that_it_may_not_read() {
+    let redis = Redis::start();
+    redis.cli(&["acl", "setuser", "default", "-info", "-config"]);
+    let sandbox = sandbox_on(&redis);
+    sandbox.run("doctor").exits(0).prints("not examined");
+    assert_eq!(sandbox.run("doctor --strict --json").exits(1).json()["guarantees"], "unknown");
+}

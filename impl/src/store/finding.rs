@@ -18,8 +18,10 @@ pub struct Finding {
 pub enum Severity {
     /// The setting is safe.
     Ok,
-    /// Worth knowing, or could not be examined. No guarantee is known to be at risk.
+    /// Worth knowing. No guarantee is at risk.
     Note,
+    /// It could not be examined, so it may be a risk.
+    Unknown,
     /// The store can lose or roll back a record, and the guarantees go with it.
     Risk,
 }
@@ -30,9 +32,14 @@ impl Finding {
         Self { topic: topic.into(), severity: Severity::Ok, detail: detail.into(), remedy: None }
     }
 
-    /// Something worth knowing, or that could not be examined.
+    /// Something worth knowing.
     pub fn note(topic: impl Into<String>, detail: impl Into<String>) -> Self {
         Self { severity: Severity::Note, ..Self::ok(topic, detail) }
+    }
+
+    /// A setting that could not be examined, and why not.
+    pub fn unknown(topic: impl Into<String>, why: impl std::fmt::Display) -> Self {
+        Self { severity: Severity::Unknown, ..Self::ok(topic, format!("not examined: {why}")) }
     }
 
     /// A setting that puts the guarantees at risk, and what to change.

@@ -182,7 +182,7 @@ async fn diagnose_reads_the_buckets_settings() {
         assert_eq!(severity(&*store, topic).await, expected, "{settings}");
     }
     fake.deny("storage.buckets.get");
-    assert_eq!(severity(&*store, "settings").await, Severity::Note);
+    assert_eq!(severity(&*store, "settings").await, Severity::Unknown);
 }
 
 #[tokio::test]

@@ -128,7 +128,7 @@ async fn credentials_and_permissions() {
     }
 
     assert_conforms(&url("least:")).await;
-    assert_eq!(severity(&*open(&url("least:")).await, "eviction").await, Severity::Note);
+    assert_eq!(severity(&*open(&url("least:")).await, "eviction").await, Severity::Unknown);
     assert_rejected(open(&url("least:wrong")).await.read("a").await, "Authentication failed");
     assert_rejected(open(&mongo.url()).await.read("a").await, "requires authentication");
     let denied = open(&url("partial:")).await.write("a", body(), None).await;

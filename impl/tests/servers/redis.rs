@@ -96,7 +96,7 @@ async fn least_permissions() {
     let redis = Redis::start();
     let url = user(&redis, "least", LEAST);
     assert_works(&url).await;
-    assert_eq!(severity(&*open(&url).await, "eviction").await, Severity::Note);
+    assert_eq!(severity(&*open(&url).await, "eviction").await, Severity::Unknown);
     assert_eq!(severity(&*open(&url).await, "hints").await, Severity::Ok);
 }
 

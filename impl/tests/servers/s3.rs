@@ -219,7 +219,7 @@ async fn diagnose_finds_versioning_and_rules_that_expire_records() {
     }
 
     minio.proxy.inject_on("?lifecycle", Fault::Status(403));
-    assert_eq!(severity(store, "lifecycle").await, Severity::Note);
+    assert_eq!(severity(store, "lifecycle").await, Severity::Unknown);
 }
 
 #[tokio::test]

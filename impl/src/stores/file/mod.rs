@@ -146,7 +146,7 @@ impl Store for FileStore {
         });
         vec![match kind.await {
             Ok(kind) => judge_filesystem(&kind),
-            Err(error) => Finding::note("filesystem", format!("could not be examined: {error}")),
+            Err(error) => Finding::unknown("filesystem", error),
         }]
     }
 }

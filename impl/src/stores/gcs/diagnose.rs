@@ -14,7 +14,7 @@ pub(super) async fn examine(store: &GcsStore) -> Vec<Finding> {
     let reply = call.send(store.request(Method::GET, &[])).await;
     let settings: Value = match reply.and_then(|reply| call.parse(reply)) {
         Ok(settings) => settings,
-        Err(error) => return vec![access, Finding::note("settings", error.to_string())],
+        Err(error) => return vec![access, Finding::unknown("settings", error)],
     };
     let mut rules = settings["lifecycle"]["rule"].as_array().into_iter().flatten();
     vec![

@@ -66,7 +66,7 @@ async fn examined(
 ) -> Finding {
     match timeout(DEADLINE, check).await {
         Ok(Ok(finding)) => finding,
-        Ok(Err(error)) => Finding::note(topic, format!("not examined: {error}")),
-        Err(_) => Finding::note(topic, "not examined: no answer in time"),
+        Ok(Err(error)) => Finding::unknown(topic, error),
+        Err(_) => Finding::unknown(topic, "no answer in time"),
     }
 }

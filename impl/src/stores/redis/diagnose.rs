@@ -41,9 +41,7 @@ impl Namespace {
             ("persistence", persistence(field, config)),
             ("failover", if can_fail_over { Ok(failover_risk()) } else { replication(field) }),
         ]
-        .map(|(topic, finding)| {
-            finding.unwrap_or_else(|why| Finding::note(topic, format!("not examined: {why}")))
-        })
+        .map(|(topic, finding)| finding.unwrap_or_else(|why| Finding::unknown(topic, why)))
     }
 
     async fn examine_hints(&self) -> Finding {

@@ -80,7 +80,7 @@ fn replicates(rule: &ReplicationRule, folder: &Folder) -> bool {
 
 fn unexamined(store: &S3Store, topic: &str, needs: &'static str, failed: Failed) -> Finding {
     let action = Action { verb: "examine this setting of", needs };
-    Finding::note(topic, failed.report(action, &store.locate("")).to_string())
+    Finding::unknown(topic, failed.report(action, &store.locate("")))
 }
 
 #[cfg(test)]
