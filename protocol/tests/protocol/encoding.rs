@@ -138,7 +138,7 @@ proptest! {
                 client.pass(secs(pause));
                 client.settle(&mut store);
             }
-            prop_assert!(store.record().unwrap().token.get() >= token);
+            prop_assert!(json(&store.body.unwrap())["token"].as_u64() >= Some(token));
         }
     }
 }

@@ -48,6 +48,12 @@ impl Register {
         self.body.as_ref().map(|body| Record::decode(body).expect("only sound records").1)
     }
 
+    /// The one kind of damage that a client's own writes can lead to.
+    fn is_out_of_tokens(&self) -> bool {
+        let error = self.body.as_ref().and_then(|body| Record::decode(body).err());
+        error.is_some_and(|error| error.to_string().contains("tokens have run out"))
+    }
+
     pub(crate) fn set(&mut self, record: &Record) {
         self.version += 1;
         self.body = Some(record.encode(&Name::new("lock").unwrap(), self.version));
@@ -106,6 +112,7 @@ impl Client {
     fn serve(&mut self, store: &mut Register, request: &Request) -> Reply {
         let changed = self.version != store.version;
         let reply = match request {
+            Request::Read if store.is_out_of_tokens() => return Reply::NotApplied,
             Request::ReadFloor => return Reply::Floor(Token::default()),
             Request::Write(_) | Request::Delete if changed => return Reply::Refused(None),
             Request::Read => {
