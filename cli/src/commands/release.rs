@@ -66,6 +66,12 @@ async fn force(locks: &Locker, args: &Args, out: Output) -> Outcome {
     let mut lines: Vec<_> =
         holders.iter().map(|claim| format!("{verb} {}", view::claimant(claim))).collect();
     lines.push(match free_by.map(view::moment) {
+        Some(time) if holders.iter().all(|claim| claim.lingering) => {
+            format!(
+                "{} is free at {time}, after its minimum hold; add --now to end that",
+                Safe(name)
+            )
+        }
         Some(time) => format!("{} is free once that is released, or else at {time}", Safe(name)),
         None if holders.is_empty() => format!("nobody holds {}", Safe(name)),
         None => format!("{} was broken; its holder may still be at work", Safe(name)),

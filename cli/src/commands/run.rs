@@ -71,17 +71,19 @@ pub(crate) fn run(args: Args, out: Output) -> Outcome {
         let environment = environment(&guard, &args.names, enclosing);
         let ending = supervise(&mut job, environment, &guard, notice, interrupts).await;
         let program = args.command[0].display();
-        let failure = match ending {
+        let unfinished = match ending {
             Ok(Ending::Exited(code)) => return release(guard, Exit(code), out).await,
             Ok(Ending::NotStarted { not_found, cause }) => {
                 let exit = Exit(if not_found { 127 } else { 126 });
                 return Err(Failure::new(exit, format_args!("cannot run {program}: {cause}")));
             }
-            Ok(Ending::CutShort) => cut_short(&guard),
-            Err(error) => Failure::system(format_args!("{program}: {error}")),
+            #[cfg(unix)]
+            Ok(Ending::Killed(code)) => Ok(Exit(code)),
+            Ok(Ending::CutShort) => Err(cut_short(&guard)),
+            Err(error) => Err(Failure::system(format_args!("{program}: {error}"))),
         };
         guard.abandon();
-        Err(failure)
+        unfinished
     })
 }
 

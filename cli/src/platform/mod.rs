@@ -53,8 +53,11 @@ impl Deadline {
 /// How a job ended. In every case, all of it is gone.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Ending {
-    /// The command ended before its deadline, with this status as a shell would report it.
+    /// The command exited before its deadline, with this status.
     Exited(u8),
+    /// A signal killed it before its deadline. This is the status that a shell would report.
+    #[cfg(unix)]
+    Killed(u8),
     /// The deadline came first.
     CutShort,
     /// The command could not be started.

@@ -205,6 +205,21 @@ fn the_right_password_takes_over_and_is_never_shown() {
 }
 
 #[test]
+fn a_command_that_is_killed_leaves_the_lock_unclean_and_one_that_fails_does_not() {
+    let sandbox = Sandbox::new();
+    sandbox.run("run job -- false").exits(1);
+    sandbox.run("run job -- sh -c 'test -z \"$LEASEHOLD_UNCLEAN\" && kill -9 $$'").exits(137);
+    sandbox.run("run job --try -- printenv LEASEHOLD_UNCLEAN").exits(0).prints("1");
+}
+
+#[test]
+fn a_forced_release_says_that_it_does_not_end_a_minimum_hold() {
+    let sandbox = Sandbox::new();
+    sandbox.run("run job --hold-at-least 1h -- true").exits(0);
+    sandbox.run("release job --force").exits(0).prints("minimum hold").prints("--now");
+}
+
+#[test]
 fn a_broken_lock_ends_its_command() {
     let sandbox = Sandbox::new();
     let holder = sandbox.hold("job", "--lease 10s");

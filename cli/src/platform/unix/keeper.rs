@@ -190,11 +190,10 @@ impl Keeper<'_> {
         if let Some(signal) = status.stopping_signal() {
             return self.on_stop(signal);
         }
-        let code = status.exit_status().map(|code| code as u8);
-        let ending = match code.or(status.terminating_signal().map(status_for)) {
-            Some(code) if now() < self.deadline.term => Ending::Exited(code),
-            _ => Ending::CutShort,
-        };
+        let exited = status.exit_status().map(|code| Ending::Exited(code as u8));
+        let killed = status.terminating_signal().map(status_for).map(Ending::Killed);
+        let ending =
+            exited.or(killed).filter(|_| now() < self.deadline.term).unwrap_or(Ending::CutShort);
         self.exit = Some((ending, status));
     }
 
