@@ -309,6 +309,16 @@ pub(super) fn deep() -> Vec<Config> {
             with_skewed_heir(Role::Operator(Errand::Release(claim_id(0, 0)))),
             inherited,
         ),
+        world(
+            "three-faults",
+            Bounds { renewals: 1, ..pair() }.with_faults(3, &[Cancel, LostReply, LateWrite]),
+            &[W::Renewal, W::Cancel, W::LateWrite, W::EmptyEdit],
+        ),
+        world(
+            "faulty-permits",
+            beside(permits(1, 2), permits(1, 2), permits(2, 3)).with_faults(1, UNKNOWN),
+            &[W::Sharing, W::Handover, W::LateWrite],
+        ),
         ring("ranked-deadlock", &[1, 0, 2, 0], 2),
     ]
 }
