@@ -1,10 +1,10 @@
 //! The two kinds of time. Lease time is a `Duration` on one process's monotonic clock, and is never
 //! compared with another's. Wall time is shared, and is trusted only under `max_skew`.
 
+use std::fmt;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
-use smol_str::SmolStr;
 
 /// A reading of a wall clock, in microseconds since 1970.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -60,8 +60,22 @@ impl Serialize for WallTime {
 
 impl<'de> Deserialize<'de> for WallTime {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let text = SmolStr::deserialize(deserializer)?;
-        humantime::parse_rfc3339(&text).map(Self::from).map_err(de::Error::custom)
+        deserializer.deserialize_str(Rfc3339)
+    }
+}
+
+/// Parses in place. Each claim has two of these, and a copy of either would be an allocation.
+struct Rfc3339;
+
+impl de::Visitor<'_> for Rfc3339 {
+    type Value = WallTime;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a time in RFC 3339")
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<WallTime, E> {
+        humantime::parse_rfc3339(text).map(WallTime::from).map_err(E::custom)
     }
 }
 
