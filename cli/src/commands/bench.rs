@@ -6,6 +6,7 @@ use std::time::Duration;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use leasehold_bench::{Error, Measurement, Plan, Site, Subject, Workload, page, wait_range};
 use serde_json::json;
+use tokio::runtime::Runtime;
 
 use super::cost::{PriceList, dollars};
 use crate::exit::{Exit, Failure, Outcome};
@@ -80,10 +81,10 @@ pub(super) fn run(args: &Args, out: Output) -> Outcome {
         max_cost: args.max_cost,
     };
     files::check_writable([&args.html])?;
-    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
+    let runtime = Runtime::new()?;
     let (sites, _scratch) = runtime.block_on(open(&args.stores))?;
     warn(&plan, &sites, out);
-    let measurements = runtime.block_on(measure(&plan, &sites, out))?;
+    let measurements = measure(&runtime, &plan, &sites, out)?;
     let (workloads, baselines): (Vec<_>, Vec<_>) =
         measurements.iter().partition(|row| row.subject == Subject::Leasehold);
     out.result(&json!({"workloads": workloads, "baselines": baselines}), text(&measurements))?;
@@ -128,8 +129,13 @@ fn warn(plan: &Plan, sites: &[Site], out: Output) {
     }
 }
 
-async fn measure(plan: &Plan, sites: &[Site], out: Output) -> Outcome<Vec<Measurement>> {
-    let mut interrupts = Interrupts::catch()?;
+fn measure(
+    runtime: &Runtime,
+    plan: &Plan,
+    sites: &[Site],
+    out: Output,
+) -> Outcome<Vec<Measurement>> {
+    let mut interrupts = runtime.block_on(async { Interrupts::catch() })?;
     let bar = progress::bar(sites.iter().map(|site| plan.steps(site)).sum());
     let mut measurements = Vec::new();
     for site in sites {
@@ -138,11 +144,13 @@ async fn measure(plan: &Plan, sites: &[Site], out: Output) -> Outcome<Vec<Measur
             bar.inc(1);
             bar.set_message(format!("{label}: {}, {}", workload.name(), subject.name()));
         });
-        let measured = unless_interrupted(running, &mut interrupts).await;
+        // The clients' tasks end with their runtime, so none of them writes behind the cleanup.
+        let measured = Runtime::new()?.block_on(unless_interrupted(running, &mut interrupts));
         bar.set_message(format!("{label}: cleaning up"));
         // A store that was never written to has nothing to clean, and may not be there at all.
         if site.requests().writes > 0
-            && let Err(failure) = unless_interrupted(site.clean(), &mut interrupts).await
+            && let Err(failure) =
+                runtime.block_on(unless_interrupted(site.clean(), &mut interrupts))
         {
             let left = format!("keys are left at {}: {}", site.place(), failure.message);
             bar.suspend(|| out.warn(left));

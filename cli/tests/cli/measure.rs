@@ -43,6 +43,18 @@ fn bench_says_the_cost_first_and_cleans_up_when_interrupted() {
 }
 
 #[test]
+fn bench_leaves_nothing_when_interrupted_with_many_writes_on_their_way() {
+    let sandbox = Sandbox::new();
+    for begun in [2, 4, 8, 16, 32] {
+        let bench = sandbox.start("bench --workload many-locks --duration 1h");
+        leasehold_testkit::wait_until("the run has begun", || records(&sandbox) >= begun);
+        bench.signal(Signal::INT);
+        bench.finish().exits(130);
+        assert_eq!(records(&sandbox), 0);
+    }
+}
+
+#[test]
 fn bench_takes_an_empty_store_for_none() {
     let sandbox = Sandbox::new();
     let bench = "leasehold bench --workload uncontended --duration 1ms --rounds 1";

@@ -35,6 +35,12 @@ impl Prefixed {
     ///
     /// If it is cancelled, some keys are left.
     pub async fn clear(&self) -> Result<(), StoreError> {
+        self.remove_listed().await?;
+        // A create that was on its way when its client stopped may have landed behind the listing.
+        self.remove_listed().await
+    }
+
+    async fn remove_listed(&self) -> Result<(), StoreError> {
         let mut cursor = None;
         loop {
             let page = persist(|| self.list("", cursor.as_deref())).await?;
