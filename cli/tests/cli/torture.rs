@@ -3,7 +3,9 @@
 use std::fs;
 use std::path::Path;
 use std::process::Command;
+use std::time::Duration;
 
+use leasehold_sim::torture::{self, Plan};
 use leasehold_testkit::wait_until;
 use rustix::process::{Pid, Signal};
 use serde_json::Value;
@@ -116,11 +118,24 @@ fn what_cannot_work_is_refused_before_the_run() {
         ("--duration 0", 2, "above zero"),
         ("--lease 1ms", 2, "a lease must be"),
         ("--store file://$PWD/file/locks", 3, "directory"),
-        ("--duration 1ns", 3, "nothing to judge"),
         ("--worker", 2, "only by a torture run"),
     ] {
         sandbox.run(&format!("torture {arguments}")).exits(code).complains(cause);
     }
+}
+
+#[tokio::test]
+async fn a_run_without_a_grant_is_not_called_clean() {
+    let sandbox = Sandbox::new();
+    let (store, duration) = (sandbox.store.clone(), Duration::from_millis(1));
+    let plan = Plan { store, duration, workers: 2, lease: None, seed: 1 };
+    let idler = || {
+        let mut sleep = Command::new("sleep");
+        sleep.arg("600");
+        sleep
+    };
+    let outcome = torture::run(&plan, idler, |_, _| {}, std::future::pending()).await;
+    assert!(matches!(outcome, Err(torture::Error::NoGrants)), "{outcome:?}");
 }
 
 #[cfg(feature = "redis")]
