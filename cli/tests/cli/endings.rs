@@ -7,13 +7,14 @@ use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use crate::pty::Shell;
 use crate::support::{Process, Sandbox};
 
-/// Three processes that ignore TERM and write every 10 ms. The first exits when told to.
+/// Three processes that ignore TERM and write every 10 ms, under a shell that exits when told to.
+/// That shell only waits, since Ctrl-Z cannot stop one that it catches in a `vfork`.
 const STUBBORN: &str = r#"
     trap '' TERM
     scribble() { until [ -e "$1" ]; do echo old >> log || exit; sleep 0.01; done; }
     scribble never & scribble never &
     echo $PPID > keeper; echo $$ > group
-    scribble exit; exit 9
+    scribble exit & wait $!; exit 9
 "#;
 
 /// Also notes whether anything of the first command exists, written or not.
