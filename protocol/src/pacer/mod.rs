@@ -8,7 +8,8 @@ use std::time::Duration;
 
 pub use backoff::Backoff;
 use urgency::{
-    beat_due_in, is_only_holder, is_waiting, shortest_lease, time_to_renew, turns_ahead,
+    beat_due_in, has_lock_to_itself, is_only_holder, is_waiting, shortest_lease, time_to_renew,
+    turns_ahead,
 };
 
 use crate::machine::{Stage, View};
@@ -263,7 +264,9 @@ impl Pacer {
         self.hints_to_skip = turns_ahead(core).count().div_ceil(2) as u32;
         let poll = self.poll(core);
         let distant = Backoff { initial: poll.initial.saturating_mul(self.hints_to_skip), ..poll };
-        let delay = poll.delay(self.polls, dice).max(distant.delay(0, dice));
+        // Behind its own guard, only a break could let a waiter in, so it starts at the longest poll.
+        let round = if has_lock_to_itself(core) { u32::MAX } else { self.polls };
+        let delay = poll.delay(round, dice).max(distant.delay(0, dice));
         let crowded = self.crowd_delay(core, 2 * self.hints_to_skip);
         self.poll_at = now + delay.max(crowded).max(Duration::from_millis(1));
         self.polls = self.polls.saturating_add(1);

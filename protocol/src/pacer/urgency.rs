@@ -5,17 +5,18 @@ use std::time::Duration;
 use crate::machine::{Own, Stage};
 use crate::{Claim, Core, Intent, Mode};
 
-/// Whether this client is waiting on others.
+/// Whether this client waits for the record to change.
 pub(super) fn is_waiting(core: &Core) -> bool {
-    // Behind its own exclusive guard, with nobody else to watch, a read could tell it nothing.
+    core.own.iter().any(|own| matches!(own.stage, Stage::Seeking(_)))
+        || core.mission.as_ref().is_some_and(|mission| mission.watches())
+}
+
+/// Whether it holds exclusively, and every claim in the record is its own.
+pub(super) fn has_lock_to_itself(core: &Core) -> bool {
     let excludes =
         |own: &Own| matches!(own.stage, Stage::Holding(_)) && own.terms.mode == Mode::Exclusive;
     let listed = core.own.iter().filter(|own| own.listed).count();
-    if core.own.iter().any(excludes) && core.record().is_some_and(|it| it.claims.len() == listed) {
-        return false;
-    }
-    core.own.iter().any(|own| matches!(own.stage, Stage::Seeking(_)))
-        || core.mission.as_ref().is_some_and(|mission| mission.watches())
+    core.own.iter().any(excludes) && core.record().is_some_and(|it| it.claims.len() == listed)
 }
 
 fn is_own(core: &Core, claim: &Claim) -> bool {

@@ -64,12 +64,6 @@ impl Troubles {
         Self(troubles)
     }
 
-    pub(super) fn and(mut self, more: impl Iterator<Item = Range<Duration>>) -> Self {
-        self.0.extend(more);
-        self.0.sort_by_key(|trouble| trouble.start);
-        self
-    }
-
     /// When the first calm stretch from `from` on has lasted as long as `needed` says for its start.
     pub(super) fn calm(&self, from: Duration, needed: impl Fn(Duration) -> Duration) -> Duration {
         let mut start = from;

@@ -4,7 +4,7 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use leasehold::{ErrorKind, Mode};
+use leasehold::ErrorKind;
 
 use super::calm::Troubles;
 use super::facts::{CallSpan, Facts};
@@ -104,14 +104,7 @@ fn overdue(
     {
         return None;
     }
-    // Behind an exclusive guard of its own that it believes valid, a client has no reason to look.
-    let own = facts.guards.values().filter(|guard| {
-        let grant = guard.grant;
-        (guard.client, grant.mode, grant.detached) == (Some(span.client), Mode::Exclusive, false)
-            && span.is_on(&grant.name)
-    });
-    let troubles = Troubles::of(facts.history, span.client, log.key, pace.recovery())
-        .and(own.map(|guard| guard.granted()..guard.valid_until()));
+    let troubles = Troubles::of(facts.history, span.client, log.key, pace.recovery());
     let seen = troubles.calm(from, |_| pace.slack());
     let due = obstacle.watch.map_or(seen, |lease| troubles.calm(seen + lease, |_| pace.slack()));
     (due < until).then_some(due)

@@ -77,11 +77,6 @@ fn only_the_token_saves_a_paused_holders_update() {
 }
 
 #[test]
-fn a_waiter_need_not_look_while_its_own_client_believes_that_it_holds() {
-    assert_eq!(violated("store s3; A acquires for 60s; A acquires for 1s; B breaks"), []);
-}
-
-#[test]
 fn a_run_in_which_nobody_can_get_the_lock_is_not_clean() {
     assert_eq!(violated("latency 1min; A acquires for 1s"), [Property::Progress]);
 }

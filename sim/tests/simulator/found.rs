@@ -51,3 +51,16 @@ fn a_detach_that_queues_again_does_not_watch_the_dead_anew() {
          at 60s A inspects v",
     );
 }
+
+#[test]
+fn a_waiter_behind_its_own_client_finds_a_break_within_a_poll() {
+    for holder in ["x", "x and z"] {
+        assert_clean(&format!(
+            "store s3, lease 60s
+             at 0s C acquires z for 40s
+             at 5s B acquires {holder} for 40s
+             at 8s B acquires x for 1s
+             at 9s C breaks x"
+        ));
+    }
+}
