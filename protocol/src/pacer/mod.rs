@@ -8,8 +8,8 @@ use std::time::Duration;
 
 pub use backoff::Backoff;
 use urgency::{
-    beat_due_in, has_lock_to_itself, is_only_holder, is_waiting, shortest_lease, time_to_renew,
-    turns_ahead,
+    beat_due_in, claims_of_others, has_lock_to_itself, is_only_holder, is_waiting, shortest_lease,
+    time_to_renew, turns_ahead,
 };
 
 use crate::machine::{Stage, View};
@@ -184,9 +184,7 @@ impl Pacer {
         // An old view of other clients' claims is most likely stale, and a refused write costs more
         // than a read. An old view with nobody else in it is worth the bet.
         let old = now - self.viewed_at > self.poll(core).max.max(self.latency * 4);
-        let others = core.record().is_some_and(|record| {
-            record.claims.len() > core.own.iter().filter(|own| own.listed).count()
-        });
+        let others = claims_of_others(core).is_some_and(|claims| claims > 0);
         if core.view == View::Unknown || self.stood_back || (old && others && unlooked) {
             return core.read();
         }

@@ -15,8 +15,12 @@ pub(super) fn is_waiting(core: &Core) -> bool {
 pub(super) fn has_lock_to_itself(core: &Core) -> bool {
     let excludes =
         |own: &Own| matches!(own.stage, Stage::Holding(_)) && own.terms.mode == Mode::Exclusive;
-    let listed = core.own.iter().filter(|own| own.listed).count();
-    core.own.iter().any(excludes) && core.record().is_some_and(|it| it.claims.len() == listed)
+    core.own.iter().any(excludes) && claims_of_others(core) == Some(0)
+}
+
+/// How many of the record's claims are other clients', if there is a record in view.
+pub(super) fn claims_of_others(core: &Core) -> Option<usize> {
+    core.record()?.claims.len().checked_sub(core.own.iter().filter(|own| own.listed).count())
 }
 
 fn is_own(core: &Core, claim: &Claim) -> bool {
