@@ -64,3 +64,8 @@ fn a_waiter_behind_its_own_client_finds_a_break_within_a_poll() {
         ));
     }
 }
+
+#[test]
+fn a_waiter_behind_its_own_client_gets_a_lock_that_is_broken_at_once() {
+    assert_clean("store s3; A acquires for 60s; A acquires for 1s; B breaks");
+}
