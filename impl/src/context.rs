@@ -107,11 +107,11 @@ impl Context {
         self.request(|| self.store.read(key)).await
     }
 
-    /// The record of `name` as it is now; the default if there is none.
-    pub(crate) async fn read_record(&self, name: &Name) -> Result<Record, Error> {
+    /// The record of `name` as it is now; `None` if there is none.
+    pub(crate) async fn read_record(&self, name: &Name) -> Result<Option<Record>, Error> {
         let key = name.key();
         let object = self.read(&key).await?;
-        object.map_or(Ok(Record::default()), |object| self.decode(name, &key, &object))
+        object.map(|object| self.decode(name, &key, &object)).transpose()
     }
 
     pub(crate) fn decode(&self, name: &Name, key: &str, object: &Object) -> Result<Record, Error> {

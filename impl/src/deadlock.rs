@@ -30,7 +30,7 @@ async fn search(ticket: &Ticket) -> Option<Vec<Link>> {
         match search.step() {
             SearchStep::Read(name) => {
                 let record = ticket.context.read_record(&name).await.ok()?;
-                search.saw(name, Some(Arc::new(record)));
+                search.saw(name, record.map(Arc::new));
             }
             SearchStep::CarryOn => return None,
             SearchStep::GiveWay(cycle) => return Some(cycle),

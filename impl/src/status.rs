@@ -31,6 +31,12 @@ pub struct Status {
     pub holders: Vec<ClaimInfo>,
     /// The claims that wait, in the order of their turn. Tasks that queue inside a process are not here.
     pub waiters: Vec<ClaimInfo>,
+    /// Whether it has a record. A name that was never used, or was cleaned up, has none.
+    pub exists: bool,
+    /// The last holder went without releasing, and nobody has been granted the lock since.
+    pub unclean: bool,
+    /// When the record was last written, by its writer's wall clock.
+    pub updated_at: Option<SystemTime>,
 }
 
 /// One holder or waiter. Its times are by its own wall clock.
@@ -102,7 +108,9 @@ pub struct Listing {
 }
 
 impl Status {
-    fn new(context: &Context, name: &Name, record: &Record) -> Self {
+    fn new(context: &Context, name: &Name, stored: Option<&Record>) -> Self {
+        let absent = Record::default();
+        let record = stored.unwrap_or(&absent);
         let wall = context.host.now().wall.into();
         Self {
             name: name.to_string(),
@@ -110,6 +118,9 @@ impl Status {
             locked: record.holders().any(|claim| !claim.has_expired(wall)),
             holders: record.holders().map(|claim| ClaimInfo::new(claim, wall)).collect(),
             waiters: record.waiters().map(|claim| ClaimInfo::new(claim, wall)).collect(),
+            exists: stored.is_some(),
+            unclean: record.unclean,
+            updated_at: stored.map(|record| record.updated.into()),
         }
     }
 
@@ -170,7 +181,7 @@ impl Locker {
     /// Safe to cancel.
     pub async fn status(&self, name: &str) -> Result<Status, Error> {
         let name = parse_name(name)?;
-        Ok(Status::new(&self.context, &name, &self.context.read_record(&name).await?))
+        Ok(Status::new(&self.context, &name, self.context.read_record(&name).await?.as_ref()))
     }
 
     /// [`Status::locked`].
@@ -199,7 +210,7 @@ impl Locker {
             for (key, object) in objects {
                 match self.context.decode_listed(&key, &object) {
                     Ok((name, record)) if name.as_str().starts_with(prefix) => {
-                        listing.locks.push(Status::new(&self.context, &name, &record))
+                        listing.locks.push(Status::new(&self.context, &name, Some(&record)))
                     }
                     Ok(_) => {}
                     Err(error) => listing.unreadable.push(error),
@@ -235,7 +246,7 @@ impl Lock {
         let context = &self.locker.context;
         let terms = self.options.terms(context.limits)?;
         for name in self.names()? {
-            let record = context.read_record(name).await?;
+            let record = context.read_record(name).await?.unwrap_or_default();
             if !record.looks_free_for(terms.mode, terms.priority, context.host.now().wall.into()) {
                 return Ok(false);
             }
