@@ -7,7 +7,8 @@ use std::time::Duration;
 use criterion::{BenchmarkId, Criterion, Throughput, criterion_group, criterion_main};
 use leasehold_model::check::{Config, Limits};
 use leasehold_protocol::{
-    ClaimId, Core, Intent, Label, Name, Parting, Record, Reply, Snapshot, Terms, WallTime, Writer,
+    ClaimId, Core, Intent, Label, Name, Record, ReleaseReason, Reply, Snapshot, Terms, WallTime,
+    Writer,
 };
 use leasehold_sim::Simulation;
 
@@ -50,7 +51,7 @@ fn core(criterion: &mut Criterion) {
         criterion.bench_function(&format!("core/join and leave/{claims}"), |bencher| {
             bencher.iter(|| {
                 apply(&mut core);
-                core.leave(&id, Parting::Release);
+                core.leave(&id, ReleaseReason::Release);
                 apply(&mut core);
                 core.enter(id.clone(), Arc::clone(&terms), Intent::Wait);
             });

@@ -26,51 +26,22 @@
 //!
 //! Start at [`Locker`], or at [`blocking::Locker`] in a program with no async runtime.
 
-mod acquire;
-pub mod blocking;
-mod builder;
-mod cleanup;
-mod context;
-mod deadlock;
-mod detached;
-mod doctor;
-mod driver;
-mod election;
-mod errand;
-mod error;
-mod events;
-mod floor;
-mod force;
-mod guard;
-mod handle;
-mod handoff;
-#[doc(hidden)]
-pub mod host;
-mod lease;
-mod lock;
-mod locker;
-mod options;
-mod password;
-mod session;
-mod settings;
-mod status;
+// Each folder uses only those below it: api, admin, runtime, types, store.
+mod admin;
+mod api;
+mod runtime;
 pub mod store;
 pub mod stores;
-mod ticket;
-mod token;
+mod types;
 
-pub use builder::Builder;
-pub use cleanup::{Cleanup, CleanupReport, Kept, KeptBecause};
-pub use detached::DetachedLease;
-pub use doctor::Diagnosis;
-pub use election::{Election, Observer};
-pub use error::{Error, ErrorKind};
-pub use events::{Event, EventKind, Events};
-pub use force::Repaired;
-pub use guard::Guard;
-pub use handle::Handle;
-pub use lease::{Lease, Lost, LostReason};
-pub use lock::Lock;
-pub use locker::Locker;
-pub use status::{ClaimInfo, Listing, Mode, Status};
-pub use token::Token;
+pub use admin::{
+    ClaimInfo, Cleanup, CleanupReport, Diagnosis, Kept, KeptBecause, Listing, Repaired, Status,
+};
+pub use api::{
+    Builder, DetachedLease, Election, Guard, Handle, Lease, Lock, Locker, NamedLock, Observer,
+    blocking,
+};
+#[doc(hidden)]
+pub use runtime::host;
+pub use runtime::{Event, EventKind, Events};
+pub use types::{Error, ErrorKind, Lost, LostReason, Mode, Token};

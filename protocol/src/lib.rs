@@ -2,39 +2,38 @@
 //!
 //! This crate is internal to leasehold, and any release may change it.
 //!
-//! Read it in this order:
+//! Read it in this order. Each part uses only those before it.
 //!
-//! 1. [`Record`]: what a store holds for one lock, and the edits that can be made to it.
-//! 2. [`Core`]: every safety decision. It is safe whatever it is asked to do, and whenever.
-//! 3. [`Pacer`]: when to ask.
-//! 4. [`Floor`], [`Backlog`] and [`DeadlockSearch`]: what reaches beyond one record.
+//! 1. `record`: the [`Record`] that a store holds for one lock, and the edits that can be made to it.
+//! 2. `lock`: the [`Core`], which is one client on one record. It makes every safety decision, and is
+//!    safe whatever it is asked to do, and whenever.
+//! 3. `pacing`: the [`Pacer`], which decides when to ask.
+//! 4. `client`: the [`Endpoint`], which is a whole client, with all its calls on all its locks.
 //!
 //! The rule numbers in comments are those of `docs/protocol.md`.
 
-mod backlog;
-mod deadlock;
-mod floor;
-mod machine;
-mod name;
-mod pacer;
+mod backoff;
+mod client;
+mod lock;
+mod pacing;
 mod record;
-mod terms;
 mod time;
-mod token;
 
-pub use backlog::Backlog;
-pub use deadlock::{DeadlockSearch, Link, SearchStep};
-pub use floor::{ConfirmedFloor, FLOOR_KEY, Floor, Raise, RaiseStep};
-pub use machine::{
-    Core, Decline, Errand, Event, Intent, Loss, Outcome, Parting, Reply, Request, Snapshot,
-    Validity,
+pub use backoff::Backoff;
+pub use client::{
+    Acquire, Admin, Answer, CallId, Deadline, DeadlockSearch, Effects, Endpoint, Entropy, Failure,
+    FaultKind, Grant, GuardChange, HandleId, Input, Lapse, Link, LockEvent, MAX_HELD, Object,
+    Operation, Output, Requester, Response, SearchStep, SessionId, Settings, StoreFault,
+    StoreRequest, Trouble, Version,
 };
-pub use name::{InvalidName, MAX_NAME_BYTES, Name};
-pub use pacer::{Backoff, Pace, Pacer};
+pub use lock::{
+    AdminOp, Core, DEFAULT_MAX_SKEW, Decline, Event, Intent, Loss, Outcome, ReleaseReason, Reply,
+    Request, Snapshot, Terms, Timing, Validity,
+};
+pub use pacing::{Pace, Pacer};
 pub use record::{
-    Beat, Claim, ClaimId, Hold, Label, MAX_CLAIMS, MAX_RECORD_BYTES, Mode, Record, Tenure,
-    Unreadable, Writer,
+    Claim, ClaimId, ConfirmedFloor, FLOOR_KEY, Floor, Heartbeat, Hold, InvalidName, Label,
+    MAX_CLAIMS, MAX_NAME_BYTES, MAX_RECORD_BYTES, Mode, Name, Raise, RaiseStep, Record, Tenure,
+    Token, Unreadable, Writer,
 };
-pub use terms::{DEFAULT_MAX_SKEW, Terms, Timing};
-pub use time::{Drift, WallTime};
-pub use token::Token;
+pub use time::{Drift, Now, WallTime};

@@ -6,6 +6,15 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
+/// One reading of both clocks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Now {
+    /// Never goes back, and keeps counting while the machine is suspended.
+    pub monotonic: Duration,
+    /// May say anything.
+    pub wall: WallTime,
+}
+
 /// A reading of a wall clock, in microseconds since 1970.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct WallTime(u64);
@@ -29,10 +38,6 @@ impl WallTime {
     /// How long it is from this reading until `later`; zero if that has passed.
     pub fn until(self, later: Self) -> Duration {
         Duration::from_micros(later.0.saturating_sub(self.0))
-    }
-
-    pub(crate) fn distance(self, other: Self) -> Duration {
-        Duration::from_micros(self.0.abs_diff(other.0))
     }
 
     pub(crate) fn micros(self) -> u64 {

@@ -102,6 +102,16 @@ impl Version {
     }
 }
 
+impl Version {
+    pub(crate) fn from_protocol(version: leasehold_protocol::Version) -> Self {
+        Self(version.0)
+    }
+
+    pub(crate) fn into_protocol(self) -> leasehold_protocol::Version {
+        leasehold_protocol::Version(self.0)
+    }
+}
+
 /// What a key holds.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use leasehold_protocol::{ClaimId, Drift, Errand, Intent, Mode, Terms};
+use leasehold_protocol::{AdminOp, ClaimId, Drift, Intent, Mode, Terms};
 
 use super::witness::Witness;
 
@@ -26,9 +26,9 @@ pub(super) struct Bounds {
     pub(super) drift: Drift,
     /// How far ahead some wall clocks really are.
     pub(super) skew: Duration,
-    /// Beats beyond each claim's first, among the clients that are still at work.
+    /// Heartbeats beyond each claim's first, among the clients that are still at work.
     pub(super) renewals: u64,
-    /// Each fault allows one more beat, for the resend that it may cause.
+    /// Each fault allows one more heartbeat, for the resend that it may cause.
     pub(super) resends_are_extra: bool,
     /// How many faults strike in one run, all kinds together.
     pub(super) faults: u8,
@@ -61,8 +61,8 @@ pub(super) enum Fault {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Role {
     Contender(Contender),
-    /// Runs an errand once. A sweep goes on to raise the floor and delete.
-    Operator(Errand),
+    /// Runs an admin operation once. A sweep goes on to raise the floor and delete.
+    Operator(AdminOp),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -118,7 +118,7 @@ impl Bounds {
 
     /// A break gives up Exclusion, by design.
     pub(super) fn checks_exclusion(&self) -> bool {
-        !self.roles.iter().any(|role| matches!(role, Role::Operator(Errand::Break(_))))
+        !self.roles.iter().any(|role| matches!(role, Role::Operator(AdminOp::Break(_))))
     }
 }
 
@@ -164,19 +164,23 @@ impl Role {
     pub(super) fn is_heir(&self) -> bool {
         match self {
             Self::Contender(contender) => contender.intent == Intent::Resume,
-            Self::Operator(errand) => matches!(errand, Errand::Renew { .. } | Errand::Release(_)),
+            Self::Operator(operation) => {
+                matches!(operation, AdminOp::Renew { .. } | AdminOp::Release(_))
+            }
         }
     }
 
     pub(super) fn describe(&self) -> String {
         let contender = match self {
             Self::Contender(contender) => contender,
-            Self::Operator(Errand::Renew { .. }) => return "renews A's detached lease".into(),
-            Self::Operator(Errand::Release(_)) => return "releases A's detached lease".into(),
-            Self::Operator(Errand::Revoke(_)) => return "forces a release".into(),
-            Self::Operator(Errand::Break(_)) => return "breaks the lock".into(),
-            Self::Operator(Errand::AwaitFree) => return "waits until it is free".into(),
-            Self::Operator(Errand::Sweep) => return "cleans up".into(),
+            Self::Operator(AdminOp::Renew { .. }) => return "renews A's detached lease".into(),
+            Self::Operator(AdminOp::Release(_)) => return "releases A's detached lease".into(),
+            Self::Operator(AdminOp::Revoke(_)) => return "forces a release".into(),
+            Self::Operator(AdminOp::Break(_)) => return "breaks the lock".into(),
+            Self::Operator(AdminOp::AwaitFree) => return "waits until it is free".into(),
+            Self::Operator(AdminOp::Sweep) => return "cleans up".into(),
+            Self::Operator(AdminOp::Read) => return "looks".into(),
+            Self::Operator(AdminOp::Repair | AdminOp::RepairFloor) => return "repairs".into(),
         };
         let terms = &contender.terms;
         let verb = match contender.intent {
@@ -226,21 +230,21 @@ impl From<Contender> for Role {
     }
 }
 
-pub(super) fn client_name(seat: usize) -> char {
-    char::from(b'A' + seat as u8)
+pub(super) fn client_name(node: usize) -> char {
+    char::from(b'A' + node as u8)
 }
 
 /// `A` for a client's first claim, and `A2` for its second.
-pub(super) fn claim_id(seat: usize, claim: usize) -> ClaimId {
-    ClaimId::new(&format!("{}{}", client_name(seat), ["", "2"][claim]))
+pub(super) fn claim_id(node: usize, claim: usize) -> ClaimId {
+    ClaimId::new(&format!("{}{}", client_name(node), ["", "2"][claim]))
 }
 
-/// The seat of the client that made a claim.
-pub(super) fn seat_of(id: &ClaimId) -> usize {
+/// The node of the client that made a claim.
+pub(super) fn node_of(id: &ClaimId) -> usize {
     usize::from(id.as_str().as_bytes()[0] - b'A')
 }
 
 /// A claim's bit, in a set of claims.
 pub(super) fn claim_bit(id: &ClaimId) -> u8 {
-    1 << (seat_of(id) * MAX_CLAIMS + id.as_str().len() - 1)
+    1 << (node_of(id) * MAX_CLAIMS + id.as_str().len() - 1)
 }

@@ -5,7 +5,7 @@
 use std::time::Duration;
 
 use leasehold_protocol::{
-    ClaimId, Core, Decline, Errand, Event, Floor, Loss, Mode, Outcome, Raise, RaiseStep, Reply,
+    AdminOp, ClaimId, Core, Decline, Event, Floor, Loss, Mode, Outcome, Raise, RaiseStep, Reply,
     Request, Token, WallTime, Writer,
 };
 
@@ -15,7 +15,7 @@ use super::witness::{Witness, Witnesses};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Client {
-    pub(super) seat: usize,
+    pub(super) node: usize,
     /// `None` once it has crashed or finished, when nothing in it matters any more.
     pub(super) core: Option<Core>,
     pub(super) phases: [Phase; MAX_CLAIMS],
@@ -27,11 +27,11 @@ pub(super) struct Client {
     pub(super) shortened: bool,
 }
 
-/// What the caller knows of one claim, or of the errand.
+/// What the caller knows of one claim, or of the admin operation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Phase {
     Unstarted,
-    Seeking,
+    Waiting,
     Holding,
     Detaching,
     /// It is detached for this long, and the caller has yet to take its id.
@@ -40,7 +40,7 @@ pub(super) enum Phase {
     Leaving,
     /// The machine says that the claim is out of the record.
     Gone,
-    /// Crashed, or an errand that has ended.
+    /// Crashed, or an admin operation that has ended.
     Over,
 }
 
@@ -72,19 +72,19 @@ pub(super) struct Valid {
 }
 
 impl Client {
-    pub(super) fn new(seat: usize, bounds: &Bounds) -> Self {
-        let (writer, wall) = (Writer::from_random(seat as u64), WallTime::default());
-        let core = match &bounds.roles[seat] {
+    pub(super) fn new(node: usize, bounds: &Bounds) -> Self {
+        let (writer, wall) = (Writer::from_random(node as u64), WallTime::default());
+        let core = match &bounds.roles[node] {
             Role::Contender(_) => Core::new(writer, bounds.write_interval, wall),
-            Role::Operator(errand) => Core::for_errand(errand.clone(), writer, wall),
+            Role::Operator(operation) => Core::for_admin(operation.clone(), writer, wall),
         };
-        let claims = bounds.roles[seat].contender().map_or(1, |contender| contender.claims);
+        let claims = bounds.roles[node].contender().map_or(1, |contender| contender.claims);
         let phases =
             std::array::from_fn(
                 |claim| if claim < claims { Phase::Unstarted } else { Phase::Over },
             );
         Self {
-            seat,
+            node,
             core: Some(core),
             phases,
             paper: None,
@@ -95,7 +95,7 @@ impl Client {
     }
 
     pub(super) fn id(&self, claim: usize, bounds: &Bounds) -> ClaimId {
-        claim_id(if bounds.roles[self.seat].is_heir() { 0 } else { self.seat }, claim)
+        claim_id(if bounds.roles[self.node].is_heir() { 0 } else { self.node }, claim)
     }
 
     pub(super) fn receive(&self, reply: Reply, bounds: &Bounds, wall: WallTime) -> Stepped {
@@ -155,12 +155,12 @@ impl Client {
     }
 
     fn hear(&mut self, event: Event, bounds: &Bounds, wall: WallTime, witnesses: &mut Witnesses) {
-        let heir = bounds.roles[self.seat].is_heir();
+        let heir = bounds.roles[self.node].is_heir();
         let index = |id: &ClaimId| id.as_str().len() - 1;
         let paper = |left| Some(Paper { left, expires_at: wall.plus(left) });
         match event {
             Event::Granted { id, token, .. } => {
-                let role = bounds.roles[self.seat].contender();
+                let role = bounds.roles[self.node].contender();
                 self.token = role.filter(|role| role.detaches).map(|_| token);
                 self.phases[index(&id)] = Phase::Holding;
                 witnesses.add_if(true, Witness::Grant);
@@ -183,7 +183,7 @@ impl Client {
             Event::Renewed(_) => witnesses.add_if(true, Witness::Shortened),
             Event::Revoked(_) => witnesses.add_if(true, Witness::Revocation),
             Event::Concluded(Outcome::Free(token))
-                if bounds.roles[self.seat] == Role::Operator(Errand::Sweep) =>
+                if bounds.roles[self.node] == Role::Operator(AdminOp::Sweep) =>
             {
                 self.raise = Some(Raise::to(token));
             }
@@ -203,7 +203,7 @@ impl Client {
     /// What this client's callers take to be valid now.
     pub(super) fn valid(&self, bounds: &Bounds) -> Vec<Valid> {
         let mode =
-            bounds.roles[self.seat].contender().map_or(Mode::Exclusive, |role| role.terms.mode);
+            bounds.roles[self.node].contender().map_or(Mode::Exclusive, |role| role.terms.mode);
         let guards = self
             .core
             .iter()
@@ -215,19 +215,19 @@ impl Client {
         claims.map(|claim| Valid { claim, mode }).collect()
     }
 
-    /// How many beats it has sent beyond those that its role cannot do without.
+    /// How many heartbeats it has sent beyond those that its role cannot do without.
     pub(super) fn renewals(&self, bounds: &Bounds) -> u64 {
         let begun = self
             .phases
             .iter()
             .filter(|phase| !matches!(phase, Phase::Unstarted | Phase::Over))
             .count();
-        let stays = bounds.roles[self.seat]
+        let stays = bounds.roles[self.node]
             .contender()
             .is_some_and(|role| role.detaches || !role.terms.hold_at_least.is_zero());
         let needed = begun as u64
-            + u64::from(stays && !matches!(self.phases[0], Phase::Seeking | Phase::Holding));
-        self.core.as_ref().map_or(0, Core::beats).saturating_sub(needed)
+            + u64::from(stays && !matches!(self.phases[0], Phase::Waiting | Phase::Holding));
+        self.core.as_ref().map_or(0, Core::heartbeats).saturating_sub(needed)
     }
 }
 

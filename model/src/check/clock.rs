@@ -68,17 +68,17 @@ pub(super) fn step_length(bounds: &Bounds) -> Duration {
 }
 
 impl Clocks {
-    pub(super) fn elapsed(&self, seat: usize, ticks: &Ticks) -> Duration {
-        if self.fast >> seat & 1 == 1 { ticks.fast } else { ticks.slow }
+    pub(super) fn elapsed(&self, node: usize, ticks: &Ticks) -> Duration {
+        if self.fast >> node & 1 == 1 { ticks.fast } else { ticks.slow }
     }
 
     /// A wall clock that stands still reads zero, so that it cannot help tokens to rise.
-    pub(super) fn wall(&self, seat: usize, bounds: &Bounds, ticks: &Ticks) -> WallTime {
+    pub(super) fn wall(&self, node: usize, bounds: &Bounds, ticks: &Ticks) -> WallTime {
         if bounds.wall_ticks.is_none() {
             return WallTime::default();
         }
-        let steps = u32::from(self.steps[seat].abs_diff(i8::MIN));
-        let skew = bounds.skew * u32::from(self.ahead >> seat & 1);
+        let steps = u32::from(self.steps[node].abs_diff(i8::MIN));
+        let skew = bounds.skew * u32::from(self.ahead >> node & 1);
         WallTime::since_epoch(step_length(bounds) * steps + ticks.wall * self.ticks.into() + skew)
     }
 }

@@ -88,12 +88,12 @@ impl Config {
             ..Terms::exclusive(custom.lease)
         };
         // Preemption among equals would check nothing.
-        let priority = |seat: usize| match custom.priorities.get(seat) {
-            None if custom.preempt && custom.priorities.is_empty() => seat as i32,
+        let priority = |node: usize| match custom.priorities.get(node) {
+            None if custom.preempt && custom.priorities.is_empty() => node as i32,
             given => given.copied().unwrap_or_default(),
         };
         let roles = (0..custom.clients)
-            .map(|seat| Contender::on(Terms { priority: priority(seat), ..terms.clone() }));
+            .map(|node| Contender::on(Terms { priority: priority(node), ..terms.clone() }));
         let walls_matter = custom.max_skew.is_some() || !custom.skew.is_zero();
         let mut kinds = vec![
             Fault::Crash,

@@ -46,7 +46,7 @@ fn roles(bounds: &Bounds) -> String {
         .roles
         .iter()
         .enumerate()
-        .map(|(seat, role)| format!("{} {}", client_name(seat), role.describe()));
+        .map(|(node, role)| format!("{} {}", client_name(node), role.describe()));
     let start = bounds.starts_absent.then(|| "no record at first".to_owned());
     let rate = (!bounds.write_interval.is_zero())
         .then(|| format!("the store takes a write every {:?}", bounds.write_interval));

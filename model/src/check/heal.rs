@@ -8,8 +8,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use leasehold_protocol::{
-    Backoff, ClaimId, Core, Event, Intent, Pace, Pacer, Parting, Record, Reply, Request, Snapshot,
-    Terms, Token, WallTime, Writer,
+    Backoff, ClaimId, Core, Event, Intent, Pace, Pacer, Record, ReleaseReason, Reply, Request,
+    Snapshot, Terms, Token, WallTime, Writer,
 };
 
 use super::client::Phase;
@@ -39,20 +39,20 @@ struct Runner {
 }
 
 pub(super) fn makes_progress(world: &World, state: &State) -> bool {
-    if state.seats.iter().any(|seat| seat.wire != Wire::Idle) {
+    if state.nodes.iter().any(|node| node.wire != Wire::Idle) {
         return true;
     }
-    let (bounds, clocks) = (&world.cast.bounds, state.clocks.unwrap_or_default());
+    let (bounds, clocks) = (&world.tables.bounds, state.clocks.unwrap_or_default());
     let mut healed = Healed {
-        record: world.cast.ledgers.value(state.ledger).record.clone(),
+        record: world.tables.ledgers.value(state.ledger).record.clone(),
         writes: 1,
         floor: state.floor,
         runners: Vec::new(),
         now: Duration::ZERO,
         wall: clocks.wall(0, bounds, &world.ticks),
     };
-    for seat in world.seats() {
-        healed.revive(world, state, seat);
+    for node in world.nodes() {
+        healed.revive(world, state, node);
     }
     let limit = bounds.lease + POLL;
     if !healed.finishes_within(limit) {
@@ -87,7 +87,7 @@ impl Runner {
     fn release_grants(&mut self) {
         for event in self.core.events() {
             if let Event::Granted { id, .. } = event {
-                self.core.leave(&id, Parting::Release);
+                self.core.leave(&id, ReleaseReason::Release);
                 self.was_granted = true;
             }
         }
@@ -96,15 +96,15 @@ impl Runner {
 
 impl Healed {
     /// Takes over a live client.
-    fn revive(&mut self, world: &World, state: &State, seat: usize) {
-        let (seat, cast) = (state.seats[seat], &world.cast);
-        let client = cast.client(seat.client);
+    fn revive(&mut self, world: &World, state: &State, node: usize) {
+        let (node, tables) = (state.nodes[node], &world.tables);
+        let client = tables.client(node.client);
         let Some(core) =
-            client.core.clone().filter(|_| cast.bounds.roles[client.seat].contender().is_some())
+            client.core.clone().filter(|_| tables.bounds.roles[client.node].contender().is_some())
         else {
             return;
         };
-        let version = match seat.version {
+        let version = match node.version {
             Version::Absent => None,
             Version::Current => Some(1),
             Version::Stale => Some(0),
@@ -113,7 +113,7 @@ impl Healed {
         for (claim, _) in
             client.phases.iter().enumerate().filter(|(_, phase)| **phase == Phase::Holding)
         {
-            runner.core.leave(&client.id(claim, &cast.bounds), Parting::Release);
+            runner.core.leave(&client.id(claim, &tables.bounds), ReleaseReason::Release);
         }
         runner.release_grants();
         self.runners.push(runner);
@@ -166,7 +166,7 @@ impl Healed {
                 (self.record, *version) = (Some(record), Some(self.writes));
                 Reply::Applied
             }
-            Request::Write(_) | Request::Delete => Reply::Refused(None),
+            _ => Reply::Refused(None),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use leasehold_protocol::{Claim, ClaimId, Record, Tenure, Token};
 
-use super::bounds::{Bounds, claim_bit, seat_of};
+use super::bounds::{Bounds, claim_bit, node_of};
 use super::property::Property;
 use super::witness::{Witness, Witnesses};
 
@@ -44,11 +44,11 @@ impl Ledger {
     }
 
     /// Clients with one role are interchangeable, so it is enough to search the runs in which they
-    /// first reach the record in the order of their seats. Every other run mirrors one of those.
+    /// first reach the record in the order of their nodes. Every other run mirrors one of those.
     pub(super) fn breaks_symmetry(&self, record: &Record, bounds: &Bounds) -> bool {
-        record.claims.iter().map(|claim| seat_of(&claim.id)).any(|seat| {
-            (0..seat).any(|earlier| {
-                bounds.roles[earlier] == bounds.roles[seat] && self.debuted >> earlier & 1 == 0
+        record.claims.iter().map(|claim| node_of(&claim.id)).any(|node| {
+            (0..node).any(|earlier| {
+                bounds.roles[earlier] == bounds.roles[node] && self.debuted >> earlier & 1 == 0
             })
         })
     }
@@ -57,7 +57,7 @@ impl Ledger {
         Self { record: None, turns: Vec::new(), ..self.clone() }
     }
 
-    /// `writer` is the seat of the client whose write this is.
+    /// `writer` is the node of the client whose write this is.
     pub(super) fn write(&self, record: &Arc<Record>, writer: usize, bounds: &Bounds) -> Written {
         let before = |claim: &Claim| self.claims().iter().find(|old| old.id == claim.id);
         let is_new_grant = |claim: &&Claim| {
@@ -90,16 +90,16 @@ impl Ledger {
             }
             highest = highest.max(token);
         }
-        let beating =
+        let renewing =
             record.claims.iter().filter(|claim| !claim.revoked && claim.tenure == Tenure::Attached);
         let writes_per_interval: f64 =
-            beating.map(|claim| bounds.write_interval.div_duration_f64(claim.renew_every)).sum();
+            renewing.map(|claim| bounds.write_interval.div_duration_f64(claim.renew_every)).sum();
         if writes_per_interval > 0.5 {
             violated = Some(Property::Room);
         }
 
-        let has_twin = |seat: &usize| bounds.roles[seat + 1..].contains(&bounds.roles[*seat]);
-        let debuts = record.claims.iter().map(|claim| seat_of(&claim.id)).filter(has_twin);
+        let has_twin = |node: &usize| bounds.roles[node + 1..].contains(&bounds.roles[*node]);
+        let debuts = record.claims.iter().map(|claim| node_of(&claim.id)).filter(has_twin);
         let ledger = Self {
             record: Some(Arc::clone(record)),
             highest,
@@ -108,7 +108,7 @@ impl Ledger {
                 .filter(|claim| !claim.holds())
                 .map(|claim| claim.id.clone())
                 .collect(),
-            debuted: debuts.fold(self.debuted, |set, seat| set | 1 << seat),
+            debuted: debuts.fold(self.debuted, |set, node| set | 1 << node),
         };
         Written { witnesses: self.witnesses(&ledger, record, writer, bounds), ledger, violated }
     }
@@ -123,7 +123,7 @@ impl Ledger {
         let mut seen = Witnesses::default();
         let breaker = !bounds.checks_exclusion() && bounds.roles[writer].contender().is_none();
         for old in self.claims() {
-            let by_other = seat_of(&old.id) != writer && !bounds.roles[writer].is_heir();
+            let by_other = node_of(&old.id) != writer && !bounds.roles[writer].is_heir();
             match record.claim(&old.id) {
                 None => {
                     let outranked =
@@ -139,7 +139,7 @@ impl Ledger {
                     );
                 }
                 Some(new) => {
-                    seen.add_if(old.holds() && old.beat != new.beat, Witness::Renewal);
+                    seen.add_if(old.holds() && old.heartbeat != new.heartbeat, Witness::Renewal);
                     seen.add_if(by_other && !old.holds() && new.holds(), Witness::Handover);
                     seen.add_if(new.tenure == Tenure::Lingering, Witness::Lingering);
                     seen.add_if(new.takeover && new.holds(), Witness::Takeover);

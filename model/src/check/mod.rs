@@ -12,12 +12,12 @@
 //! ```
 
 mod bounds;
-mod cast;
 mod client;
 mod clock;
 mod custom;
 mod describe;
 mod heal;
+mod intern;
 mod ledger;
 mod moves;
 mod phrases;
@@ -28,7 +28,7 @@ mod state;
 mod store;
 mod story;
 mod suite;
-mod table;
+mod tables;
 mod witness;
 mod world;
 

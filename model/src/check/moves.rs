@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use leasehold_protocol::{Intent, Parting, Raise, RaiseStep, Request, Terms, WallTime};
+use leasehold_protocol::{Intent, Raise, RaiseStep, ReleaseReason, Request, Terms, WallTime};
 
 use super::bounds::{Bounds, MAX_CLAIMS};
 use super::client::{Client, Phase, Sent, Stepped};
@@ -101,47 +101,47 @@ impl Client {
             | Move::TimeOut(claim) => claim.into(),
             _ => 0,
         };
-        let (id, role) = (self.id(claim, bounds), bounds.roles[self.seat].contender());
+        let (id, role) = (self.id(claim, bounds), bounds.roles[self.node].contender());
         let first_is_done = matches!(self.phases[0], Phase::Leaving | Phase::Gone);
         let core = self.core.as_mut()?;
         self.phases[claim] = match (chosen, self.phases[claim], role) {
-            (Move::Begin(_), Phase::Unstarted, None) => Phase::Seeking,
+            (Move::Begin(_), Phase::Unstarted, None) => Phase::Waiting,
             (Move::Begin(_), Phase::Unstarted, Some(role))
                 if claim == 0 || role.concurrent || first_is_done =>
             {
                 core.enter(id, Arc::clone(&role.terms), role.intent);
-                Phase::Seeking
+                Phase::Waiting
             }
             (Move::Release(_), Phase::Holding, Some(role)) if !role.detaches => {
-                core.leave(&id, Parting::Release);
+                core.leave(&id, ReleaseReason::Release);
                 Phase::Leaving
             }
             (Move::Detach, Phase::Holding, Some(role)) if role.detaches => {
-                core.leave(&id, Parting::Detach(bounds.lease));
+                core.leave(&id, ReleaseReason::Detach(bounds.lease));
                 Phase::Detaching
             }
             (Move::TakeId, Phase::Offered, _) => {
                 core.hand_over(&id);
                 Phase::HandedOver
             }
-            (Move::Cancel(_), Phase::Seeking | Phase::Detaching | Phase::Offered, Some(_)) => {
-                core.leave(&id, Parting::Withdraw);
+            (Move::Cancel(_), Phase::Waiting | Phase::Detaching | Phase::Offered, Some(_)) => {
+                core.leave(&id, ReleaseReason::Withdraw);
                 self.paper = None;
                 Phase::Leaving
             }
-            (Move::TimeOut(_), Phase::Seeking, Some(role)) if role.intent == Intent::Wait => {
+            (Move::TimeOut(_), Phase::Waiting, Some(role)) if role.intent == Intent::Wait => {
                 core.stop_waiting(&id);
-                Phase::Seeking
+                Phase::Waiting
             }
             (Move::Shorten, Phase::Holding, Some(role)) if role.shortens && !self.shortened => {
                 core.ask_to_renew(&id, Some(Terms::exclusive(bounds.lease).timing));
                 self.shortened = true;
                 Phase::Holding
             }
-            (Move::ProvePassword, Phase::Seeking, Some(role)) if role.knows_passwords => {
+            (Move::ProvePassword, Phase::Waiting, Some(role)) if role.knows_passwords => {
                 let holder = core.record()?.holders().find(|holder| holder.id != id)?.token?;
                 core.knows_password(&id, holder);
-                Phase::Seeking
+                Phase::Waiting
             }
             _ => return None,
         };

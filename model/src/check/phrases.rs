@@ -11,27 +11,27 @@ use super::state::{Action, MAX_FAULTS};
 /// An action as a line of a scenario file.
 impl fmt::Display for Action {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let name = |seat: u8| client_name(seat.into());
+        let name = |node: u8| client_name(node.into());
         match *self {
             Self::SetClocks { fast, ahead } => {
                 write!(f, "clocks: {} fast, {} ahead", names(fast), names(ahead))
             }
             Self::Tick => write!(f, "a tick passes"),
-            Self::Client(seat, chosen) => write!(f, "{} {}", name(seat), verb(chosen)),
-            Self::Serve(seat) => write!(f, "the store serves {}", name(seat)),
-            Self::Deliver(seat) => write!(f, "{} gets the reply", name(seat)),
-            Self::LoseRequest(seat) => write!(f, "{}'s request is lost", name(seat)),
-            Self::LoseReply(seat) => write!(f, "{}'s reply is lost", name(seat)),
-            Self::Delay(seat) => write!(f, "{}'s request is delayed", name(seat)),
-            Self::Throttle(seat) => write!(f, "{}'s request is throttled", name(seat)),
+            Self::Client(node, chosen) => write!(f, "{} {}", name(node), verb(chosen)),
+            Self::Serve(node) => write!(f, "the store serves {}", name(node)),
+            Self::Deliver(node) => write!(f, "{} gets the reply", name(node)),
+            Self::LoseRequest(node) => write!(f, "{}'s request is lost", name(node)),
+            Self::LoseReply(node) => write!(f, "{}'s reply is lost", name(node)),
+            Self::Delay(node) => write!(f, "{}'s request is delayed", name(node)),
+            Self::Throttle(node) => write!(f, "{}'s request is throttled", name(node)),
             Self::Land(index) => {
                 write!(f, "delayed request {} lands", MAX_FAULTS as u8 - index)
             }
             Self::StepAllWalls => write!(f, "all wall clocks step forward"),
-            Self::StepWall(seat, by) => write!(
+            Self::StepWall(node, by) => write!(
                 f,
                 "{}'s wall clock steps {}",
-                name(seat),
+                name(node),
                 if by > 0 { "forward" } else { "back" }
             ),
             Self::OtherCleanup => write!(f, "another name's cleanup raises the floor"),
@@ -65,8 +65,8 @@ pub(super) fn verb(chosen: Move) -> &'static str {
 
 fn names(set: u8) -> String {
     let names: Vec<String> = (0..MAX_CLIENTS)
-        .filter(|seat| set >> seat & 1 == 1)
-        .map(|seat| client_name(seat).to_string())
+        .filter(|node| set >> node & 1 == 1)
+        .map(|node| client_name(node).to_string())
         .collect();
     if names.is_empty() { "none".to_owned() } else { names.join(" and ") }
 }
@@ -82,9 +82,12 @@ pub(super) fn describe_record(record: Option<&Record>) -> String {
             marks.into_iter().filter_map(|(has, mark)| has.then_some(mark)).collect();
         match claim.token {
             Some(token) => {
-                format!("{} holds (token {token}, beat {}{marks})", claim.id, claim.beat.count)
+                format!(
+                    "{} holds (token {token}, heartbeat {}{marks})",
+                    claim.id, claim.heartbeat.count
+                )
             }
-            None => format!("{} waits (beat {})", claim.id, claim.beat.count),
+            None => format!("{} waits (heartbeat {})", claim.id, claim.heartbeat.count),
         }
     };
     let Some(record) = record else { return "no record".to_owned() };

@@ -13,7 +13,7 @@ pub(super) enum Property {
     NoOrphan,
     /// `try` says busy only of a lock that was busy (rule 6).
     HonestTry,
-    /// All beats together take at most half the store's write rate (rule 8).
+    /// All heartbeats together take at most half the store's write rate (rule 8).
     Room,
     /// A cycle gets one error, and nothing else gets any (rule 9).
     Deadlock,
@@ -52,7 +52,7 @@ impl Property {
             Self::HonestTry => {
                 "A try was told busy, although nobody else had a claim at any time during it."
             }
-            Self::Room => "The claims' beats need more than half of the store's write rate.",
+            Self::Room => "The claims' heartbeats need more than half of the store's write rate.",
             Self::Deadlock => {
                 "A cycle of waiters did not get exactly one error, or a waiter in no cycle got one."
             }

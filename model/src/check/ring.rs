@@ -8,8 +8,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use leasehold_protocol::{
-    ClaimId, Core, DeadlockSearch, Hold, Intent, Label, Name, Parting, Record, Reply, Request,
-    SearchStep, Snapshot, Terms, WallTime, Writer,
+    ClaimId, Core, DeadlockSearch, Hold, Intent, Label, Name, Record, ReleaseReason, Reply,
+    Request, SearchStep, Snapshot, Terms, WallTime, Writer,
 };
 use stateright::Model;
 
@@ -55,15 +55,15 @@ pub(super) enum RingAction {
 
 impl std::fmt::Display for RingAction {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} {}", client_name(self.seat()), self.verb())
+        write!(f, "{} {}", client_name(self.node()), self.verb())
     }
 }
 
 impl RingAction {
-    fn seat(self) -> usize {
-        let (Self::Wait(seat) | Self::Search(seat) | Self::Cancel(seat) | Self::Release(seat)) =
+    fn node(self) -> usize {
+        let (Self::Wait(node) | Self::Search(node) | Self::Cancel(node) | Self::Release(node)) =
             self;
-        seat
+        node
     }
 
     fn verb(self) -> &'static str {
@@ -81,12 +81,12 @@ fn lock(index: usize) -> Name {
         .expect("the name is short")
 }
 
-fn holder_id(seat: usize) -> ClaimId {
-    ClaimId::new(&client_name(seat).to_string())
+fn holder_id(node: usize) -> ClaimId {
+    ClaimId::new(&client_name(node).to_string())
 }
 
-fn waiter_id(seat: usize, attempt: u8) -> ClaimId {
-    ClaimId::new(&format!("{}{attempt}", client_name(seat)))
+fn waiter_id(node: usize, attempt: u8) -> ClaimId {
+    ClaimId::new(&format!("{}{attempt}", client_name(node)))
 }
 
 /// Lets a machine read the record and make the write that is due.
@@ -110,21 +110,21 @@ fn claim(id: ClaimId, terms: Terms, writer: usize, record: &mut Arc<Record>) -> 
 
 fn leave(core: Arc<Core>, id: &ClaimId, record: &mut Arc<Record>) {
     let mut core = Arc::unwrap_or_clone(core);
-    core.leave(id, Parting::Release);
+    core.leave(id, ReleaseReason::Release);
     run(&mut core, record);
 }
 
 impl Ring {
-    fn wanted(&self, seat: usize) -> usize {
-        (seat + 1) % self.priorities.len()
+    fn wanted(&self, node: usize) -> usize {
+        (node + 1) % self.priorities.len()
     }
 
     fn is_deadlocked(state: &RingState) -> bool {
         state.members.iter().all(|member| member.holds.is_some() && member.waits.is_some())
     }
 
-    fn begin_search(&self, state: &RingState, seat: usize) -> DeadlockSearch {
-        DeadlockSearch::new(lock(self.wanted(seat)), waiter_id(seat, state.members[seat].attempts))
+    fn begin_search(&self, state: &RingState, node: usize) -> DeadlockSearch {
+        DeadlockSearch::new(lock(self.wanted(node)), waiter_id(node, state.members[node].attempts))
     }
 
     /// Makes the read that the search asks for, and returns what it wants after that.
@@ -138,35 +138,35 @@ impl Ring {
         search.step()
     }
 
-    fn stop_waiting(&self, state: &mut RingState, seat: usize) -> Option<()> {
-        let member = &mut state.members[seat];
+    fn stop_waiting(&self, state: &mut RingState, node: usize) -> Option<()> {
+        let member = &mut state.members[node];
         (member.search, member.was_deadlocked) = (None, false);
         leave(
             member.waits.take()?,
-            &waiter_id(seat, member.attempts),
-            &mut state.records[self.wanted(seat)],
+            &waiter_id(node, member.attempts),
+            &mut state.records[self.wanted(node)],
         );
         Some(())
     }
 
-    fn search(&self, state: &mut RingState, seat: usize) -> Option<()> {
-        state.members[seat].waits.as_ref()?;
+    fn search(&self, state: &mut RingState, node: usize) -> Option<()> {
+        state.members[node].waits.as_ref()?;
         let mut search =
-            state.members[seat].search.take().unwrap_or_else(|| self.begin_search(state, seat));
+            state.members[node].search.take().unwrap_or_else(|| self.begin_search(state, node));
         let (was_deadlocked, had_seen_a_cycle) = (
-            state.members[seat].was_deadlocked || Self::is_deadlocked(state),
+            state.members[node].was_deadlocked || Self::is_deadlocked(state),
             search.has_seen_a_cycle(),
         );
         match Self::read_for(state, &mut search) {
-            SearchStep::Read(_) => state.members[seat].search = Some(search),
+            SearchStep::Read(_) => state.members[node].search = Some(search),
             SearchStep::CarryOn => {
                 self.seen.note_if(had_seen_a_cycle && !was_deadlocked, Witness::Phantom)
             }
             SearchStep::GiveWay(_) => {
                 self.seen.note_if(true, Witness::Deadlock);
                 state.violated = !was_deadlocked
-                    || self.priorities.iter().any(|priority| *priority < self.priorities[seat]);
-                self.stop_waiting(state, seat)?;
+                    || self.priorities.iter().any(|priority| *priority < self.priorities[node]);
+                self.stop_waiting(state, node)?;
             }
         }
         Some(())
@@ -174,8 +174,8 @@ impl Ring {
 
     /// In a deadlock that stays as it is, exactly one member's search must end in an error.
     fn is_sound(&self, state: &RingState) -> bool {
-        let gives_way = |seat: &usize| {
-            let mut search = self.begin_search(state, *seat);
+        let gives_way = |node: &usize| {
+            let mut search = self.begin_search(state, *node);
             let mut steps = std::iter::repeat_with(|| Self::read_for(state, &mut search));
             matches!(
                 steps.find(|step| !matches!(step, SearchStep::Read(_))),
@@ -193,16 +193,16 @@ impl Ring {
         steps: &[(RingState, Option<RingAction>)],
     ) -> Timeline {
         let mut timeline = Timeline::new(title);
-        for seat in 0..self.priorities.len() {
-            timeline.lane(client_name(seat), LaneKind::Client);
+        for node in 0..self.priorities.len() {
+            timeline.lane(client_name(node), LaneKind::Client);
         }
         let store = timeline.lane("store", LaneKind::Store);
         for ((before, action), (after, _)) in steps.iter().zip(&steps[1..]) {
             let Some(action) = action else { continue };
-            let seat = action.seat();
-            timeline.push(Step::new(Duration::ZERO, seat, action.verb()));
-            if matches!(action, RingAction::Search(_)) && after.members[seat].waits.is_none() {
-                timeline.push(Step::new(Duration::ZERO, seat, "gets a deadlock error"));
+            let node = action.node();
+            timeline.push(Step::new(Duration::ZERO, node, action.verb()));
+            if matches!(action, RingAction::Search(_)) && after.members[node].waits.is_none() {
+                timeline.push(Step::new(Duration::ZERO, node, "gets a deadlock error"));
             }
             for (index, record) in after
                 .records
@@ -230,8 +230,8 @@ impl Model for Ring {
     fn init_states(&self) -> Vec<RingState> {
         let free = Arc::new(Record { checked: true, ..Record::default() });
         let mut records = vec![free; self.priorities.len()];
-        let members = records.iter_mut().enumerate().map(|(seat, record)| Member {
-            holds: Some(claim(holder_id(seat), Terms::exclusive(LEASE), seat, record)),
+        let members = records.iter_mut().enumerate().map(|(node, record)| Member {
+            holds: Some(claim(holder_id(node), Terms::exclusive(LEASE), node, record)),
             waits: None,
             attempts: 0,
             search: None,
@@ -241,16 +241,16 @@ impl Model for Ring {
     }
 
     fn actions(&self, state: &RingState, actions: &mut Vec<RingAction>) {
-        for (seat, member) in state.members.iter().enumerate() {
+        for (node, member) in state.members.iter().enumerate() {
             match (&member.holds, &member.waits) {
                 (Some(_), None) if member.attempts < 2 => {
-                    actions.extend([RingAction::Wait(seat), RingAction::Release(seat)])
+                    actions.extend([RingAction::Wait(node), RingAction::Release(node)])
                 }
-                (Some(_), None) => actions.push(RingAction::Release(seat)),
+                (Some(_), None) => actions.push(RingAction::Release(node)),
                 (_, Some(_)) if state.cancels < self.cancels => {
-                    actions.extend([RingAction::Search(seat), RingAction::Cancel(seat)])
+                    actions.extend([RingAction::Search(node), RingAction::Cancel(node)])
                 }
-                (_, Some(_)) => actions.push(RingAction::Search(seat)),
+                (_, Some(_)) => actions.push(RingAction::Search(node)),
                 (None, None) => {}
             }
         }
@@ -259,34 +259,34 @@ impl Model for Ring {
     fn next_state(&self, state: &RingState, action: RingAction) -> Option<RingState> {
         let mut next = state.clone();
         match action {
-            RingAction::Wait(seat) => {
+            RingAction::Wait(node) => {
                 let label = Label {
-                    holding: vec![Hold { name: lock(seat), id: holder_id(seat) }],
+                    holding: vec![Hold { name: lock(node), id: holder_id(node) }],
                     ..Label::default()
                 };
                 let terms = Terms {
-                    priority: self.priorities[seat],
+                    priority: self.priorities[node],
                     label: Some(Arc::new(label)),
                     ..Terms::exclusive(LEASE)
                 };
-                let member = &mut next.members[seat];
+                let member = &mut next.members[node];
                 member.attempts += 1;
-                let writer = 10 * usize::from(member.attempts) + seat;
+                let writer = 10 * usize::from(member.attempts) + node;
                 member.waits = Some(claim(
-                    waiter_id(seat, member.attempts),
+                    waiter_id(node, member.attempts),
                     terms,
                     writer,
-                    &mut next.records[self.wanted(seat)],
+                    &mut next.records[self.wanted(node)],
                 ));
             }
-            RingAction::Search(seat) => self.search(&mut next, seat)?,
-            RingAction::Cancel(seat) => {
+            RingAction::Search(node) => self.search(&mut next, node)?,
+            RingAction::Cancel(node) => {
                 next.cancels += 1;
                 self.seen.note_if(true, Witness::Cancel);
-                self.stop_waiting(&mut next, seat)?;
+                self.stop_waiting(&mut next, node)?;
             }
-            RingAction::Release(seat) => {
-                leave(next.members[seat].holds.take()?, &holder_id(seat), &mut next.records[seat])
+            RingAction::Release(node) => {
+                leave(next.members[node].holds.take()?, &holder_id(node), &mut next.records[node])
             }
         }
         let deadlocked = Self::is_deadlocked(state) || Self::is_deadlocked(&next);

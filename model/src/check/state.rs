@@ -6,16 +6,16 @@ use leasehold_protocol::Token;
 
 use super::bounds::{Fault, MAX_CLIENTS};
 use super::clock::Clocks;
+use super::intern::Id;
 use super::moves::Move;
 use super::property::Property;
-use super::table::Id;
 
 /// The most writes that can be on their way with nobody waiting for them; so also the most faults.
 pub(super) const MAX_FAULTS: usize = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct State {
-    pub(super) seats: [Seat; MAX_CLIENTS],
+    pub(super) nodes: [Node; MAX_CLIENTS],
     pub(super) ledger: Id,
     pub(super) floor: Token,
     /// Sorted, so that the order in which they were delayed makes no new state.
@@ -30,7 +30,7 @@ pub(super) struct State {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) struct Seat {
+pub(super) struct Node {
     pub(super) client: Id,
     pub(super) wire: Wire,
     /// The version of the last view delivered, which a write of this client's expects.
@@ -95,7 +95,7 @@ pub(super) struct Late {
     pub(super) outlived_a_cleanup: bool,
 }
 
-/// Actions about one client carry its seat.
+/// Actions about one client carry its node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Action {
     SetClocks { fast: u8, ahead: u8 },
@@ -135,10 +135,10 @@ impl Action {
 /// every absence, so these are packed, and the flags say what follows.
 impl Hash for State {
     fn hash<H: Hasher>(&self, hasher: &mut H) {
-        let Self { seats, ledger, floor, late, clocks, faults_used, excused, violated } = self;
+        let Self { nodes, ledger, floor, late, clocks, faults_used, excused, violated } = self;
         let pack =
             |id: Id, bytes: [u8; 4]| u64::from(id) << 32 | u64::from(u32::from_le_bytes(bytes));
-        for Seat { client, wire, version, had_rival } in seats {
+        for Node { client, wire, version, had_rival } in nodes {
             let is_busy = !matches!(wire, Wire::Idle);
             pack(*client, [*version as u8, (*had_rival).into(), is_busy.into(), 0]).hash(hasher);
             is_busy.then(|| wire.hash(hasher));
@@ -162,9 +162,9 @@ impl State {
                 *version = Version::Stale;
             }
         };
-        for seat in &mut self.seats {
-            outdate(&mut seat.version);
-            if let Wire::Answered(_, Some(version)) = &mut seat.wire {
+        for node in &mut self.nodes {
+            outdate(&mut node.version);
+            if let Wire::Answered(_, Some(version)) = &mut node.wire {
                 outdate(version);
             }
         }
@@ -175,13 +175,13 @@ impl State {
     }
 
     /// Keeps a write on its way, unless it can never land.
-    pub(super) fn delay(&mut self, seat: usize) {
-        let Seat { wire, version: expects, .. } = self.seats[seat];
+    pub(super) fn delay(&mut self, node: usize) {
+        let Node { wire, version: expects, .. } = self.nodes[node];
         if let Wire::Sent(call @ (Call::Write(_) | Call::Delete)) = wire
             && expects != Version::Stale
         {
             self.late[0] =
-                Some(Late { sender: seat as u8, call, expects, outlived_a_cleanup: false });
+                Some(Late { sender: node as u8, call, expects, outlived_a_cleanup: false });
             self.late.sort_unstable();
         }
     }

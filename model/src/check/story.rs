@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use leasehold_protocol::{Claim, Record};
 
-use super::bounds::{MAX_CLIENTS, client_name, seat_of};
+use super::bounds::{MAX_CLIENTS, client_name, node_of};
 use super::client::Phase;
 use super::clock::step_length;
 use super::moves::Move;
@@ -26,8 +26,8 @@ impl World {
     /// `steps` pairs each state with the action taken from it, and the last with none.
     pub(super) fn narrate(&self, title: &str, steps: &[(State, Option<Action>)]) -> Timeline {
         let mut timeline = Timeline::new(title);
-        for seat in self.seats() {
-            timeline.lane(client_name(seat), LaneKind::Client);
+        for node in self.nodes() {
+            timeline.lane(client_name(node), LaneKind::Client);
         }
         let store = timeline.lane("store", LaneKind::Store);
         let mut narrator = Narrator {
@@ -51,9 +51,9 @@ impl World {
 
     /// A state in a few lines, for the explorer.
     pub(super) fn summarize(&self, state: &State) -> String {
-        let clients = self.seats().map(|seat| {
-            let phases = self.cast.client(state.seats[seat].client).phases;
-            format!("{}: {phases:?}, {:?}", client_name(seat), state.seats[seat].wire)
+        let clients = self.nodes().map(|node| {
+            let phases = self.tables.client(state.nodes[node].client).phases;
+            format!("{}: {phases:?}, {:?}", client_name(node), state.nodes[node].wire)
         });
         [format!("store: {}", self.stored(state))]
             .into_iter()
@@ -63,37 +63,37 @@ impl World {
     }
 
     fn stored(&self, state: &State) -> String {
-        describe_record(self.cast.ledgers.value(state.ledger).record.as_deref())
+        describe_record(self.tables.ledgers.value(state.ledger).record.as_deref())
     }
 }
 
 impl Narrator<'_> {
     fn tell(&mut self, before: &State, action: Action, after: &State) {
         let (world, now, store) = (self.world, self.now, self.store);
-        let by = |seat: u8, text: &str| Step::new(now, seat.into(), text);
+        let by = |node: u8, text: &str| Step::new(now, node.into(), text);
         let step = match action {
             Action::SetClocks { fast, ahead } => return self.tell_clocks(fast, ahead),
             Action::Tick => {
                 self.now += world.ticks.slow;
                 Step::everyone(self.now, format!("{:.3} s pass", world.ticks.slow.as_secs_f64()))
             }
-            Action::Client(seat, chosen) => return self.tell_move(seat.into(), chosen, after),
-            Action::Serve(seat) => return self.tell_serving(seat.into(), before, after),
-            Action::Deliver(seat) => {
-                self.timeline.push(by(seat, "gets the reply"));
-                return self.timeline.arrive(self.arrows[usize::from(seat)]);
+            Action::Client(node, chosen) => return self.tell_move(node.into(), chosen, after),
+            Action::Serve(node) => return self.tell_serving(node.into(), before, after),
+            Action::Deliver(node) => {
+                self.timeline.push(by(node, "gets the reply"));
+                return self.timeline.arrive(self.arrows[usize::from(node)]);
             }
-            Action::LoseRequest(seat) | Action::LoseReply(seat) => {
-                self.timeline.lose(self.arrows[usize::from(seat)]);
+            Action::LoseRequest(node) | Action::LoseReply(node) => {
+                self.timeline.lose(self.arrows[usize::from(node)]);
                 let lost = if matches!(action, Action::LoseReply(_)) {
                     "the reply"
                 } else {
                     "its request"
                 };
-                by(seat, &format!("hears nothing: {lost} is lost"))
+                by(node, &format!("hears nothing: {lost} is lost"))
             }
-            Action::Delay(seat) => by(seat, "hears nothing: its request is still on its way"),
-            Action::Throttle(seat) => by(seat, "is told to slow down"),
+            Action::Delay(node) => by(node, "hears nothing: its request is still on its way"),
+            Action::Throttle(node) => by(node, "is told to slow down"),
             Action::Land(index) => {
                 let sender = client_name(
                     before.late[usize::from(index)].map_or(0, |late| late.sender.into()),
@@ -103,7 +103,7 @@ impl Narrator<'_> {
                     .fault()
             }
             Action::StepAllWalls | Action::StepWall(..) => {
-                Step::everyone(now, format!("{action} by {:?}", step_length(&world.cast.bounds)))
+                Step::everyone(now, format!("{action} by {:?}", step_length(&world.tables.bounds)))
             }
             Action::OtherCleanup => Step::new(now, store, format!("{action} to {}", after.floor)),
         };
@@ -111,8 +111,8 @@ impl Narrator<'_> {
     }
 
     fn tell_clocks(&mut self, fast: u8, ahead: u8) {
-        let bounds = &self.world.cast.bounds;
-        for seat in self.world.seats() {
+        let bounds = &self.world.tables.bounds;
+        for node in self.world.nodes() {
             let faults = [
                 (
                     fast,
@@ -123,24 +123,24 @@ impl Narrator<'_> {
                 ),
                 (ahead, format!("its wall clock is {:?} ahead", bounds.skew)),
             ];
-            for (_, text) in faults.into_iter().filter(|(set, _)| set >> seat & 1 == 1) {
-                self.timeline.push(Step::new(self.now, seat, text).fault());
+            for (_, text) in faults.into_iter().filter(|(set, _)| set >> node & 1 == 1) {
+                self.timeline.push(Step::new(self.now, node, text).fault());
             }
         }
     }
 
-    fn tell_move(&mut self, seat: usize, chosen: Move, after: &State) {
-        let cast = &self.world.cast;
-        let step = |text: &str| Step::new(self.now, seat, text);
-        let step = match (chosen, after.seats[seat].wire) {
+    fn tell_move(&mut self, node: usize, chosen: Move, after: &State) {
+        let tables = &self.world.tables;
+        let step = |text: &str| Step::new(self.now, node, text);
+        let step = match (chosen, after.nodes[node].wire) {
             (Move::Begin(0), _) => {
-                step(&format!("begins: it {}", cast.bounds.roles[seat].describe()))
+                step(&format!("begins: it {}", tables.bounds.roles[node].describe()))
             }
             (Move::Write | Move::Renew, Wire::Sent(Call::Write(record))) => {
-                let record = cast.records.value(record);
-                let (ousts, written) =
-                    (self.evictions(seat, record, after), describe_record(Some(record)));
-                step(&format!("{ousts}{}: {written}", verb(chosen))).to(self.store)
+                let record = tables.records.value(record);
+                let (evictions, written) =
+                    (self.evictions(node, record, after), describe_record(Some(record)));
+                step(&format!("{evictions}{}: {written}", verb(chosen))).to(self.store)
             }
             (Move::Read, Wire::Idle) => step(&format!("reads: {}", self.world.stored(after))),
             (Move::ReadFloor, Wire::Idle) => step(&format!("reads the floor: {}", after.floor)),
@@ -153,30 +153,30 @@ impl Narrator<'_> {
         let sends = step.arrow.is_some();
         let index = self.timeline.push(step);
         if sends {
-            self.arrows[seat] = index;
+            self.arrows[node] = index;
         }
     }
 
     /// Whose claims a write drops from its sender's view, and on what grounds.
-    fn evictions(&self, seat: usize, written: &Record, state: &State) -> String {
-        let bounds = &self.world.cast.bounds;
-        let (client, wall) = &**self.world.cast.clients.value(state.seats[seat].client);
+    fn evictions(&self, node: usize, written: &Record, state: &State) -> String {
+        let bounds = &self.world.tables.bounds;
+        let (client, wall) = &**self.world.tables.clients.value(state.nodes[node].client);
         let seen =
             client.core.iter().filter_map(|core| core.record()).flat_map(|view| &view.claims);
         let dropped =
-            seen.filter(|claim| seat_of(&claim.id) != seat && written.claim(&claim.id).is_none());
+            seen.filter(|claim| node_of(&claim.id) != node && written.claim(&claim.id).is_none());
         let tell = |claim: &Claim| match claim.has_expired(*wall) {
-            _ if bounds.roles[seat].is_heir() => String::new(),
+            _ if bounds.roles[node].is_heir() => String::new(),
             true => format!("finds {} past its wall deadline and max_skew, and ", claim.id),
             false => format!("takes {} out, and ", claim.id),
         };
         dropped.map(tell).collect()
     }
 
-    fn tell_serving(&mut self, seat: usize, before: &State, after: &State) {
-        let (name, records) = (client_name(seat), &self.world.cast.records);
+    fn tell_serving(&mut self, node: usize, before: &State, after: &State) {
+        let (name, records) = (client_name(node), &self.world.tables.records);
         let shown = |sight: Sight| describe_record(sight.record.map(|id| &**records.value(id)));
-        let text = match after.seats[seat].wire {
+        let text = match after.nodes[node].wire {
             Wire::Answered(Answer::Read(sight), _) => format!("tells {name}: {}", shown(sight)),
             Wire::Answered(Answer::Floor(token), _) => {
                 format!("tells {name}: the floor is {token}")
@@ -184,30 +184,30 @@ impl Narrator<'_> {
             Wire::Answered(Answer::Applied, _) => format!("applies {name}'s request"),
             _ => format!("refuses {name}'s request"),
         };
-        let mut step = Step::new(self.now, self.store, text).to(seat);
+        let mut step = Step::new(self.now, self.store, text).to(node);
         if before.floor != after.floor {
             step = step.holding(format!("floor {}", after.floor));
         } else if before.ledger != after.ledger {
             step = step.holding(self.world.stored(after));
         }
         let index = self.timeline.push(step);
-        self.timeline.arrive(std::mem::replace(&mut self.arrows[seat], index));
+        self.timeline.arrive(std::mem::replace(&mut self.arrows[node], index));
     }
 
     /// What each caller has learned from a step.
     fn tell_outcomes(&mut self, before: &State, after: &State) {
-        let cast = &self.world.cast;
-        for seat in self.world.seats() {
-            let [old, new] = [before, after].map(|state| state.seats[seat].client);
-            let (had, has) = (&cast.clients.facts(old).valid, &cast.clients.facts(new).valid);
-            let client = cast.client(new);
+        let tables = &self.world.tables;
+        for node in self.world.nodes() {
+            let [old, new] = [before, after].map(|state| state.nodes[node].client);
+            let (had, has) = (&tables.clients.facts(old).valid, &tables.clients.facts(new).valid);
+            let client = tables.client(new);
             for (claim, (was, is)) in
-                cast.client(old).phases.into_iter().zip(client.phases).enumerate()
+                tables.client(old).phases.into_iter().zip(client.phases).enumerate()
             {
-                let id = client.id(claim, &cast.bounds);
+                let id = client.id(claim, &tables.bounds);
                 let token = client.core.as_ref().and_then(|core| core.record()?.claim(&id)?.token);
                 let text = match (was, is, token) {
-                    (Phase::Seeking, Phase::Holding, Some(token)) => {
+                    (Phase::Waiting, Phase::Holding, Some(token)) => {
                         format!("has the lock, with token {token}")
                     }
                     (Phase::Detaching, Phase::Offered, _) => "has a detached lease".to_owned(),
@@ -216,12 +216,12 @@ impl Narrator<'_> {
                     }
                     _ => continue,
                 };
-                self.timeline.push(Step::new(self.now, seat, text));
+                self.timeline.push(Step::new(self.now, node, text));
             }
             if had != has {
-                self.timeline.end_leases(seat);
+                self.timeline.end_leases(node);
                 for guard in has {
-                    self.timeline.begin_lease(seat, "guard").shared =
+                    self.timeline.begin_lease(node, "guard").shared =
                         guard.mode == leasehold_protocol::Mode::Shared;
                 }
             }

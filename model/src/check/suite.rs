@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use leasehold_protocol::{Backoff, Drift, Errand, Intent, Mode, Terms};
+use leasehold_protocol::{AdminOp, Backoff, Drift, Intent, Mode, Terms};
 
 use super::bounds::Fault::{self, *};
 use super::bounds::{Bounds, Contender, LEASE, Role, claim_id};
@@ -69,7 +69,7 @@ fn beside(first: Contender, second: Contender, third: impl Into<Role>) -> Bounds
 }
 
 fn with_cleanup(first: Contender, second: Contender) -> Bounds {
-    Bounds { starts_absent: true, ..beside(first, second, Role::Operator(Errand::Sweep)) }
+    Bounds { starts_absent: true, ..beside(first, second, Role::Operator(AdminOp::Sweep)) }
 }
 
 fn with_heir(heir: impl Into<Role>) -> Bounds {
@@ -81,7 +81,12 @@ fn resumer() -> Contender {
 }
 
 fn renewer() -> Role {
-    Role::Operator(Errand::Renew { id: claim_id(0, 0), lease: None, max_drift: Drift::default() })
+    Role::Operator(AdminOp::Renew {
+        id: claim_id(0, 0),
+        lease: None,
+        max_drift: Drift::default(),
+        label: None,
+    })
 }
 
 fn world(name: &str, bounds: Bounds, required: &[W]) -> Config {
@@ -101,7 +106,7 @@ pub(super) fn quick() -> Vec<Config> {
     let shortener = Contender { shortens: true, ..Contender::on(Terms::exclusive(LEASE * 2)) };
     let trier = Contender { intent: Intent::Try, ..twice() };
     let held = Terms { hold_at_least: LEASE / 2, hold_at_most: Some(LEASE), ..terms() };
-    let sweeper = || Role::Operator(Errand::Sweep);
+    let sweeper = || Role::Operator(AdminOp::Sweep);
     vec![
         world(
             "network",
@@ -183,10 +188,10 @@ pub(super) fn quick() -> Vec<Config> {
         world("takeover", beside(plain(), plain(), usurper()), &[W::Takeover, W::Revocation]),
         world(
             "force",
-            beside(plain(), plain(), Role::Operator(Errand::Revoke(None))).with_faults(1, UNKNOWN),
+            beside(plain(), plain(), Role::Operator(AdminOp::Revoke(None))).with_faults(1, UNKNOWN),
             &[W::Revocation],
         ),
-        world("break", beside(plain(), plain(), Role::Operator(Errand::Break(None))), &[W::Break]),
+        world("break", beside(plain(), plain(), Role::Operator(AdminOp::Break(None))), &[W::Break]),
         world(
             "shared",
             beside(in_mode(Mode::Shared), in_mode(Mode::Shared), plain()),
@@ -241,7 +246,7 @@ pub(super) fn quick() -> Vec<Config> {
             "detach-cleanup",
             Bounds {
                 starts_absent: true,
-                ..Bounds::of([detacher().into(), Role::Operator(Errand::AwaitFree), sweeper()])
+                ..Bounds::of([detacher().into(), Role::Operator(AdminOp::AwaitFree), sweeper()])
             }
             .with_faults(1, &[LateWrite]),
             &[W::Detached, W::LateCreate],
@@ -306,7 +311,7 @@ pub(super) fn deep() -> Vec<Config> {
         world("faulty-renew", with_skewed_heir(renewer()), inherited),
         world(
             "faulty-release",
-            with_skewed_heir(Role::Operator(Errand::Release(claim_id(0, 0)))),
+            with_skewed_heir(Role::Operator(AdminOp::Release(claim_id(0, 0)))),
             inherited,
         ),
         world(

@@ -10,7 +10,7 @@ use super::json::{MAX_EXACT, encode};
 use crate::time::Countdown;
 use crate::{Drift, Name, Token, WallTime};
 
-/// One holder or waiter. They are the same thing, a lease kept alive by beats; a holder has a token.
+/// One holder or waiter. They are the same thing, a lease kept alive by heartbeats; a holder has a token.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Claim {
     /// Unique within the record.
@@ -21,13 +21,13 @@ pub struct Claim {
     pub priority: i32,
     /// It knew a holder's password, and goes ahead of every priority.
     pub takeover: bool,
-    /// How long its latest beat lasts.
+    /// How long its latest heartbeat lasts.
     pub lease: Duration,
-    /// How often it means to beat, by which others leave it room (rule 8).
+    /// How often it means to renew, by which others leave it room (rule 8).
     pub renew_every: Duration,
-    /// Its latest beat.
-    pub beat: Beat,
-    /// The claimant's wall clock when it sent that beat.
+    /// Its latest heartbeat.
+    pub heartbeat: Heartbeat,
+    /// The claimant's wall clock when it sent that heartbeat.
     pub stamp: WallTime,
     /// When it joined or, once granted, when it was granted, by the writer's wall clock.
     pub since: WallTime,
@@ -35,7 +35,7 @@ pub struct Claim {
     pub max_skew: Option<Duration>,
     /// Whether a process stands behind it.
     pub tenure: Tenure,
-    /// It may not beat again (rule 4).
+    /// It may not be renewed again (rule 4).
     pub revoked: bool,
     /// Set when it is granted.
     pub token: Option<Token>,
@@ -50,7 +50,7 @@ pub struct Claim {
 pub struct ClaimId(SmolStr);
 
 /// Whom a claim can share a lock with. Different modes never share.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum Mode {
     /// Nobody.
@@ -85,7 +85,7 @@ pub struct Writer(pub(super) u64);
 
 /// Unique to the write that carried it (rule 1).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Beat {
+pub struct Heartbeat {
     /// Who wrote it.
     pub writer: Writer,
     /// Rises with each write of that writer's that may land.
@@ -127,7 +127,7 @@ impl Claim {
         self.token.is_some()
     }
 
-    /// When its latest beat runs out, by the claimant's wall clock.
+    /// When its latest heartbeat runs out, by the claimant's wall clock.
     pub fn wall_deadline(&self) -> WallTime {
         self.stamp.plus(self.lease)
     }
@@ -148,9 +148,11 @@ impl Claim {
     }
 
     /// Whether it looks dead, but only watching can tell (rule 6). A stamp far in the future counts
-    /// too, or a dead claim from a fast clock would look alive for as long as that clock led.
+    /// too, whatever skew it declares, or a claim from a fast clock would look alive for as long as
+    /// that clock led.
     pub fn is_suspect(&self, wall: WallTime) -> bool {
-        self.max_skew.is_none() && wall.distance(self.stamp) > self.lease
+        wall.until(self.stamp) > self.lease
+            || (self.max_skew.is_none() && self.stamp.until(wall) > self.lease)
     }
 
     /// Whether it has expired or is suspect. Only a hint.
@@ -158,12 +160,17 @@ impl Claim {
         self.has_expired(wall) || self.is_suspect(wall)
     }
 
+    /// The other locks that its claimant keeps while it waits (rule 9).
+    pub fn holding(&self) -> &[Hold] {
+        self.label.as_deref().map_or(&[], |label| &label.holding)
+    }
+
     /// Its place in the queue. Higher goes first.
     pub fn rank(&self) -> (bool, i32) {
         (self.takeover, self.priority)
     }
 
-    /// How long its claimant may rely on its latest beat, from the moment of sending it (rule 1).
+    /// How long its claimant may rely on its latest heartbeat, from the moment of sending it (rule 1).
     pub(crate) fn countdown(&self, max_drift: Drift) -> Countdown {
         Countdown {
             left: max_drift.shrink(self.lease),
@@ -176,10 +183,10 @@ impl Claim {
         let text = self.label.as_deref().map_or(0, |label| {
             let holds =
                 label.holding.iter().flat_map(|hold| [hold.name.as_str(), hold.id.as_str()]);
-            let own =
+            let local =
                 [&label.owner, &label.host].into_iter().chain(&label.tag).chain(&label.password);
             let unknown = if label.unknown.is_empty() { 0 } else { encode(&label.unknown).len() };
-            let strings: usize = own.map(SmolStr::as_str).chain(holds).map(escaped_bound).sum();
+            let strings: usize = local.map(SmolStr::as_str).chain(holds).map(escaped_bound).sum();
             strings + 32 * label.holding.len() + unknown
         });
         512 + escaped_bound(&self.id.0) + text

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use super::{Beat, Claim, ClaimId, Hold, Label, Mode, Record, Tenure, UnknownFields, Writer};
+use super::{Claim, ClaimId, Heartbeat, Hold, Label, Mode, Record, Tenure, UnknownFields, Writer};
 use crate::{Name, Token, WallTime};
 
 /// The format that this release writes, and the newest that it reads.
@@ -23,7 +23,7 @@ pub const MAX_RECORD_BYTES: usize = 4 << 20;
 pub(super) const MAX_EXACT: u64 = (1 << 53) - 1;
 
 /// Why a stored body cannot be used. What cannot be understood is never free (rule 10).
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, thiserror::Error)]
 pub enum Unreadable {
     /// It is not a record of any format.
     #[error("is damaged ({0})")]
@@ -31,6 +31,13 @@ pub enum Unreadable {
     /// A later release wrote it.
     #[error("has format {0}, and this release reads only up to format {FORMAT}")]
     NewerFormat(u64),
+}
+
+impl Unreadable {
+    /// A sound record under a key that is not its lock's.
+    pub fn another_locks() -> Self {
+        Self::Damaged("it is another lock's".to_owned())
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -86,7 +93,7 @@ struct ClaimJson<'a> {
     unknown: Cow<'a, UnknownFields>,
 }
 
-/// A client that rounded somebody's beat as it rewrote the record would make it look like another.
+/// A client that rounded somebody's heartbeat as it rewrote the record would make it look like another.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 #[serde(try_from = "u64")]
 struct Exact(u64);
@@ -115,7 +122,7 @@ impl Record {
             token: self.token,
             checked: self.checked,
             unclean: self.unclean,
-            ousted: Cow::Borrowed(&self.ousted),
+            ousted: Cow::Borrowed(&self.evicted),
             claims: claims.collect(),
             unknown: self.unknown.as_deref().map(Cow::Borrowed).unwrap_or_default(),
         })
@@ -129,13 +136,21 @@ impl Record {
             checked: json.checked,
             claims: json.claims.into_iter().map(Claim::from).collect(),
             unclean: json.unclean,
-            ousted: json.ousted.into_owned(),
+            evicted: json.ousted.into_owned(),
             updated: json.updated,
             unknown: (!json.unknown.is_empty()).then(|| Arc::new(json.unknown.into_owned())),
         };
         match record.contradiction() {
             Some(what) => Err(Unreadable::Damaged(what.to_owned())),
             None => Ok((json.name, record)),
+        }
+    }
+
+    /// Reads the stored body of the lock `name`.
+    pub fn decode_for(name: &Name, body: &[u8]) -> Result<Self, Unreadable> {
+        match Self::decode(body)? {
+            (found, record) if found == *name => Ok(record),
+            _ => Err(Unreadable::another_locks()),
         }
     }
 
@@ -219,8 +234,8 @@ impl<'a> ClaimJson<'a> {
             lease_ms: millis(claim.lease),
             renew_every_ms: millis(claim.renew_every),
             max_skew_ms: claim.max_skew.map(millis),
-            writer: Exact(claim.beat.writer.0),
-            beat: Exact(claim.beat.count),
+            writer: Exact(claim.heartbeat.writer.0),
+            beat: Exact(claim.heartbeat.count),
             stamp: claim.stamp,
             tenure: claim.tenure,
             revoked: claim.revoked,
@@ -242,7 +257,7 @@ impl From<ClaimJson<'_>> for Claim {
             takeover: json.takeover,
             lease: Duration::from_millis(json.lease_ms.0),
             renew_every: Duration::from_millis(json.renew_every_ms.0),
-            beat: Beat { writer: Writer(json.writer.0), count: json.beat.0 },
+            heartbeat: Heartbeat { writer: Writer(json.writer.0), count: json.beat.0 },
             stamp: json.stamp,
             since: json.since,
             max_skew: json.max_skew_ms.map(|skew| Duration::from_millis(skew.0)),

@@ -1,24 +1,30 @@
 //! What a store holds for one lock, and the pure edits that a write may make to it.
 
 mod claim;
+mod floor;
 mod json;
+mod name;
 mod room;
+mod token;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use claim::{Beat, Claim, ClaimId, Hold, Label, Mode, Tenure, Writer};
+pub use claim::{Claim, ClaimId, Heartbeat, Hold, Label, Mode, Tenure, Writer};
+pub use floor::{ConfirmedFloor, FLOOR_KEY, Floor, Raise, RaiseStep};
 pub(crate) use json::{FORMAT, decode_versioned, encode, write_id_text};
 pub use json::{MAX_RECORD_BYTES, Unreadable};
+pub use name::{InvalidName, MAX_NAME_BYTES, Name};
 pub use room::MAX_CLAIMS;
+pub use token::Token;
 
-use crate::{Token, WallTime};
+use crate::WallTime;
 
 /// Fields that a later release added. Every client rewrites the whole record, so each keeps them.
 pub(crate) type UnknownFields = serde_json::Map<String, serde_json::Value>;
 
-/// How many ousted detached claims a record remembers.
-const OUSTED_KEPT: usize = 8;
+/// How many evicted detached claims a record remembers.
+const EVICTED_KEPT: usize = 8;
 
 /// A queue of leased claims. The default is what an absent key stands for.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -32,7 +38,7 @@ pub struct Record {
     /// A holder went without releasing, and nobody has been granted the lock since.
     pub unclean: bool,
     /// The latest detached claims that were evicted, so that their owners can be told so.
-    pub ousted: Vec<ClaimId>,
+    pub evicted: Vec<ClaimId>,
     /// The last writer's wall clock.
     pub updated: WallTime,
     /// Fields of the record that a later release added.
@@ -84,7 +90,7 @@ impl Record {
 
     /// Queues a claim behind every holder, and every waiter of its rank or higher.
     pub(crate) fn join(&mut self, claim: Claim) {
-        self.ousted.retain(|id| *id != claim.id);
+        self.evicted.retain(|id| *id != claim.id);
         let place =
             self.claims.partition_point(|ahead| ahead.holds() || ahead.rank() >= claim.rank());
         self.claims.insert(place, claim);
@@ -104,12 +110,12 @@ impl Record {
     }
 
     /// Removes a claim that did not release.
-    pub(crate) fn oust(&mut self, id: &ClaimId) {
+    pub(crate) fn evict(&mut self, id: &ClaimId) {
         let Some(claim) = self.release(id) else { return };
         self.unclean |= claim.holds() && claim.tenure != Tenure::Lingering;
         if claim.tenure == Tenure::Detached {
-            self.ousted.insert(0, claim.id);
-            self.ousted.truncate(OUSTED_KEPT);
+            self.evicted.insert(0, claim.id);
+            self.evicted.truncate(EVICTED_KEPT);
         }
     }
 

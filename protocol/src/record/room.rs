@@ -7,13 +7,13 @@ use super::{Claim, MAX_RECORD_BYTES, Record, Tenure};
 /// The most claims that one record takes.
 pub const MAX_CLAIMS: usize = 1_000;
 
-/// Room for all of a record but its claims, with the longest name and ousted ids.
+/// Room for all of a record but its claims, with the longest name and evicted ids.
 const HEADER_BYTES: usize = 16 << 10;
 
 /// A store's whole write rate for one key, in the units of [`load`].
 const WRITE_RATE: u128 = 1_000_000;
 
-/// The share of the write rate that a claim's beats take.
+/// The share of the write rate that a claim's heartbeats take.
 fn load(claim: &Claim, write_interval: Duration) -> u128 {
     if claim.revoked || claim.tenure != Tenure::Attached {
         return 0;
@@ -28,7 +28,7 @@ impl Record {
         self.claims.len() >= MAX_CLAIMS || size > MAX_RECORD_BYTES - HEADER_BYTES
     }
 
-    /// How many claims can stay if `newcomer` joins and all beats together are to take at most half
+    /// How many claims can stay if `newcomer` joins and all heartbeats together are to take at most half
     /// the write rate. Only waiters of a lower rank give way; `None` if that is not enough.
     pub(crate) fn room_for(&self, newcomer: &Claim, write_interval: Duration) -> Option<usize> {
         if write_interval.is_zero() {
@@ -54,7 +54,7 @@ impl Record {
     /// One that holds other locks joins even without room, since a deadlock can only be found from
     /// the records (rule 9). Crowding can cost a lease, but an unseen deadlock would last for ever.
     pub(crate) fn join_if_room(&mut self, newcomer: Claim, write_interval: Duration) {
-        let holds_others = newcomer.label.as_ref().is_some_and(|label| !label.holding.is_empty());
+        let holds_others = !newcomer.holding().is_empty();
         let room = self.room_for(&newcomer, write_interval);
         if let Some(staying) = room.or(holds_others.then_some(self.claims.len()))
             && !self.is_full_for(&newcomer)

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use leasehold_protocol::{Claim, Intent, Label, Mode, Name, Parting, Record, Request, Terms};
+use leasehold_protocol::{Claim, Intent, Label, Mode, Name, Record, ReleaseReason, Request, Terms};
 use proptest::prelude::*;
 use proptest::sample::select;
 
@@ -14,7 +14,7 @@ use crate::support::{Client, LEASE, Register, id, secs, seeded};
 enum Action {
     Enter(Arc<Terms>, Intent),
     /// Of the claim that this step entered, if it was this client's.
-    Leave(usize, Parting),
+    Leave(usize, ReleaseReason),
     Pass(Duration),
 }
 
@@ -35,15 +35,15 @@ fn any_terms() -> impl Strategy<Value = Arc<Terms>> {
 
 fn any_action() -> impl Strategy<Value = Action> {
     let intent = select(vec![Intent::Wait, Intent::Wait, Intent::Try, Intent::Once]);
-    let parting = select(vec![
-        Parting::Release,
-        Parting::Withdraw,
-        Parting::Abandon,
-        Parting::Detach(secs(60)),
+    let reason = select(vec![
+        ReleaseReason::Release,
+        ReleaseReason::Withdraw,
+        ReleaseReason::Abandon,
+        ReleaseReason::Detach(secs(60)),
     ]);
     prop_oneof![
         2 => (any_terms(), intent).prop_map(|(terms, intent)| Action::Enter(terms, intent)),
-        3 => (0..20usize, parting).prop_map(|(step, parting)| Action::Leave(step, parting)),
+        3 => (0..20usize, reason).prop_map(|(step, reason)| Action::Leave(step, reason)),
         1 => (1..20u64).prop_map(|time| Action::Pass(secs(time))),
     ]
 }
@@ -71,7 +71,7 @@ proptest! {
         for (step, (who, action)) in steps.into_iter().enumerate() {
             match action {
                 Action::Enter(terms, intent) => clients[who].core.enter(id(&step.to_string()), terms, intent),
-                Action::Leave(step, parting) => clients[who].core.leave(&id(&step.to_string()), parting),
+                Action::Leave(step, reason) => clients[who].core.leave(&id(&step.to_string()), reason),
                 Action::Pass(time) => clients.iter_mut().for_each(|client| client.pass(time)),
             }
             let before = store.record().unwrap_or_default().token;

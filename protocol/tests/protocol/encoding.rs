@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use leasehold_protocol::{
-    Core, Errand, Floor, Intent, MAX_RECORD_BYTES, Parting, Raise, RaiseStep, Record, Token,
+    AdminOp, Core, Floor, Intent, MAX_RECORD_BYTES, Raise, RaiseStep, Record, ReleaseReason, Token,
     Unreadable, Writer,
 };
 use proptest::prelude::*;
@@ -40,15 +40,20 @@ fn any_json() -> impl Strategy<Value = Value> {
     })
 }
 
-fn errands() -> [Errand; 6] {
+fn errands() -> [AdminOp; 6] {
     let detached = id("nightly-build");
     [
-        Errand::Renew { id: detached.clone(), lease: None, max_drift: Default::default() },
-        Errand::Release(detached),
-        Errand::Revoke(None),
-        Errand::Break(None),
-        Errand::AwaitFree,
-        Errand::Sweep,
+        AdminOp::Renew {
+            id: detached.clone(),
+            lease: None,
+            max_drift: Default::default(),
+            label: None,
+        },
+        AdminOp::Release(detached),
+        AdminOp::Revoke(None),
+        AdminOp::Break(None),
+        AdminOp::AwaitFree,
+        AdminOp::Sweep,
     ]
 }
 
@@ -93,7 +98,7 @@ proptest! {
         client.enter("visitor", Intent::Wait);
         client.settle(&mut store);
         prop_assert!(store.record().unwrap().claim(&id("visitor")).is_some());
-        client.core.leave(&id("visitor"), Parting::Withdraw);
+        client.core.leave(&id("visitor"), ReleaseReason::Withdraw);
         client.settle(&mut store);
         let after = json(&store.body.unwrap());
         prop_assert_eq!((&after[&key], &after["claims"]), (&value, &before["claims"]));
@@ -129,8 +134,8 @@ proptest! {
             client.enter(if intent == Intent::Resume { "nightly-build" } else { "new" }, intent);
             client
         });
-        let errands = errands().map(|errand| {
-            Client::of(Core::for_errand(errand, Writer::from_random(2), wall(secs(0))), write_interval)
+        let errands = errands().map(|operation| {
+            Client::of(Core::for_admin(operation, Writer::from_random(2), wall(secs(0))), write_interval)
         });
         for mut client in claimants.into_iter().chain(errands) {
             let mut store = Register::holding(&record);

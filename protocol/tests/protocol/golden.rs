@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use leasehold_protocol::{
-    Beat, Claim, FLOOR_KEY, Floor, Hold, Label, Mode, Name, Record, Tenure, Token, Writer,
+    Claim, FLOOR_KEY, Floor, Heartbeat, Hold, Label, Mode, Name, Record, Tenure, Token, Writer,
 };
 use serde_json::Value;
 
@@ -78,7 +78,7 @@ fn every_field_of_a_claim_has_its_meaning() {
         takeover: false,
         lease: secs(3600),
         renew_every: secs(10),
-        beat: Beat { writer: Writer::from_random(7_205_759_403_792_794), count: 2 },
+        heartbeat: Heartbeat { writer: Writer::from_random(7_205_759_403_792_794), count: 2 },
         stamp: wall(Duration::from_millis(11_250)),
         since: wall(secs(1)),
         max_skew: Some(secs(1)),
@@ -102,7 +102,7 @@ fn every_field_of_a_record_has_its_meaning() {
     let record = open(EVERY_FIELD);
     assert_eq!((record.token.get(), record.updated), (FIRST_TOKEN + 2, wall(secs(20))));
     assert_eq!((record.checked, record.unclean), (true, true));
-    assert_eq!(record.ousted, [id("weekly-build")]);
+    assert_eq!(record.evicted, [id("weekly-build")]);
     assert!(!open("floor.json").checked);
     let free = open(&format!("jobs/{}", "0123456789".repeat(7)));
     assert_eq!((free.claims.len(), free.unclean, free.token.get()), (0, false, FIRST_TOKEN + 8));

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use leasehold_protocol::{Event, Intent, Parting, Request};
+use leasehold_protocol::{Event, Intent, ReleaseReason, Request};
 
 use crate::support::{Client, LEASE, Register, id, secs};
 
@@ -11,7 +11,7 @@ fn a_claim_that_a_late_create_brings_back_is_not_detached() {
     let (mut store, mut client) = (Register::default(), Client::new(1, Duration::ZERO));
     client.enter("a", Intent::Wait);
     let Request::Write(create) = client.settle(&mut store).swap_remove(1) else { panic!() };
-    client.core.leave(&id("a"), Parting::Detach(secs(3600)));
+    client.core.leave(&id("a"), ReleaseReason::Detach(secs(3600)));
 
     // It pauses, is evicted and cleaned up, and then an earlier copy of its create lands.
     client.pass(LEASE * 2);

@@ -1,6 +1,5 @@
 //! The protocol, driven through its public API alone.
 
-mod backlog;
 mod edits;
 mod encoding;
 mod golden;

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use leasehold_protocol::{Backoff, Intent, Pace, Parting, Reply, Request, Snapshot};
+use leasehold_protocol::{Backoff, Intent, Pace, ReleaseReason, Reply, Request, Snapshot};
 use proptest::prelude::*;
 
 use crate::support::{Client, LEASE, Register, id, secs, seeded};
@@ -38,7 +38,7 @@ fn a_holder_sends_one_write_every_third_of_its_lease() {
 #[test]
 fn release_and_acquire_on_a_remembered_version_are_one_write_each() {
     let (mut store, mut client) = holder();
-    client.core.leave(&id("holder"), Parting::Release);
+    client.core.leave(&id("holder"), ReleaseReason::Release);
     assert!(matches!(client.settle(&mut store)[..], [Request::Write(_)]));
     assert_eq!(client.pace(), Pace::Idle);
     client.pass(secs(3600));

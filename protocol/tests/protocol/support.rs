@@ -122,7 +122,8 @@ impl Client {
                 store.set(record);
                 Reply::Applied
             }
-            Request::Delete => unreachable!("no test confirms a floor"),
+            Request::RaiseFloor(_) => return Reply::FloorRaised(None),
+            Request::Delete | Request::RepairFloor => unreachable!("no test changes the floor"),
         };
         self.version = store.version;
         reply

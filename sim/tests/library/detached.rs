@@ -151,3 +151,35 @@ fn a_lease_shorter_than_a_round_trip_is_an_error_and_no_endless_loop() {
         assert_eq!(owners(sim).await, [""; 0]);
     });
 }
+
+#[test]
+fn taking_an_id_again_shows_the_new_tag_and_keeps_the_old_one_if_there_is_none() {
+    on_redis(async |sim| {
+        let take = |call: leasehold::Lock| call.id("run-42").acquire_detached(LONG);
+        take(lock(sim, "A").tag("one")).await.unwrap();
+        for (call, owner) in [(lock(sim, "B").tag("two"), "B"), (lock(sim, "C"), "C")] {
+            take(call).await.unwrap();
+            let claim = status(sim).await.holders.remove(0);
+            assert_eq!((claim.tag.as_deref(), &*claim.owner), (Some("two"), owner));
+        }
+    });
+}
+
+#[test]
+fn a_call_that_starts_again_keeps_its_one_timeout() {
+    on_redis(async |sim| {
+        let (holder, began) = (hold(sim, "A").await, sim.now());
+        let call = sim.client("B").spawn(lock(sim, "B").timeout(secs(10)).acquire_detached(LONG));
+        sim.sleep(secs(1)).await;
+        let rival = enqueue(sim, lock(sim, "C")).await;
+        sim.sleep(secs(4)).await;
+        // It is revoked between its grant and its write to detach.
+        sim.client("B").inject(Fault::NextWrite(leasehold_sim::Mishap::Delayed(secs(1))));
+        holder.release().await.unwrap();
+        sim.sleep(millis(500)).await;
+        assert_eq!(locker(sim, "A").force_release(NAME, None).await.unwrap()[0].owner, "B");
+        let _rival = granted(rival).await;
+        fails(call.await.unwrap(), ErrorKind::TimedOut, NAME);
+        assert!(sim.now() - began < secs(11), "{:?}", sim.now() - began);
+    });
+}

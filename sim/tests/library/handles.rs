@@ -1,6 +1,6 @@
 //! Reentrancy, several locks at once, and deadlock (rule 9).
 
-use futures_util::future::join_all;
+use futures_util::future::{join_all, try_join};
 use leasehold::{Error, ErrorKind, LostReason};
 use leasehold_sim::Sim;
 
@@ -127,5 +127,24 @@ fn a_call_that_fails_on_a_later_lock_keeps_none() {
         assert!(both.clone().try_acquire().await.unwrap().is_none());
         fails(both.timeout(secs(5)).acquire().await, ErrorKind::TimedOut, r#""z""#);
         assert!(!within(sim, secs(1), hold(sim, "C")).await.after_unclean());
+    });
+}
+
+#[test]
+fn handles_that_each_wait_for_two_locks_at_once_find_their_deadlock() {
+    on_redis_and_s3(async |sim| {
+        let gate = locker(sim, "C").lock_all(["a", "b"]).acquire().await.unwrap();
+        let both = |client, priorities: [i32; 2]| {
+            let handle = locker(sim, client).handle();
+            let [a, b] = [("a", priorities[0]), ("b", priorities[1])]
+                .map(|(name, priority)| handle.lock(name).priority(priority).acquire());
+            sim.client(client).spawn(async { try_join(a, b).await.map(drop) })
+        };
+        let calls = [both("A", [2, 0]), both("B", [1, 3])];
+        sim.sleep(secs(2)).await;
+        drop(gate);
+        let [lowest, other] = within(sim, LEASE, join_all(calls)).await.try_into().unwrap();
+        fails(lowest.unwrap(), ErrorKind::Deadlock, r#""b", held by "B""#);
+        other.unwrap().unwrap();
     });
 }

@@ -162,3 +162,37 @@ fn close_bears_a_silent_store_for_the_connect_timeout() {
         });
     }
 }
+
+#[test]
+fn a_margin_that_the_call_set_outlasts_a_change_of_lease() {
+    on_redis(async |sim| {
+        let guard = lock(sim, "A").lease(secs(4)).margin(secs(1)).manual_renewal().await.unwrap();
+        fails(guard.renew_for(secs(2)).await, ErrorKind::InvalidInput, "margin");
+        guard.renew_for(secs(4)).await.unwrap();
+        between(sim, millis(2900), secs(3), guard.lost()).await;
+    });
+}
+
+#[test]
+fn a_minimum_hold_ends_on_time_and_may_be_longer_than_the_maximum() {
+    on_redis_and_s3(async |sim| {
+        for tick in 1..=5 {
+            let call = lock(sim, &format!("host {tick}")).hold_at_most(secs(1));
+            let guard = call.hold_at_least(millis(2500)).try_acquire().await.unwrap();
+            guard.expect("the last tick's hold is over").release().await.unwrap();
+            sim.sleep(secs(2)).await;
+            assert!(lock(sim, "late").try_acquire().await.unwrap().is_none());
+            sim.sleep(millis(600)).await;
+        }
+    });
+}
+
+#[test]
+fn a_minimum_hold_from_a_clock_that_is_a_day_ahead_lasts_no_day() {
+    on_redis_and_s3(async |sim| {
+        sim.client("A").inject(Fault::ClockForward(HOUR * 24));
+        lock(sim, "A").hold_at_least(secs(2)).await.unwrap().release().await.unwrap();
+        let next = between(sim, secs(1), secs(3), lock(sim, "B").try_acquire()).await;
+        assert!(!next.unwrap().unwrap().after_unclean());
+    });
+}

@@ -36,7 +36,6 @@ fn what_cannot_work_is_refused_with_the_reason_before_any_request() {
             (call().poll(Duration::ZERO), "at least 1ms"),
             (call().permits(0, 3), "0 of 3"),
             (call().permits(4, 3), "4 of 3"),
-            (call().hold_at_least(secs(2)).hold_at_most(secs(1)), "longer than the maximum"),
             (call().hold_at_most(Duration::ZERO), "more than zero"),
             (call().preempt().timeout(Duration::ZERO), "preempting"),
             (call().id("mine"), "only a detached lease"),

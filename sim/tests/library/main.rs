@@ -1,5 +1,6 @@
 //! The behaviour of the whole library, scripted on virtual time.
 
+mod causes;
 mod cleanup;
 mod damage;
 mod detached;

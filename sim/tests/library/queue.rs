@@ -164,3 +164,38 @@ fn on_a_slow_key_further_waiters_only_read_and_a_higher_priority_displaces_the_l
         assert_eq!(order_of(visits).await[..4], [5, 0, 1, 2]);
     });
 }
+
+#[test]
+fn ten_thousand_timeouts_share_a_few_requests_whether_or_not_the_store_answers() {
+    for (outage, kind) in [(false, ErrorKind::TimedOut), (true, ErrorKind::Unavailable)] {
+        on(Character::S3, async |sim| {
+            let (_holder, before) = (hold(sim, "A").await, sim.requests().total());
+            let crowd: Vec<_> =
+                (0..10_000).map(|_| start(sim, lock(sim, "B").timeout(secs(3)))).collect();
+            sim.sleep(secs(2)).await;
+            if outage {
+                sim.inject(Fault::Outage(HOUR));
+            }
+            for result in between(sim, secs(1), millis(2100), join_all(crowd)).await {
+                fails(result.unwrap(), kind, NAME);
+            }
+            assert!(sim.requests().total() - before < 40, "{:?}", sim.requests());
+        });
+    }
+}
+
+#[test]
+fn a_preemption_that_queues_locally_revokes_and_still_waits_its_turn() {
+    on_redis_and_s3(async |sim| {
+        let holder = hold(sim, "A").await;
+        let mut visits: Vec<_> = Vec::new();
+        for preempts in [false, false, false, false, false, true] {
+            let call = lock(sim, "B").priority(1);
+            visits.push(visit(sim, if preempts { call.preempt() } else { call }));
+            sim.sleep(millis(100)).await;
+        }
+        within(sim, LEASE / 2, holder.revoked()).await;
+        holder.release().await.unwrap();
+        assert_eq!(order_of(visits).await, [0, 1, 2, 3, 4, 5]);
+    });
+}

@@ -22,41 +22,59 @@ fn a_timeout_ends_the_watch_of_a_try() {
 }
 
 #[test]
-fn several_locks_that_cannot_be_held_at_once_fail_as_lost() {
-    on(Character::S3, async |sim| {
-        let call = locker(sim, "A").lock_all(["x", "y"]).hold_at_most(millis(1));
-        fails(within(sim, LEASE, call.clone().try_acquire()).await, ErrorKind::Lost, "x");
-        fails(
-            within(sim, LEASE, call.clone().timeout(secs(1)).acquire()).await,
-            ErrorKind::Lost,
-            "x",
-        );
-        fails(within(sim, LEASE, call.acquire()).await, ErrorKind::Lost, "x");
+fn a_call_for_several_locks_fails_as_lost_if_it_keeps_losing_one() {
+    on_redis(async |sim| {
+        let _later = locker(sim, "A").lock("z").acquire().await.unwrap();
+        let both = enqueue(sim, locker(sim, "B").lock_all([NAME, "z"])).await;
+        for _ in 0..3 {
+            assert_eq!(locker(sim, "A").break_lock(NAME, None).await.unwrap().len(), 1);
+            sim.sleep(secs(1)).await;
+        }
+        fails(within(sim, secs(1), both).await.unwrap(), ErrorKind::Lost, NAME);
     });
 }
 
 #[test]
-fn several_locks_are_taken_again_if_one_ran_out_during_the_wait() {
+fn the_hold_of_several_locks_begins_when_the_call_has_them_all() {
     on_redis(async |sim| {
         let later = locker(sim, "A").lock("z").acquire().await.unwrap();
-        let both = start(sim, locker(sim, "B").lock_all([NAME, "z"]).hold_at_most(secs(5)));
-        sim.sleep(secs(20)).await;
+        let call = locker(sim, "B").lock_all([NAME, "z"]).manual_renewal();
+        let both = enqueue(sim, call.hold_at_most(secs(5)).hold_at_least(secs(9))).await;
+        let first = status(sim).await.holders[0].token;
+        sim.sleep(LEASE * 2).await;
+        drop(later);
+        let guard = granted(both).await;
+        assert_eq!(Some(guard.token()), first);
+        between(sim, millis(4990), secs(5), guard.lost()).await;
+    });
+}
+
+#[test]
+fn a_call_for_several_locks_makes_way_for_a_preemption_at_once_and_waits_on() {
+    on_redis(async |sim| {
+        let later = locker(sim, "A").lock("z").acquire().await.unwrap();
+        let both = enqueue(sim, locker(sim, "B").lock_all([NAME, "z"])).await;
+        for _ in 0..5 {
+            let urgent = within(sim, secs(1), lock(sim, "C").priority(1).preempt().acquire()).await;
+            assert!(!urgent.unwrap().after_unclean());
+            sim.sleep(secs(1)).await;
+        }
         drop(later);
         assert!(granted(both).await.is_valid());
     });
 }
 
 #[test]
-fn close_finishes_the_withdrawals_of_a_call_for_several_locks_that_has_returned() {
+fn one_close_finishes_the_withdrawals_of_a_call_for_several_locks() {
     on_redis_and_s3(async |sim| {
         let _later = locker(sim, "A").lock("z").acquire().await.unwrap();
         let locks = locker(sim, "B");
         let both = enqueue(sim, locks.lock_all([NAME, "z"])).await;
-        locks.close().await;
-        fails(both.await.unwrap(), ErrorKind::Closed, "closed");
+        sim.client("callers").inject(Fault::Pause(secs(5)));
         locks.close().await;
         crash(sim, "B");
         assert_eq!(owners(sim).await, [""; 0]);
+        fails(both.await.unwrap(), ErrorKind::Closed, "closed");
     });
 }
 

@@ -1,0 +1,44 @@
+//! What an operator does to a lock that somebody else holds, or whose record is damaged.
+
+use std::sync::Arc;
+
+use leasehold_protocol::{Admin, AdminOp, Answer, Name, Outcome};
+
+use super::status::ClaimInfo;
+use crate::runtime::Client;
+use crate::types::Error;
+
+/// What [`Locker::repair`](crate::Locker::repair) overwrote. Both are false if nothing was damaged.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Repaired {
+    /// The lock's record.
+    pub record: bool,
+    /// The namespace's floor, which keeps tokens rising across deletes.
+    pub floor: bool,
+}
+
+impl Client {
+    /// Revokes or removes holders, and returns them.
+    pub(crate) async fn force(
+        self: &Arc<Self>,
+        name: Name,
+        operation: AdminOp,
+    ) -> Result<Vec<ClaimInfo>, Error> {
+        let Answer::Concluded(Outcome::Forced(holders)) =
+            self.administer(Admin::new(name, operation)).await?
+        else {
+            return Ok(Vec::new());
+        };
+        let wall = self.context.host.now().wall.into();
+        Ok(holders.iter().map(|claim| ClaimInfo::new(claim, wall)).collect())
+    }
+
+    pub(crate) async fn repair(self: &Arc<Self>, name: Name) -> Result<Repaired, Error> {
+        let mended = Answer::Concluded(Outcome::Repaired(true));
+        let floor =
+            self.administer(Admin::new(name.clone(), AdminOp::RepairFloor)).await? == mended;
+        let record = self.administer(Admin::new(name, AdminOp::Repair)).await? == mended;
+        Ok(Repaired { record, floor })
+    }
+}

@@ -1,0 +1,126 @@
+//! Looking at locks without taking them. Whatever a look shows may have changed by the time it returns.
+
+use std::time::{Duration, SystemTime};
+
+use leasehold_protocol::{Claim, Name, Record, Tenure, WallTime};
+
+use crate::runtime::Context;
+use crate::types::{Error, Mode, Token};
+
+/// Who holds a lock and who waits for it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Status {
+    /// The lock.
+    pub name: String,
+    /// Where its record is, as the store's own tools would name it.
+    pub key: String,
+    /// Whether anyone holds it. An overdue holder still does, since its clock may just be wrong, unless
+    /// it declared `max_skew` and that has passed too.
+    pub locked: bool,
+    /// The claims that have been granted.
+    pub holders: Vec<ClaimInfo>,
+    /// The claims that wait, in the order of their turn. Tasks that queue inside a process are not here.
+    pub waiters: Vec<ClaimInfo>,
+    /// Whether it has a record. A name that was never used, or was cleaned up, has none.
+    pub exists: bool,
+    /// The last holder went without releasing, and nobody has been granted the lock since.
+    pub unclean: bool,
+    /// When the record was last written, by its writer's wall clock.
+    pub updated_at: Option<SystemTime>,
+}
+
+/// One holder or waiter. Its times are by its own wall clock.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ClaimInfo {
+    /// Names this acquisition.
+    pub id: String,
+    /// A label for people.
+    pub owner: String,
+    /// The host that it was made on.
+    pub host: String,
+    /// The process that made it.
+    pub pid: u32,
+    /// Free text.
+    pub tag: Option<String>,
+    /// Whom it can share the lock with.
+    pub mode: Mode,
+    /// Higher goes first.
+    pub priority: i32,
+    /// A holder's fencing token.
+    pub token: Option<Token>,
+    /// How long a renewal lasts.
+    pub lease: Duration,
+    /// When a holder was granted, or a waiter joined.
+    pub since: SystemTime,
+    /// When it was last renewed.
+    pub renewed_at: SystemTime,
+    /// When that renewal runs out.
+    pub expires_at: SystemTime,
+    /// Whether that has passed on this host's clock. A hint that it is dead, and no proof.
+    pub overdue: bool,
+    /// It has been asked to leave, and cannot renew.
+    pub revoked: bool,
+    /// No process stands behind it, and its id controls it.
+    pub detached: bool,
+    /// It has been released, and stays only for the rest of its minimum hold.
+    pub lingering: bool,
+    /// How far it trusts wall clocks, if at all.
+    pub max_skew: Option<Duration>,
+}
+
+impl Context {
+    pub(crate) async fn status(&self, name: &Name) -> Result<Status, Error> {
+        let stored = self.read_record(name).await?;
+        Ok(Status::new(self, name, stored.as_ref().map(|(record, _)| record)))
+    }
+}
+
+impl Status {
+    pub(super) fn new(context: &Context, name: &Name, stored: Option<&Record>) -> Self {
+        let absent = Record::default();
+        let record = stored.unwrap_or(&absent);
+        let wall = context.host.now().wall.into();
+        Self {
+            name: name.to_string(),
+            key: context.store.locate(&name.key()),
+            locked: record.holders().any(|claim| !claim.has_expired(wall)),
+            holders: record.holders().map(|claim| ClaimInfo::new(claim, wall)).collect(),
+            waiters: record.waiters().map(|claim| ClaimInfo::new(claim, wall)).collect(),
+            exists: stored.is_some(),
+            unclean: record.unclean,
+            updated_at: stored.map(|record| record.updated.into()),
+        }
+    }
+
+    /// Whether the claim with this id holds the lock, and is neither overdue nor released.
+    pub fn is_held_by(&self, id: &str) -> bool {
+        self.holders.iter().any(|claim| claim.id == id && !claim.overdue && !claim.lingering)
+    }
+}
+
+impl ClaimInfo {
+    pub(super) fn new(claim: &Claim, wall: WallTime) -> Self {
+        let label = claim.label.as_deref().cloned().unwrap_or_default();
+        Self {
+            id: claim.id.to_string(),
+            owner: label.owner.into(),
+            host: label.host.into(),
+            pid: label.pid,
+            tag: label.tag.map(Into::into),
+            mode: Mode::from_protocol(claim.mode),
+            priority: claim.priority,
+            token: claim.token.map(Token::new),
+            lease: claim.lease,
+            since: claim.since.into(),
+            renewed_at: claim.stamp.into(),
+            expires_at: claim.wall_deadline().into(),
+            overdue: claim.is_overdue(wall),
+            revoked: claim.revoked,
+            detached: claim.tenure == Tenure::Detached,
+            lingering: claim.tenure == Tenure::Lingering,
+            max_skew: claim.max_skew,
+        }
+    }
+}

@@ -1,0 +1,265 @@
+//! The same locks for programs with no async runtime. A thread of the locker's own renews them.
+//!
+//! ```
+//! # fn main() -> Result<(), leasehold::Error> {
+//! let locks = leasehold::blocking::Locker::connect("memory://")?;
+//! let guard = locks.lock("deploy").acquire()?;
+//! assert!(guard.is_valid());
+//! assert!(locks.status("deploy")?.locked);
+//! guard.release()?;
+//!
+//! // Everything else is one step away.
+//! let report = locks.block_on(async |locks| locks.cleanup("").run().await)?;
+//! assert_eq!(report.cleaned, 1);
+//! # Ok(())
+//! # }
+//! ```
+
+use std::ops::Deref;
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use tokio::sync::oneshot;
+
+use super::options::{Options, call_setters, shared_setters};
+use super::{Builder, DetachedLease, Lease};
+use crate::admin::Status;
+use crate::types::{Error, ErrorKind, Lost};
+
+/// A blocking [`crate::Locker`]. When it and all its guards are dropped, it finishes their releases and
+/// stops its thread.
+#[derive(Clone, Debug)]
+pub struct Locker(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    locker: crate::Locker,
+    thread: RuntimeThread,
+}
+
+#[derive(Debug)]
+struct RuntimeThread {
+    runtime: tokio::runtime::Handle,
+    /// Dropping the sender stops the thread.
+    running: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
+}
+
+/// A blocking [`crate::Lock`].
+#[derive(Clone, Debug)]
+#[must_use = "nothing is locked until this is acquired"]
+pub struct Lock {
+    call: crate::Lock,
+    locker: Locker,
+}
+
+/// A blocking [`crate::Guard`]. It has every method of its [`Lease`].
+#[derive(Debug)]
+#[must_use = "dropping a guard releases its lock"]
+pub struct Guard {
+    // Dropped first, so that the release is under way when the locker closes.
+    guard: crate::Guard,
+    locker: Locker,
+}
+
+impl Locker {
+    /// Opens the store that `url` names, with default settings.
+    pub fn connect(url: &str) -> Result<Self, Error> {
+        Self::connect_with(Builder::default(), url)
+    }
+
+    /// Opens the store that `url` names, with the settings of `builder`.
+    pub fn connect_with(builder: Builder, url: &str) -> Result<Self, Error> {
+        Self::start(builder.for_blocking_callers().connect(url))
+    }
+
+    /// Uses a store that is already open, with the settings of `builder`.
+    pub fn with_store(
+        builder: Builder,
+        store: Arc<dyn crate::store::Store>,
+    ) -> Result<Self, Error> {
+        Self::start(async { builder.for_blocking_callers().build(store) })
+    }
+
+    fn start(connect: impl Future<Output = Result<crate::Locker, Error>>) -> Result<Self, Error> {
+        let thread = RuntimeThread::start().map_err(|error| {
+            Error::new(
+                ErrorKind::Unavailable,
+                format_args!("cannot start the thread that renews leases: {error}"),
+            )
+        })?;
+        Ok(Self(Arc::new(Shared { locker: thread.block_on(connect)?, thread })))
+    }
+
+    /// [`crate::Locker::lock`].
+    pub fn lock(&self, name: impl AsRef<str>) -> Lock {
+        self.wrap(self.0.locker.lock(name))
+    }
+
+    /// [`crate::Locker::lock_all`].
+    pub fn lock_all(&self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Lock {
+        self.wrap(self.0.locker.lock_all(names))
+    }
+
+    /// Makes a blocking call of one that a [`Handle`](crate::Handle) or an [`Election`](crate::Election)
+    /// of [`as_async`](Self::as_async) has started.
+    pub fn wrap(&self, call: crate::Lock) -> Lock {
+        Lock { call, locker: self.clone() }
+    }
+
+    /// The async locker behind this one.
+    pub fn as_async(&self) -> &crate::Locker {
+        &self.0.locker
+    }
+
+    /// [`crate::Locker::status`].
+    pub fn status(&self, name: &str) -> Result<Status, Error> {
+        self.finish(self.0.locker.status(name))
+    }
+
+    /// [`crate::Locker::wait`].
+    pub fn wait(&self, name: &str, timeout: Option<Duration>) -> Result<(), Error> {
+        self.finish(self.0.locker.wait(name, timeout))
+    }
+
+    /// Runs any calls of the async locker to their end, on this thread.
+    pub fn block_on<T>(&self, calls: impl AsyncFnOnce(&crate::Locker) -> T) -> T {
+        self.finish(calls(&self.0.locker))
+    }
+
+    fn finish<T>(&self, call: impl Future<Output = T>) -> T {
+        self.0.thread.block_on(call)
+    }
+
+    fn guard(&self, guard: crate::Guard) -> Guard {
+        Guard { guard, locker: self.clone() }
+    }
+}
+
+impl Lock {
+    shared_setters!();
+    call_setters!();
+
+    /// [`crate::Lock::acquire`].
+    pub fn acquire(self) -> Result<Guard, Error> {
+        Ok(self.locker.guard(self.locker.finish(self.call.acquire())?))
+    }
+
+    /// [`crate::Lock::try_acquire`].
+    pub fn try_acquire(self) -> Result<Option<Guard>, Error> {
+        Ok(self.locker.finish(self.call.try_acquire())?.map(|guard| self.locker.guard(guard)))
+    }
+
+    /// Runs `work` under the lock, and releases it. Blocking work cannot be cancelled, so it should
+    /// [`check`](Lease::check) its lease as it goes. The call fails if the lease was lost meanwhile.
+    pub fn with<T>(self, work: impl FnOnce(&Lease) -> T) -> Result<T, Error> {
+        self.locker.finish(self.call.with(|lease| async move { work(&lease) }))
+    }
+
+    /// [`crate::Lock::acquire_detached`].
+    pub fn acquire_detached(self, lease: Duration) -> Result<DetachedLease, Error> {
+        self.locker.finish(self.call.acquire_detached(lease))
+    }
+
+    /// [`crate::Lock::try_acquire_detached`].
+    pub fn try_acquire_detached(self, lease: Duration) -> Result<Option<DetachedLease>, Error> {
+        self.locker.finish(self.call.try_acquire_detached(lease))
+    }
+
+    /// [`crate::Lock::resume`].
+    pub fn resume(self, id: &str) -> Result<Guard, Error> {
+        Ok(self.locker.guard(self.locker.finish(self.call.resume(id))?))
+    }
+
+    fn options(&mut self) -> &mut Options {
+        &mut self.call.options
+    }
+}
+
+impl Guard {
+    /// [`crate::Guard::lease`].
+    pub fn lease(&self) -> Lease {
+        self.guard.lease()
+    }
+
+    /// [`crate::Guard::release`].
+    pub fn release(self) -> Result<(), Error> {
+        self.locker.finish(self.guard.release())
+    }
+
+    /// [`crate::Guard::abandon`].
+    pub fn abandon(self) {
+        self.guard.abandon();
+    }
+
+    /// [`crate::Guard::renew`].
+    pub fn renew(&self) -> Result<(), Error> {
+        self.locker.finish(self.guard.renew())
+    }
+
+    /// [`crate::Guard::renew_for`].
+    pub fn renew_for(&self, lease: Duration) -> Result<(), Error> {
+        self.locker.finish(self.guard.renew_for(lease))
+    }
+
+    /// [`crate::Guard::detach`].
+    pub fn detach(self, lease: Duration) -> Result<DetachedLease, Error> {
+        self.locker.finish(self.guard.detach(lease))
+    }
+
+    /// Blocks until the holder is asked to leave, or the lease is lost.
+    pub fn wait_revoked(&self) {
+        self.locker.finish(self.guard.revoked());
+    }
+
+    /// Blocks until the lease is lost.
+    pub fn wait_lost(&self) -> Lost {
+        self.locker.finish(self.guard.lost())
+    }
+}
+
+impl Deref for Guard {
+    type Target = Lease;
+
+    fn deref(&self) -> &Lease {
+        &self.guard
+    }
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        if self.locker.context().host.has_forked() {
+            // The thread and its connections are the parent's, and there is none here to wait for.
+            std::mem::forget((self.thread.running.take(), self.locker.clone()));
+        } else {
+            self.thread.block_on(self.locker.close());
+        }
+    }
+}
+
+impl RuntimeThread {
+    fn start() -> std::io::Result<Self> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let (handle, (stop, stopped)) = (runtime.handle().clone(), oneshot::channel::<()>());
+        let thread = std::thread::Builder::new().name("leasehold".to_owned()).spawn(move || {
+            let _ = runtime.block_on(stopped);
+            runtime.shutdown_background();
+        })?;
+        Ok(Self { runtime: handle, running: Some((stop, thread)) })
+    }
+
+    /// Unlike tokio's own `block_on`, this does not panic on a thread that has a runtime.
+    fn block_on<T>(&self, call: impl Future<Output = T>) -> T {
+        let _runtime = self.runtime.enter();
+        pollster::block_on(tokio::task::unconstrained(call))
+    }
+}
+
+impl Drop for RuntimeThread {
+    fn drop(&mut self) {
+        if let Some((stop, thread)) = self.running.take() {
+            drop(stop);
+            let _ = thread.join();
+        }
+    }
+}

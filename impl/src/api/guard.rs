@@ -1,0 +1,137 @@
+use std::fmt;
+use std::ops::Deref;
+use std::sync::Arc;
+use std::time::Duration;
+
+use leasehold_protocol::{Grant, ReleaseReason, Timing};
+
+use super::detached::DetachedLease;
+use super::lease::Lease;
+use super::options::Options;
+use super::settings::checked_lease;
+use crate::runtime::Ticket;
+use crate::runtime::host::race;
+use crate::types::{Error, Lost, LostReason};
+
+/// A held lock. It is renewed in the background until it is released or dropped.
+///
+/// It has every method of its [`Lease`]. Dropping it releases the lock in the background, so call
+/// [`Locker::close`](crate::Locker::close) before the runtime stops. The copy that a forked child
+/// inherits is not valid, and dropping that releases nothing.
+///
+/// ```
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), leasehold::Error> {
+/// # let locks = leasehold::Locker::connect("memory://").await?;
+/// let first = locks.lock("deploy").acquire().await?;
+/// let token = first.token();
+/// first.abandon();
+///
+/// let second = locks.lock("deploy").acquire().await?;
+/// assert!(second.token() > token && second.after_unclean());
+/// second.release().await?;
+/// # Ok(())
+/// # }
+/// ```
+#[must_use = "dropping a guard releases its lock"]
+pub struct Guard {
+    lease: Lease,
+    pub(super) ticket: Ticket,
+}
+
+impl Guard {
+    pub(super) fn new(ticket: Ticket, grants: Vec<Grant>) -> Self {
+        let (cell, host) = (Arc::clone(&ticket.cell), Arc::clone(&ticket.client.context.host));
+        Self { lease: Lease { grants: grants.into(), cell, host }, ticket }
+    }
+
+    /// A view of this guard for other tasks.
+    pub fn lease(&self) -> Lease {
+        self.lease.clone()
+    }
+
+    /// Releases the lock, and waits until the store shows it.
+    ///
+    /// Fails with [`ErrorKind::Lost`](crate::ErrorKind::Lost) if the lease had been lost, so that the
+    /// work may have overlapped another holder's. If the store is silent for the connect timeout it
+    /// fails too, and the release goes on in the background. A claim that is found removed only after
+    /// its lease would have run out is no loss, since others may evict it by then.
+    ///
+    /// # Cancel safety
+    ///
+    /// If it is cancelled, the release goes on in the background.
+    pub async fn release(self) -> Result<(), Error> {
+        self.require_same_process()?;
+        self.ticket.release(ReleaseReason::Release).await.map(drop)
+    }
+
+    /// Releases the lock in the background, and tells the next holder that the work was cut short.
+    pub fn abandon(mut self) {
+        self.ticket.on_drop = Some(ReleaseReason::Abandon);
+    }
+
+    /// Renews the lease now, and waits until the store confirms it or the lease is lost. A revoked lease
+    /// cannot be renewed, and fails at once.
+    ///
+    /// # Cancel safety
+    ///
+    /// If it is cancelled, the renewal goes on in the background.
+    pub async fn renew(&self) -> Result<(), Error> {
+        self.renew_with(None).await
+    }
+
+    /// [`renew`](Self::renew), with another length of lease from now on, renewed every third of it. A
+    /// shorter one applies from the moment that it is sent. A margin that the call set is kept, so a lease
+    /// that is too short for it is refused.
+    ///
+    /// # Cancel safety
+    ///
+    /// If it is cancelled, the renewal goes on in the background.
+    pub async fn renew_for(&self, lease: Duration) -> Result<(), Error> {
+        let terms = &self.lease.grants[0].terms;
+        let margin = terms.keeps_margin.then_some(terms.timing.margin);
+        let options = Options { lease: Some(lease), margin, ..Options::default() };
+        self.renew_with(Some(options.timing(terms.max_drift, self.ticket.client.context.limits)?))
+            .await
+    }
+
+    async fn renew_with(&self, timing: Option<Timing>) -> Result<(), Error> {
+        self.check()?;
+        let number = self.ticket.ask_to_renew(timing);
+        let confirmed = self.ticket.cell.wait(move |contents| match contents.revoked.clone() {
+            _ if contents.renewed >= number => Some(Ok(())),
+            revoked => revoked.map(|name| Err(Lost::new(name, LostReason::Revoked))),
+        });
+        Ok(race(async { Err(self.lost().await) }, confirmed).await?)
+    }
+
+    /// Leaves the lock taken for `lease` with no process to renew it. Any process that has its id can
+    /// then renew, resume or release it.
+    ///
+    /// # Cancel safety
+    ///
+    /// If it is cancelled or fails, the lock is released in the background.
+    pub async fn detach(self, lease: Duration) -> Result<DetachedLease, Error> {
+        self.require_same_process()?;
+        let answer = self.ticket.release(ReleaseReason::Detach(checked_lease(lease)?)).await?;
+        DetachedLease::of(self.lease.name(), answer)
+    }
+
+    fn require_same_process(&self) -> Result<(), Error> {
+        if self.lease.host.has_forked() { Ok(self.check().map(drop)?) } else { Ok(()) }
+    }
+}
+
+impl Deref for Guard {
+    type Target = Lease;
+
+    fn deref(&self) -> &Lease {
+        &self.lease
+    }
+}
+
+impl fmt::Debug for Guard {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Guard").field(&self.lease).finish()
+    }
+}

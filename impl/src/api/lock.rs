@@ -1,0 +1,273 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use leasehold_protocol::{Acquire, Answer, HandleId, Hold, Intent, Name, ReleaseReason};
+use tracing::Instrument;
+
+use super::options::{Options, call_setters, shared_setters};
+use super::settings::{checked_lease, parse_id};
+use super::{DetachedLease, Guard, Lease, Locker, NamedLock};
+use crate::runtime::Ticket;
+use crate::runtime::host::{BoxFuture, race};
+use crate::types::{Error, ErrorKind, parse_name, require};
+
+/// The most locks that one call takes.
+const MAX_NAMES: usize = 64;
+
+/// One call for a lock, with its settings. [`Locker::lock`] starts it, and awaiting it acquires.
+///
+/// ```
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), leasehold::Error> {
+/// # let locks = leasehold::Locker::connect("memory://").await?;
+/// use std::time::Duration;
+///
+/// let call = locks.lock("deploy").lease(Duration::from_secs(10)).tag("release 7");
+/// let guard = call.await?;
+/// assert!(locks.lock("deploy").try_acquire().await?.is_none());
+/// guard.release().await?;
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Clone, Debug)]
+#[must_use = "nothing is locked until this is acquired"]
+pub struct Lock {
+    locker: Locker,
+    /// In the caller's order.
+    names: Result<Vec<Name>, Error>,
+    handle: Option<HandleId>,
+    pub(super) options: Options,
+}
+
+impl Lock {
+    pub(super) fn new(
+        locker: Locker,
+        names: impl IntoIterator<Item = impl AsRef<str>>,
+        handle: Option<HandleId>,
+    ) -> Self {
+        let options = locker.defaults.options.clone();
+        Self { locker, names: parse_names(names), handle, options }
+    }
+
+    shared_setters!();
+    call_setters!();
+
+    /// Waits for the lock. The wait outlasts an outage of the store, until the timeout.
+    ///
+    /// # Cancel safety
+    ///
+    /// If it is cancelled, the claim is withdrawn in the background, even if it had just been granted.
+    pub async fn acquire(self) -> Result<Guard, Error> {
+        self.take_guard(Intent::Wait).await
+    }
+
+    /// Takes the lock if it is free, and changes nothing if it is not.
+    ///
+    /// It answers at once, unless the claim in the way is overdue by the wall clock. It then watches
+    /// that claim until it is renewed or has run out, which takes up to its lease. A claim that
+    /// declared [`max_skew`](Self::max_skew) needs no watching, unless it comes from a clock that is more
+    /// than its lease ahead. A [`timeout`](Self::timeout) ends
+    /// the watch with `None`, and with one of zero nothing is watched.
+    ///
+    /// # Cancel safety
+    ///
+    /// As for [`acquire`](Self::acquire).
+    pub async fn try_acquire(self) -> Result<Option<Guard>, Error> {
+        unless_busy(self.take_guard(Intent::Try).await)
+    }
+
+    /// Runs `work` under the lock, and releases it. If the lease is lost, `work` is dropped at the await
+    /// where it stands, and the call fails. A release that fails does not undo finished work, so it is
+    /// left to the background.
+    ///
+    /// # Cancel safety
+    ///
+    /// If it is cancelled, `work` is dropped and then the lock released. The next holder is told that
+    /// the work was cut short.
+    pub async fn with<T, F: Future<Output = T>>(
+        self,
+        work: impl FnOnce(Lease) -> F,
+    ) -> Result<T, Error> {
+        let mut guard = self.acquire().await?;
+        guard.ticket.on_drop = Some(ReleaseReason::Abandon);
+        let output =
+            race(async { Err(guard.lost().await) }, async { Ok(work(guard.lease()).await) })
+                .await?;
+        match guard.release().await {
+            Err(error) if error.kind() == ErrorKind::Lost => Err(error),
+            _ => Ok(output),
+        }
+    }
+
+    /// Waits for the lock, and leaves it taken for `lease` with no process to renew it. The claim waits
+    /// on the ordinary lease, so a waiter that dies does not block the lock for the long one.
+    ///
+    /// # Cancel safety
+    ///
+    /// If it is cancelled, the claim is withdrawn in the background.
+    pub async fn acquire_detached(self, lease: Duration) -> Result<DetachedLease, Error> {
+        self.take_detached(Intent::Wait, lease).await
+    }
+
+    /// [`try_acquire`](Self::try_acquire), for a detached lease.
+    ///
+    /// # Cancel safety
+    ///
+    /// If it is cancelled, the claim is withdrawn in the background.
+    pub async fn try_acquire_detached(
+        self,
+        lease: Duration,
+    ) -> Result<Option<DetachedLease>, Error> {
+        unless_busy(self.take_detached(Intent::Try, lease).await)
+    }
+
+    /// Turns a detached lease back into a guard, with the same token and this call's lease. Of several
+    /// processes that resume one id, one succeeds.
+    ///
+    /// # Cancel safety
+    ///
+    /// If it is cancelled, the lease is either still detached or released.
+    pub async fn resume(self, id: &str) -> Result<Guard, Error> {
+        self.only_name("resumed")?;
+        self.id(id).take_guard(Intent::Resume).await
+    }
+
+    /// Keeps the names and the settings, for any number of calls.
+    pub fn reusable(self) -> NamedLock {
+        NamedLock(Arc::new(self))
+    }
+
+    /// Whether [`try_acquire`](Self::try_acquire) would most likely succeed now, from one read of each
+    /// lock. It takes claims that are overdue for dead, where `try_acquire` would watch them.
+    ///
+    /// # Cancel safety
+    ///
+    /// Safe to cancel.
+    pub async fn could_acquire(&self) -> Result<bool, Error> {
+        let context = self.locker.context();
+        let terms = self.options.terms(context.limits)?;
+        for name in self.names()? {
+            let Some((record, _)) = context.read_record(name).await? else { continue };
+            if !record.looks_free_for(terms.mode, terms.priority, context.host.now().wall.into()) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Declares that another process holds `name` by the claim `id` until this call ends, as a
+    /// `leasehold run` does around its command, so that a deadlock through it is found.
+    #[doc(hidden)]
+    pub fn while_holding(mut self, name: &str, id: &str) -> Result<Self, Error> {
+        self.options.holding.push(Hold { name: parse_name(name)?, id: parse_id(id)? });
+        Ok(self)
+    }
+
+    async fn take_guard(&self, intent: Intent) -> Result<Guard, Error> {
+        let names_its_id = self.options.id.is_some() && intent != Intent::Resume;
+        require!(!names_its_id, "only a detached lease can be given an id");
+        let (ticket, Answer::Granted(mut grants)) = self.take(intent, None).await? else {
+            return Err(Error::closed());
+        };
+        let names = self.names()?;
+        grants.sort_by_key(|grant| names.iter().position(|name| *name == grant.name));
+        Ok(Guard::new(ticket, grants))
+    }
+
+    async fn take_detached(&self, intent: Intent, lease: Duration) -> Result<DetachedLease, Error> {
+        let (name, lease) = (self.only_name("detached")?, checked_lease(lease)?);
+        require!(
+            self.options.hold_at_least.is_zero() && self.options.hold_at_most.is_none(),
+            "a detached lease has no process to keep to a minimum or maximum hold; set its length instead"
+        );
+        DetachedLease::of(name.as_str(), self.take(intent, Some(lease)).await?.1)
+    }
+
+    async fn take(
+        &self,
+        intent: Intent,
+        detach: Option<Duration>,
+    ) -> Result<(Ticket, Answer), Error> {
+        let names = self.names()?;
+        let span =
+            tracing::info_span!("leasehold.acquire", lock = names[0].as_str(), locks = names.len());
+        let call = async {
+            let plan = self.plan(intent, detach).await?;
+            let mut ticket = self.locker.client.acquire(plan, self.options.password.clone())?;
+            let answer = ticket.answer().await?;
+            Ok((ticket, answer))
+        };
+        call.instrument(span).await
+    }
+
+    async fn plan(&self, intent: Intent, detach: Option<Duration>) -> Result<Acquire, Error> {
+        let (context, options) = (self.locker.context(), &self.options);
+        let mut terms = options.terms(context.limits)?;
+        let mut label = options.label(&self.locker.defaults.identity)?;
+        let id = options.id.as_deref().map(parse_id).transpose()?;
+        let (intent, deadline) = match options.patience(&terms).filter(|_| intent != Intent::Resume)
+        {
+            Some(Duration::ZERO) => (Intent::Once, None),
+            time => (intent, time.map(|time| context.host.now().monotonic.saturating_add(time))),
+        };
+        require!(
+            intent == Intent::Wait || !options.preempt,
+            "preempting means waiting for the holder to leave, so it cannot be combined with try or a zero timeout"
+        );
+        if let Some(password) = &options.password {
+            context.require_same_process()?;
+            label.password = Some(Box::pin(password.hash(&*context.host)).await?.into());
+        }
+        terms.label = Some(Arc::new(label));
+        let (names, terms) = (self.names()?.to_vec(), Arc::new(terms));
+        Ok(Acquire { names, terms, intent, deadline, id, handle: self.handle, detach })
+    }
+
+    fn names(&self) -> Result<&[Name], Error> {
+        self.names.as_deref().map_err(Error::clone)
+    }
+
+    fn only_name(&self, what: &str) -> Result<&Name, Error> {
+        let names = self.names()?;
+        require!(
+            names.len() == 1 && self.handle.is_none(),
+            "only a single lock, taken without a handle, can be {what}"
+        );
+        Ok(&names[0])
+    }
+
+    fn options(&mut self) -> &mut Options {
+        &mut self.options
+    }
+}
+
+/// Awaiting a call is [`acquire`](Lock::acquire).
+impl IntoFuture for Lock {
+    type Output = Result<Guard, Error>;
+    type IntoFuture = BoxFuture<'static, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(self.acquire())
+    }
+}
+
+/// To a try, a lock that is taken is an answer and no error.
+fn unless_busy<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
+    match result {
+        Err(error) if error.kind() == ErrorKind::TimedOut => Ok(None),
+        result => result.map(Some),
+    }
+}
+
+fn parse_names(given: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Vec<Name>, Error> {
+    let mut names = Vec::new();
+    for name in given {
+        let name = parse_name(name.as_ref())?;
+        if !names.contains(&name) {
+            names.push(name);
+        }
+        require!(names.len() <= MAX_NAMES, "one call takes at most {MAX_NAMES} locks");
+    }
+    require!(!names.is_empty(), "no lock was named");
+    Ok(names)
+}

@@ -1,0 +1,25 @@
+//! What programs use. Each method checks its arguments, posts one call, and waits for the answer.
+
+pub mod blocking;
+mod builder;
+mod detached;
+mod election;
+mod guard;
+mod handle;
+mod lease;
+mod lock;
+mod locker;
+mod named;
+mod operations;
+mod options;
+mod settings;
+
+pub use builder::Builder;
+pub use detached::DetachedLease;
+pub use election::{Election, Observer};
+pub use guard::Guard;
+pub use handle::Handle;
+pub use lease::Lease;
+pub use lock::Lock;
+pub use locker::Locker;
+pub use named::NamedLock;

@@ -1,0 +1,153 @@
+//! What a [`Locker`] does to locks that it does not take.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use leasehold_protocol::{Admin, AdminOp};
+
+use super::detached::DetachedLease;
+use super::locker::Locker;
+use super::settings::{checked_lease, parse_id};
+use crate::admin::{ClaimInfo, Cleanup, Diagnosis, Listing, Repaired, Status};
+use crate::types::{Error, parse_name};
+
+impl Locker {
+    /// Who holds a lock and who waits for it, in one read.
+    ///
+    /// # Cancel safety
+    ///
+    /// Safe to cancel.
+    pub async fn status(&self, name: &str) -> Result<Status, Error> {
+        self.context().status(&parse_name(name)?).await
+    }
+
+    /// [`Status::locked`].
+    ///
+    /// # Cancel safety
+    ///
+    /// Safe to cancel.
+    pub async fn is_locked(&self, name: &str) -> Result<bool, Error> {
+        Ok(self.status(name).await?.locked)
+    }
+
+    /// Where a lock's record is or would be, as the store's own tools would name it.
+    pub fn key(&self, name: &str) -> Result<String, Error> {
+        Ok(self.context().store.locate(&parse_name(name)?.key()))
+    }
+
+    /// The status of every lock whose name begins with `prefix`.
+    ///
+    /// # Cancel safety
+    ///
+    /// Safe to cancel.
+    pub async fn list(&self, prefix: &str) -> Result<Listing, Error> {
+        self.context().list(prefix).await
+    }
+
+    /// Waits until a lock has no holders and no waiters, without taking it. Claims that prove dead are
+    /// evicted, so it returns within a lease of a holder's death. It outlasts an outage of the store,
+    /// until the timeout.
+    ///
+    /// # Cancel safety
+    ///
+    /// Safe to cancel.
+    pub async fn wait(&self, name: &str, timeout: Option<Duration>) -> Result<(), Error> {
+        let deadline = timeout.map(|time| self.context().host.now().monotonic.saturating_add(time));
+        let admin = Admin { deadline, ..Admin::new(parse_name(name)?, AdminOp::AwaitFree) };
+        self.client.administer(admin).await.map(drop)
+    }
+
+    /// Renews a detached lease for `lease` from now, or for as long as last time.
+    ///
+    /// Fails with [`ErrorKind::Lost`](crate::ErrorKind::Lost) if it has run out or been revoked, and with
+    /// [`ErrorKind::NotHeld`](crate::ErrorKind::NotHeld) if the record knows no such lease.
+    ///
+    /// # Cancel safety
+    ///
+    /// If it is cancelled or fails, the renewal may still take effect. Rely only on the earlier of the
+    /// old expiry and the new.
+    pub async fn renew(
+        &self,
+        name: &str,
+        id: &str,
+        lease: Option<Duration>,
+    ) -> Result<DetachedLease, Error> {
+        let (lease, max_drift) =
+            (lease.map(checked_lease).transpose()?, self.defaults.options.drift()?);
+        let renew = AdminOp::Renew { id: parse_id(id)?, lease, max_drift, label: None };
+        DetachedLease::of(name, self.client.administer(Admin::new(parse_name(name)?, renew)).await?)
+    }
+
+    /// Releases a detached lease, and no other claim. A lease that had run out is removed all the same.
+    ///
+    /// Fails as [`renew`](Self::renew) does, except that a revoked lease can be released.
+    ///
+    /// # Cancel safety
+    ///
+    /// If it is cancelled or fails, the release may still take effect.
+    pub async fn release(&self, name: &str, id: &str) -> Result<(), Error> {
+        let admin = Admin::new(parse_name(name)?, AdminOp::Release(parse_id(id)?));
+        self.client.administer(admin).await.map(drop)
+    }
+
+    /// Revokes a lock's holders, or only the one with this id, and returns them. They are told and cannot
+    /// renew, so the lock is free once they leave, and at the latest when their leases run out. Every
+    /// guarantee holds.
+    ///
+    /// # Cancel safety
+    ///
+    /// If it is cancelled or fails, the holders may still be revoked, but never their successors.
+    pub async fn force_release(
+        &self,
+        name: &str,
+        id: Option<&str>,
+    ) -> Result<Vec<ClaimInfo>, Error> {
+        self.client.force(parse_name(name)?, AdminOp::Revoke(id.map(parse_id).transpose()?)).await
+    }
+
+    /// Removes a lock's holders at once, or only the one with this id, and returns them.
+    ///
+    /// **This gives up Exclusion**: a holder goes on believing in its lease until it next hears from the
+    /// store. Tokens still rise, so a resource that checks them stays safe.
+    ///
+    /// # Cancel safety
+    ///
+    /// If it is cancelled or fails, the holders may still be removed, but never their successors.
+    pub async fn break_lock(&self, name: &str, id: Option<&str>) -> Result<Vec<ClaimInfo>, Error> {
+        self.client.force(parse_name(name)?, AdminOp::Break(id.map(parse_id).transpose()?)).await
+    }
+
+    /// Overwrites a lock's record, and the namespace's floor, if they cannot be understood. A sound record
+    /// is left alone.
+    ///
+    /// **This gives up Exclusion** towards whoever held the lock. Later tokens are above any that can still
+    /// be made out in the damaged record, above the floor, and above the wall time in microseconds. The
+    /// last token of all, 2^53 − 1, is taken for part of the damage.
+    ///
+    /// # Cancel safety
+    ///
+    /// If it is cancelled or fails, the repair may still take effect. It is safe to repeat.
+    pub async fn repair(&self, name: &str) -> Result<Repaired, Error> {
+        self.client.repair(parse_name(name)?).await
+    }
+
+    /// Starts a cleanup of every lock whose name begins with `prefix`.
+    pub fn cleanup(&self, prefix: &str) -> Cleanup {
+        Cleanup::of_prefix(Arc::clone(&self.client), prefix)
+    }
+
+    /// Starts a cleanup of one lock.
+    pub fn delete(&self, name: &str) -> Cleanup {
+        Cleanup::of_name(Arc::clone(&self.client), name)
+    }
+
+    /// Tests the store's conditional writes and deletes on a scratch key, and examines its permissions
+    /// and settings.
+    ///
+    /// # Cancel safety
+    ///
+    /// If it is cancelled, the scratch key may be left behind.
+    pub async fn diagnose(&self) -> Result<Diagnosis, Error> {
+        self.context().diagnose().await
+    }
+}

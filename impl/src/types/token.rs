@@ -1,0 +1,42 @@
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// A fencing token. Each grant of a name has one above every earlier grant's, whatever the clocks do.
+///
+/// Send it with every read and write of the resource that the lock protects. The resource records the
+/// highest that it has seen, and refuses any lower one. Tokens are below 2^53, and not consecutive.
+///
+/// It converts to and from `u64`, and serde takes it as that number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Token(u64);
+
+impl Token {
+    pub(crate) fn new(token: leasehold_protocol::Token) -> Self {
+        Self(token.get())
+    }
+
+    /// The token as a number.
+    pub fn get(self) -> u64 {
+        self.0
+    }
+}
+
+impl From<u64> for Token {
+    fn from(number: u64) -> Self {
+        Self(number)
+    }
+}
+
+impl From<Token> for u64 {
+    fn from(token: Token) -> Self {
+        token.0
+    }
+}
+
+impl fmt::Display for Token {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}

@@ -1,0 +1,287 @@
+//! Keeps a session going: its responses, its next request, its subscription and its timer.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::call::{Limit, Phase};
+use super::failure::{Failure, Trouble};
+use super::message::{CallId, Effects, LockEvent, Output};
+use super::queue::Move;
+use super::session::{Activity, Owner, Sending, Session};
+use super::wire::{Requester, Response, SessionId};
+use super::{Endpoint, Timer};
+use crate::lock::ClaimState;
+use crate::{AdminOp, Reply};
+
+/// A lock held for less than this is not worth a subscription.
+const SUBSCRIBE_AFTER: Duration = Duration::from_millis(500);
+/// A contended name is likely to be wanted again soon, so its subscription is kept for this long.
+const STAY_SUBSCRIBED: Duration = Duration::from_millis(500);
+/// No timer notices a step of the wall clock, so a guard that trusts it has it read this often.
+const READ_WALL_EVERY: Duration = Duration::from_secs(1);
+
+impl Endpoint {
+    /// Takes a response; `None` if the request timed out.
+    pub(super) fn receive(
+        &mut self,
+        from: Requester,
+        response: Option<Response>,
+        fx: &mut Effects<'_>,
+    ) -> Option<()> {
+        let is_answer = !matches!(response, None | Some(Response::Failed(_)));
+        self.store_has_answered |= is_answer;
+        let Requester::Session(id) = from else {
+            for (session, verdict) in self.floor.receive(response, fx) {
+                match verdict {
+                    Ok(reply) => self.deliver(session, reply, None, fx),
+                    Err(trouble) => self.deliver(session, Reply::NotApplied, Some(trouble), fx),
+                };
+            }
+            return Some(());
+        };
+        let session = self.sessions.touch(id, fx)?;
+        if is_answer {
+            self.round_trips.note(fx.time() - session.pacer.sent_at()?, session.request?.is_write);
+        }
+        let (reply, failure) = session.interpret(response);
+        self.deliver(id, reply, failure, fx)
+    }
+
+    pub(super) fn abort(&mut self, requester: Requester, fx: &mut Effects<'_>) -> Option<()> {
+        fx.emit(Output::Abort(requester));
+        self.receive(requester, None, fx)
+    }
+
+    pub(super) fn deliver(
+        &mut self,
+        id: SessionId,
+        reply: Reply,
+        failure: Option<Trouble>,
+        fx: &mut Effects<'_>,
+    ) -> Option<()> {
+        let session = self.sessions.touch(id, fx)?;
+        let was_write = session.request.take().is_some_and(|request| request.is_write);
+        session.pacer.receive(&mut session.core, reply, fx.now.monotonic, fx.entropy.jitter());
+        let has_failed = failure.is_some() || session.pacer.store_contradicts_itself();
+        let trouble = session.diagnose(was_write, failure);
+        session.set_trouble(trouble.clone(), fx);
+        self.dispatch(id, fx);
+        match trouble? {
+            trouble if has_failed => self.request_failed(id, trouble, fx),
+            _ => self.refuse_short_leases(id, fx),
+        }
+    }
+
+    /// Holders go on trying until their deadline. Others give up at once if retrying cannot help.
+    fn request_failed(
+        &mut self,
+        id: SessionId,
+        trouble: Trouble,
+        fx: &mut Effects<'_>,
+    ) -> Option<()> {
+        let session = self.sessions.get(id)?;
+        let holders =
+            session.core.claims.iter().filter(|it| matches!(it.state, ClaimState::Holding(_)));
+        for (token, _) in holders.filter_map(|claim| session.claims.get(&claim.id)?.grant) {
+            fx.emit(Output::Event(
+                session.name.clone(),
+                token,
+                LockEvent::RenewalFailed(trouble.clone()),
+            ));
+        }
+        if trouble.may_pass() {
+            return None;
+        }
+        let failure = Failure::Store(session.name.clone(), trouble.clone());
+        if let Owner::Admin(call) = session.owner {
+            // A search that the store cuts short finds nothing, and the next one starts over.
+            let is_search = matches!(self.calls.get(&call)?.phase, Phase::Waiting(_));
+            return if is_search {
+                self.plan_search(call, fx)
+            } else {
+                self.fail(call, failure, fx)
+            };
+        }
+        let waiters: Vec<CallId> =
+            session.queue.calls().chain(session.waiters().map(|(call, _)| call)).collect();
+        self.give_up_leaving(id, &trouble, fx);
+        for call in waiters {
+            self.fail(call, failure.clone(), fx);
+        }
+        Some(())
+    }
+
+    /// A waiter accepts a grant only with half its lease left. If the store has never been that fast,
+    /// waiting cannot help.
+    fn refuse_short_leases(&mut self, id: SessionId, fx: &mut Effects<'_>) -> Option<()> {
+        let (session, round_trip) = (self.sessions.get(id)?, self.round_trips.best()?);
+        let hopeless = session.waiters().filter(|(_, terms)| round_trip > terms.safe_lease() / 2);
+        let hopeless: Vec<_> = hopeless.map(|(call, terms)| (call, terms.timing.lease)).collect();
+        let name = session.name.clone();
+        for (call, lease) in hopeless {
+            self.fail(
+                call,
+                Failure::Store(name.clone(), Trouble::TooSlow { round_trip, lease }),
+                fx,
+            );
+        }
+        Some(())
+    }
+
+    /// Stops trying to remove the claims that are leaving. Others then evict them.
+    fn give_up_leaving(
+        &mut self,
+        id: SessionId,
+        trouble: &Trouble,
+        fx: &mut Effects<'_>,
+    ) -> Option<()> {
+        for claim in self.sessions.touch(id, fx)?.core.give_up_leaving() {
+            self.on_left(id, &claim, Err(trouble.clone()), fx);
+        }
+        Some(())
+    }
+
+    /// Every waiter hears of every write, so a hint that is passed over must cost no more than this.
+    pub(super) fn hint(&mut self, id: SessionId, fx: &Effects<'_>) -> Option<()> {
+        let session = self.sessions.get_mut(id)?;
+        session.pacer.hint(&session.core).then(|| self.sessions.touch(id, fx).map(drop))?
+    }
+
+    pub(super) fn wake_session(&mut self, id: SessionId, fx: &mut Effects<'_>) -> Option<()> {
+        let session = self.sessions.touch(id, fx)?;
+        session.wake_at = None;
+        if session.request.and_then(|request| request.until).is_some_and(|at| at <= fx.time()) {
+            self.abort(Requester::Session(id), fx);
+        }
+        let session = self.sessions.get(id)?;
+        self.close_gives_up(session).filter(|at| *at <= fx.time())?;
+        self.give_up_leaving(id, &self.blame(session), fx)
+    }
+
+    /// Closing bears a silent store only for the connect timeout.
+    fn close_gives_up(&self, session: &Session) -> Option<Duration> {
+        self.closing.as_ref().filter(|it| !it.callers.is_empty())?;
+        let leaves =
+            session.core.claims.iter().any(|it| matches!(it.state, ClaimState::Leaving { .. }));
+        Some(session.pacer.silent_since().filter(|_| leaves)? + self.settings.connect_timeout)
+    }
+
+    /// Brings a session's calls and its `Core` up to date with each other, and sends what is due.
+    pub(super) fn drive(&mut self, id: SessionId, fx: &mut Effects<'_>) -> Option<()> {
+        self.dispatch(id, fx);
+        while self.move_queue(id, fx).is_some() || self.sessions.get(id)?.core.has_events() {
+            self.dispatch(id, fx);
+        }
+        self.try_passwords(id, fx);
+        let session = self.sessions.get_mut(id)?;
+        session.dirty = false;
+        session.core.preempt_for(session.queue.preemptors());
+        let sending = session.send(fx);
+        if !session.pacer.is_failing() && session.trouble.is_some() {
+            session.set_trouble(session.slowness(), fx);
+        }
+        let pause = match sending {
+            Sending::Paused(pause) => pause,
+            Sending::Oversize => {
+                return self.deliver(id, Reply::NotApplied, Some(Trouble::Oversize), fx);
+            }
+            Sending::ToFloor(request) => {
+                self.floor.ask(id, request);
+                None
+            }
+            // A heartbeat that shortens a lease must shorten its guard before the request goes out.
+            Sending::Sent => self.dispatch(id, fx).and(None),
+        };
+        self.end_watch(id, fx);
+        self.rest(id, pause, fx)
+    }
+
+    /// Makes the next change that the local queue calls for, if there is one.
+    fn move_queue(&mut self, id: SessionId, fx: &mut Effects<'_>) -> Option<()> {
+        let Session { owner, core, queue, .. } = self.sessions.get_mut(id)?;
+        // A chosen id must have left before it can join again.
+        if *owner != Owner::Everyone && !core.claims.is_empty() {
+            return None;
+        }
+        let others = || core.claims.iter().filter(|claim| !claim.is_waiting()).count();
+        match queue.next(self.waiters_in_record, others)? {
+            Move::Admit(call) => self.admit(call, fx),
+            Move::Displace(call) => self.displace(call, fx),
+        };
+        Some(())
+    }
+
+    /// A wait for a lock to be free has had its last look, and the store has shown the lock taken.
+    fn end_watch(&mut self, id: SessionId, fx: &mut Effects<'_>) -> Option<()> {
+        let session = self.sessions.get(id)?;
+        let Owner::Admin(call) = session.owner else { return None };
+        let is_over = session.operation() == Some(&AdminOp::AwaitFree)
+            && self.calls.get(&call)?.limit == Limit::Passed
+            && session.pacer.silent_since().is_none();
+        let name = is_over.then(|| session.name.clone())?;
+        self.fail(call, Failure::Busy(name), fx)
+    }
+
+    /// Sets a session's timer or, if it has nothing left to do, retires it.
+    fn rest(&mut self, id: SessionId, pause: Option<Duration>, fx: &mut Effects<'_>) -> Option<()> {
+        let close_gives_up = self.close_gives_up(self.sessions.get(id)?);
+        let (session, now) = (self.sessions.get_mut(id)?, fx.time());
+        if let Some(closing) = &mut self.closing {
+            match session.has_leaving_claims() {
+                true => closing.releasing.insert(id),
+                false => closing.releasing.remove(&id),
+            };
+        }
+        session.activity = match (session.activity, session.is_idle()) {
+            (Activity::Busy(_), true) => Activity::Idle(now),
+            (Activity::Idle(_), false) => Activity::Busy(now),
+            (same, _) => same,
+        };
+        let trusts_wall = session.core.guards().any(|(_, validity)| validity.trusts_wall);
+        let waits = [pause, session.core.next_expiry(), trusts_wall.then_some(READ_WALL_EVERY)];
+        let times = [
+            session.update_subscription(fx),
+            session.request.and_then(|it| it.until),
+            close_gives_up,
+        ];
+        let waits = waits.into_iter().flatten().map(|wait| now.saturating_add(wait));
+        let wake_at = waits.chain(times.into_iter().flatten()).min();
+        self.timers.set(Timer::Session(id), &mut session.wake_at, wake_at);
+
+        let Activity::Idle(since) = session.activity else { return None };
+        match session.owner {
+            _ if session.subscribed => {}
+            Owner::Everyone => self.sessions.remember(id, since),
+            Owner::Claimant(call) if !self.calls.contains_key(&call) => {
+                drop(self.sessions.remove(id))
+            }
+            Owner::Claimant(_) | Owner::Admin(_) => {}
+        }
+        Some(())
+    }
+}
+
+impl Session {
+    /// Subscribes or unsubscribes if it is time to, and returns when it next may be.
+    fn update_subscription(&mut self, fx: &mut Effects<'_>) -> Option<Duration> {
+        let watches = self.operation() == Some(&AdminOp::AwaitFree);
+        let due = match self.activity {
+            Activity::Idle(since) if self.subscribed => since + STAY_SUBSCRIBED,
+            Activity::Idle(_) => return None,
+            _ if self.subscribed || (self.operation().is_some() && !watches) => return None,
+            _ if self.pacer.silent_since().is_some() => return None,
+            Activity::Busy(since) if watches || self.waiters().next().is_some() => since,
+            Activity::Busy(since) => since + SUBSCRIBE_AFTER,
+        };
+        if due > fx.time() {
+            return Some(due);
+        }
+        self.subscribed = !self.subscribed;
+        self.pacer.subscribed();
+        fx.emit(match self.subscribed {
+            true => Output::Subscribe(self.id, Arc::clone(&self.key)),
+            false => Output::Unsubscribe(self.id),
+        });
+        None
+    }
+}

@@ -1,0 +1,223 @@
+//! Reads, makes, raises and repairs the floor for all of an endpoint's sessions (rule 5).
+//!
+//! Those that ask at about the same time share each request, and a namespace is probed once.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::failure::Trouble;
+use super::message::{Effects, Output, Settings};
+use super::wire::{Object, Operation, Requester, Response, SessionId, StoreRequest, Version};
+use crate::{FLOOR_KEY, Floor, Raise, RaiseStep, Reply, Request};
+
+/// A session, and what it is told.
+pub(super) type Verdict = (SessionId, Result<Reply, Trouble>);
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(super) struct FloorKeeper {
+    /// Those whom the request under way may answer, since they asked before it was sent.
+    serving: Vec<(SessionId, Request)>,
+    /// Those who asked since.
+    next: Vec<(SessionId, Request)>,
+    /// The request under way, and when it was sent.
+    step: Option<(Step, Duration)>,
+    round_trip: Duration,
+    /// Whether this client's own probe found deletes safe, once it has made one.
+    safe_deletes: Option<bool>,
+    pub(super) wake_at: Option<Duration>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+enum Step {
+    Read,
+    /// A read after a write that expected this version was refused.
+    Reread(Option<Version>),
+    Probe,
+    Write {
+        floor: Floor,
+        expected: Option<Version>,
+        repairs: bool,
+    },
+}
+
+impl FloorKeeper {
+    pub(super) fn ask(&mut self, session: SessionId, request: Request) {
+        self.next.push((session, request));
+    }
+
+    pub(super) fn is_probing(&self) -> bool {
+        matches!(self.step, Some((Step::Probe, _)))
+    }
+
+    /// Begins on those who have asked, unless a request is under way.
+    pub(super) fn start(&mut self, fx: &mut Effects<'_>) {
+        if self.step.is_none() && !self.next.is_empty() {
+            self.send(Step::Read, fx);
+        }
+    }
+
+    /// When the request under way is given up.
+    pub(super) fn deadline(&self, settings: &Settings) -> Option<Duration> {
+        let (step, sent_at) = self.step.as_ref()?;
+        // A probe is up to eight requests to one key.
+        let trips = (self.round_trip * 24).min(settings.request_timeout * 6);
+        let extra =
+            if *step == Step::Probe { settings.write_interval * 8 + trips } else { Duration::ZERO };
+        Some(*sent_at + settings.request_timeout + extra)
+    }
+
+    fn send(&mut self, step: Step, fx: &mut Effects<'_>) {
+        let operation = match &step {
+            Step::Read | Step::Reread(_) => {
+                self.serving.append(&mut self.next);
+                Operation::Read
+            }
+            Step::Probe => Operation::Probe,
+            Step::Write { floor, expected, .. } => {
+                Operation::Write(floor.encode(fx.entropy.write_id()).into(), expected.clone())
+            }
+        };
+        self.step = Some((step, fx.time()));
+        let request = StoreRequest { lock: None, key: FLOOR_KEY.into(), operation };
+        fx.emit(Output::Send(Requester::Floor, request));
+    }
+
+    /// Takes the response to the request under way; `None` if it timed out.
+    pub(super) fn receive(
+        &mut self,
+        response: Option<Response>,
+        fx: &mut Effects<'_>,
+    ) -> Vec<Verdict> {
+        let Some((step, sent_at)) = self.step.take() else { return Vec::new() };
+        let mut verdicts = Vec::new();
+        let next = match (step, response) {
+            (Step::Reread(expected), Some(Response::Read(found)))
+                if found.as_ref().map(|object| &object.version) == expected.as_ref() =>
+            {
+                Err(Trouble::Contradiction(FLOOR_KEY.into()))
+            }
+            (_, Some(Response::Read(found))) => {
+                self.round_trip = fx.time() - sent_at;
+                Ok(self.examine(found, &mut verdicts, fx))
+            }
+            (_, Some(Response::Probed { conditions: false, .. })) => Err(Trouble::NoConditions),
+            (_, Some(Response::Probed { safe_deletes, .. })) => {
+                self.safe_deletes = Some(safe_deletes);
+                Ok(Some(Step::Read))
+            }
+            (Step::Write { floor, repairs, .. }, Some(Response::Applied(version))) => {
+                Ok(self.answer(floor, version, repairs, &mut verdicts))
+            }
+            (Step::Write { expected, .. }, Some(Response::Refused | Response::RefusedWith(_))) => {
+                Ok(Some(Step::Reread(expected)))
+            }
+            (step, response) => {
+                let fault =
+                    if let Some(Response::Failed(fault)) = response { Some(fault) } else { None };
+                // Every write here follows a read that was answered.
+                let is_refusal =
+                    fault.is_some() && matches!(step, Step::Probe | Step::Write { .. });
+                let trouble = Trouble::of(fault);
+                Err(if is_refusal { trouble.despite_reads() } else { trouble })
+            }
+        };
+        match next {
+            Ok(Some(step)) if !self.serving.is_empty() => self.send(step, fx),
+            Ok(_) => {}
+            Err(trouble) => self.tell(&mut verdicts, |_| Some(Err(trouble.clone()))),
+        }
+        verdicts
+    }
+
+    /// Answers whom it can from what was read, and returns what the rest need.
+    fn examine(
+        &mut self,
+        found: Option<Object>,
+        verdicts: &mut Vec<Verdict>,
+        fx: &Effects<'_>,
+    ) -> Option<Step> {
+        let is_repair = |request: &Request| *request == Request::RepairFloor;
+        let Some(Object { body, version }) = found else {
+            self.tell(verdicts, |request| {
+                is_repair(request).then_some(Ok(Reply::FloorRepaired(false)))
+            });
+            return Some(self.once_probed(None, false, Floor::new));
+        };
+        match Floor::decode(&body) {
+            Ok(floor) => self.answer(floor, Some(version), false, verdicts),
+            Err(why) => {
+                let trouble = Trouble::Unreadable(Arc::from(FLOOR_KEY), why);
+                self.tell(verdicts, |request| (!is_repair(request)).then(|| Err(trouble.clone())));
+                Some(self.once_probed(Some(version), true, |safe| {
+                    Floor::repaired(&body, safe, fx.now.wall)
+                }))
+            }
+        }
+    }
+
+    /// A floor is made only on a store that has passed the probe.
+    fn once_probed(
+        &self,
+        expected: Option<Version>,
+        repairs: bool,
+        floor: impl FnOnce(bool) -> Floor,
+    ) -> Step {
+        self.safe_deletes.map_or(Step::Probe, |safe| Step::Write {
+            floor: floor(safe),
+            expected,
+            repairs,
+        })
+    }
+
+    /// The store holds `floor`. Answers whom that satisfies, and returns what the rest need.
+    fn answer(
+        &mut self,
+        mut floor: Floor,
+        version: Option<Version>,
+        repaired: bool,
+        verdicts: &mut Vec<Verdict>,
+    ) -> Option<Step> {
+        let safe_deletes = self.safe_deletes;
+        self.tell(verdicts, |request| match *request {
+            Request::RaiseFloor(target) => match raise(target, &floor) {
+                RaiseStep::Confirmed(floor) => Some(Ok(Reply::FloorRaised(Some(floor)))),
+                RaiseStep::Unsafe if safe_deletes == Some(false) => {
+                    Some(Ok(Reply::FloorRaised(None)))
+                }
+                _ => None,
+            },
+            Request::RepairFloor => Some(Ok(Reply::FloorRepaired(repaired))),
+            _ => Some(Ok(Reply::Floor(floor.token))),
+        });
+        let targets = self.serving.iter().filter_map(|(_, request)| match request {
+            Request::RaiseFloor(target) => Some(*target),
+            _ => None,
+        });
+        let target = targets.max()?;
+        // The namespace's first user may only have lacked the permission to delete.
+        if !floor.safe_deletes && safe_deletes.is_none() {
+            return Some(Step::Probe);
+        }
+        floor.safe_deletes = true;
+        if let RaiseStep::Write(raised) = raise(target, &floor) {
+            floor = raised;
+        }
+        Some(Step::Write { floor, expected: version, repairs: false })
+    }
+
+    fn tell(
+        &mut self,
+        verdicts: &mut Vec<Verdict>,
+        verdict: impl Fn(&Request) -> Option<Result<Reply, Trouble>>,
+    ) {
+        self.serving.retain(|(session, request)| {
+            verdict(request).map(|verdict| verdicts.push((*session, verdict))).is_none()
+        });
+    }
+}
+
+fn raise(target: crate::Token, stored: &Floor) -> RaiseStep {
+    let mut raise = Raise::to(target);
+    raise.stored(stored.clone());
+    raise.step()
+}

@@ -1,0 +1,266 @@
+//! One client's dealings with one record: a [`Core`], its [`Pacer`], and the bytes that they stand for.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::deadline::Deadline;
+use super::failure::Trouble;
+use super::message::{CallId, Effects, Output, Settings};
+use super::queue::LocalQueue;
+use super::wire::{
+    FaultKind, Object, Operation, Requester, Response, SessionId, StoreRequest, Version,
+};
+use crate::lock::ClaimState;
+use crate::{
+    AdminOp, Backoff, ClaimId, Core, MAX_RECORD_BYTES, Name, Now, Pace, Pacer, Record, Reply,
+    Request, Snapshot, Terms, Token, Unreadable, Writer,
+};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Session {
+    pub(super) id: SessionId,
+    pub(super) name: Name,
+    pub(super) key: Arc<str>,
+    pub(super) owner: Owner,
+    pub(super) core: Core,
+    pub(super) pacer: Pacer,
+    /// The time that `core` has been advanced to.
+    pub(super) now: Now,
+    pub(super) queue: LocalQueue,
+    /// Whom each of `core`'s claims serves.
+    pub(super) claims: BTreeMap<ClaimId, Served>,
+    /// What the next write is conditional on.
+    version: Option<Version>,
+    /// When the outstanding request is given up. One about the floor is the floor keeper's to end.
+    pub(super) request: Option<Outstanding>,
+    pub(super) trouble: Option<Trouble>,
+    pub(super) activity: Activity,
+    pub(super) subscribed: bool,
+    pub(super) wake_at: Option<Duration>,
+    /// It is in line to be driven.
+    pub(super) dirty: bool,
+}
+
+/// Whose a session is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Owner {
+    /// It serves all the calls for its lock that take a random id.
+    Everyone,
+    /// Ids that callers choose can repeat, and one `Core` cannot tell such claims apart.
+    Claimant(CallId),
+    /// It runs an admin operation for this call.
+    Admin(CallId),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Outstanding {
+    pub(super) is_write: bool,
+    pub(super) until: Option<Duration>,
+}
+
+/// Since when a session has had work without a break, or none.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Activity {
+    Busy(Duration),
+    Idle(Duration),
+}
+
+/// What the endpoint keeps beside one claim. The claim's state is in the `Core` alone.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Served {
+    /// Several if a handle has taken the lock again, and none if the claim is only being withdrawn.
+    pub(super) calls: Vec<CallId>,
+    /// The token of its grant and when that came, until subscribers have been told of its end.
+    pub(super) grant: Option<(Token, Duration)>,
+    pub(super) deadline: Option<Deadline>,
+    /// The terms that apply once a caller has it, if it waits on others until then.
+    pub(super) final_terms: Option<Arc<Terms>>,
+    /// A guard of it has been released, so it is no longer a grant that nobody saw.
+    pub(super) was_used: bool,
+}
+
+/// What a session has done when asked to send.
+pub(super) enum Sending {
+    /// Nothing for this long, or until something happens.
+    Paused(Option<Duration>),
+    Sent,
+    /// It has a request for the floor keeper.
+    ToFloor(Request),
+    /// The write is too large to send.
+    Oversize,
+}
+
+impl Session {
+    pub(super) fn new(
+        id: SessionId,
+        name: Name,
+        (owner, operation): (Owner, Option<AdminOp>),
+        settings: &Settings,
+        fx: &mut Effects<'_>,
+    ) -> Self {
+        let writer = Writer::from_random(fx.entropy.identity());
+        let core = match operation {
+            Some(operation) => Core::for_admin(operation, writer, fx.now.wall),
+            None => Core::new(writer, settings.write_interval, fx.now.wall),
+        };
+        let poll = Backoff::up_to(settings.poll);
+        Self {
+            id,
+            key: name.key().into(),
+            name,
+            owner,
+            core,
+            pacer: Pacer::new(settings.write_interval, settings.request_timeout, poll),
+            now: fx.now,
+            queue: LocalQueue::default(),
+            claims: BTreeMap::new(),
+            version: None,
+            request: None,
+            trouble: None,
+            activity: Activity::Busy(fx.time()),
+            subscribed: false,
+            wake_at: None,
+            dirty: false,
+        }
+    }
+
+    pub(super) fn advance(&mut self, now: Now) {
+        if now != self.now {
+            self.core.advance(now.monotonic.saturating_sub(self.now.monotonic), now.wall);
+            self.now = now;
+        }
+    }
+
+    pub(super) fn is_idle(&self) -> bool {
+        self.core.is_idle() && self.core.floor_change().is_none() && self.queue.is_empty()
+    }
+
+    pub(super) fn has_leaving_claims(&self) -> bool {
+        let leaves = |state: &_| matches!(state, ClaimState::Leaving { .. } | ClaimState::Detached);
+        self.core.claims.iter().any(|claim| leaves(&claim.state))
+    }
+
+    /// The calls that wait on a claim here, each with the terms of that claim.
+    pub(super) fn waiters(&self) -> impl Iterator<Item = (CallId, &Terms)> {
+        let waiting = self.core.claims.iter().filter(|claim| claim.is_waiting());
+        waiting
+            .filter_map(|claim| Some((*self.claims.get(&claim.id)?.calls.first()?, &*claim.terms)))
+    }
+
+    pub(super) fn operation(&self) -> Option<&AdminOp> {
+        Some(&self.core.admin.as_ref()?.operation)
+    }
+
+    /// Sends the request that is due, if there is one and none is outstanding.
+    pub(super) fn send(&mut self, fx: &mut Effects<'_>) -> Sending {
+        if self.request.is_some() {
+            return Sending::Sent;
+        }
+        let (request, timeout) = match self.pacer.next(&mut self.core, fx.time()) {
+            Pace::Send(request, timeout) => (request, timeout),
+            Pace::Wait(time) => return Sending::Paused(Some(time)),
+            Pace::Idle => return Sending::Paused(None),
+        };
+        self.queue.note_request();
+        let operation = match (request, self.version.clone()) {
+            (Request::Read, _) | (Request::Delete, None) => Operation::Read,
+            (Request::Delete, Some(version)) => Operation::Delete(version),
+            (Request::Write(record), version) => {
+                let body = record.encode(&self.name, fx.entropy.write_id());
+                if body.len() > MAX_RECORD_BYTES {
+                    return Sending::Oversize;
+                }
+                Operation::Write(body.into(), version)
+            }
+            (request, _) => {
+                self.request = Some(Outstanding { is_write: false, until: None });
+                return Sending::ToFloor(request);
+            }
+        };
+        let is_write = operation != Operation::Read;
+        self.request = Some(Outstanding { is_write, until: Some(fx.time() + timeout) });
+        let (lock, key) = (Some(self.name.clone()), Arc::clone(&self.key));
+        fx.emit(Output::Send(Requester::Session(self.id), StoreRequest { lock, key, operation }));
+        Sending::Sent
+    }
+
+    /// Puts a response into the `Core`'s terms, and says why it was no use, if it was not. `None` is a
+    /// request that timed out, and so may still land.
+    pub(super) fn interpret(&mut self, response: Option<Response>) -> (Reply, Option<Trouble>) {
+        let reply = match response {
+            None | Some(Response::Probed { .. }) => {
+                return (Reply::Unknown, Some(Trouble::of(None)));
+            }
+            Some(Response::Failed(fault)) => {
+                let is_unknown = fault.kind == FaultKind::Unknown;
+                let reply = if is_unknown { Reply::Unknown } else { Reply::NotApplied };
+                return (reply, Some(Trouble::of(Some(fault))));
+            }
+            Some(Response::Read(object)) => match (self.snapshot(object.as_ref()), object) {
+                (Ok(snapshot), _) => Reply::Read(snapshot),
+                (Err(_), Some(damaged)) if self.operation() == Some(&AdminOp::Repair) => {
+                    self.version = Some(damaged.version);
+                    Reply::Damaged(Arc::new(Record::repaired(&damaged.body, self.now.wall)))
+                }
+                (Err(why), _) => {
+                    let trouble = Trouble::Unreadable(Arc::clone(&self.key), why);
+                    return (Reply::NotApplied, Some(trouble));
+                }
+            },
+            Some(Response::Applied(version)) => {
+                self.version = version;
+                Reply::Applied
+            }
+            Some(Response::Refused) => Reply::Refused(None),
+            // If what was found is damaged, the read that follows says so.
+            Some(Response::RefusedWith(found)) => {
+                Reply::Refused(self.snapshot(found.as_ref()).ok())
+            }
+        };
+        (reply, None)
+    }
+
+    fn snapshot(&mut self, object: Option<&Object>) -> Result<Snapshot, Unreadable> {
+        let changed = object.map(|object| &object.version) != self.version.as_ref();
+        let is_repair = self.operation() == Some(&AdminOp::Repair);
+        let record = match (object, self.core.record()) {
+            (None, _) => None,
+            (Some(_), Some(same)) if !changed && !is_repair => Some(Arc::clone(same)),
+            (Some(object), _) => Some(Arc::new(Record::decode_for(&self.name, &object.body)?)),
+        };
+        self.version = object.map(|object| object.version.clone());
+        Ok(Snapshot { record, changed })
+    }
+
+    /// What is wrong with the store, going by the last request and those before it.
+    pub(super) fn diagnose(&self, was_write: bool, failure: Option<Trouble>) -> Option<Trouble> {
+        match (failure, self.trouble.clone()) {
+            (Some(Trouble::Silent(fault)), Some(Trouble::RefusesWrites(last))) if was_write => {
+                Some(Trouble::RefusesWrites(fault.or(last)))
+            }
+            (Some(Trouble::Silent(None)), Some(last @ Trouble::Silent(_))) => Some(last),
+            (Some(failure), _) => Some(failure),
+            (None, _) if self.pacer.store_contradicts_itself() => {
+                Some(Trouble::Contradiction(Arc::clone(&self.key)))
+            }
+            (None, Some(last @ (Trouble::Silent(_) | Trouble::RefusesWrites(_))))
+                if self.pacer.is_failing() && !was_write =>
+            {
+                Some(last.despite_reads())
+            }
+            (None, _) => self.slowness(),
+        }
+    }
+
+    /// A waiter needs half its lease in hand, and a holder has to renew in less than a third of it.
+    pub(super) fn slowness(&self) -> Option<Trouble> {
+        let round_trip = self.pacer.latency();
+        let slow = self.core.claims.iter().find(|claim| match claim.state {
+            ClaimState::Waiting(_) => round_trip > claim.terms.safe_lease() / 2,
+            ClaimState::Holding(_) => round_trip > claim.terms.safe_lease() / 3,
+            _ => false,
+        });
+        slow.map(|claim| Trouble::TooSlow { round_trip, lease: claim.terms.timing.lease })
+    }
+}

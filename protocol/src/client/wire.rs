@@ -1,0 +1,99 @@
+//! What passes between an [`Endpoint`](super::Endpoint) and the store: keys, bytes and versions.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use crate::Name;
+
+/// Names one client's dealings with one record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct SessionId(pub(super) u64);
+
+/// The part of an endpoint that a request comes from, and that its response goes to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Requester {
+    /// It is about a lock's record.
+    Session(SessionId),
+    /// It is about the floor.
+    Floor,
+}
+
+/// The store's own name for one write to one key.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Version(pub Arc<str>);
+
+/// What a key holds.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Object {
+    /// The bytes last written.
+    pub body: Bytes,
+    /// The version of that write.
+    pub version: Version,
+}
+
+/// A request to the store.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct StoreRequest {
+    /// The lock that it is about, unless it is about the floor.
+    pub lock: Option<Name>,
+    /// The key.
+    pub key: Arc<str>,
+    /// What to do with it.
+    pub operation: Operation,
+}
+
+/// What a [`StoreRequest`] asks for.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Operation {
+    /// Read the key.
+    Read,
+    /// Write this, if the key has this version or, given none, is absent.
+    Write(Bytes, Option<Version>),
+    /// Delete the key, if it has this version.
+    Delete(Version),
+    /// Find out, on a scratch key, which conditions the store enforces.
+    Probe,
+}
+
+/// What became of a [`StoreRequest`].
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Response {
+    /// What the key holds.
+    Read(Option<Object>),
+    /// The key now has this version, or is deleted.
+    Applied(Option<Version>),
+    /// The version was wrong.
+    Refused,
+    /// The version was wrong, and the key held this.
+    RefusedWith(Option<Object>),
+    /// What the probe found.
+    Probed {
+        /// Conditional writes are honoured.
+        conditions: bool,
+        /// A stale delete and a versioned write to a missing key were both refused.
+        safe_deletes: bool,
+    },
+    /// There was no definite answer.
+    Failed(StoreFault),
+}
+
+/// An error from the store.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct StoreFault {
+    /// What became of the request.
+    pub kind: FaultKind,
+    /// The cause, in the store's words.
+    pub message: Arc<str>,
+}
+
+/// What a [`StoreFault`] says about its request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum FaultKind {
+    /// It may have been applied, or may still be.
+    Unknown,
+    /// It was not applied, and a later one may be.
+    NotApplied,
+    /// It was not applied, and sending it again cannot help.
+    Rejected,
+}

@@ -1,0 +1,253 @@
+//! Work on a record by a client that has no claim in it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::draft::Draft;
+use super::lease::Lease;
+use super::waiter::find_detached;
+use super::watch::Suspects;
+use super::{Decline, Request};
+use crate::{
+    Claim, ClaimId, ConfirmedFloor, Drift, Label, Record, Tenure, Token, WallTime, Writer,
+};
+
+/// What a [`Core`](super::Core) can be sent to do, instead of holding claims.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum AdminOp {
+    /// Give a detached claim a new lease.
+    Renew {
+        /// The claim.
+        id: ClaimId,
+        /// The new lease, or else as long as its last.
+        lease: Option<Duration>,
+        /// How much faster than this client's clock any other may run.
+        max_drift: Drift,
+        /// Who renews it, if that is to show. A tag or password that this lacks stays as it was.
+        label: Option<Arc<Label>>,
+    },
+    /// Remove a detached claim.
+    Release(ClaimId),
+    /// Revoke the present holders, or only this one.
+    Revoke(Option<ClaimId>),
+    /// Remove the present holders, or only this one, at once. This gives up Exclusion (rule 4).
+    Break(Option<ClaimId>),
+    /// Evict dead claims until there are no claims at all.
+    AwaitFree,
+    /// Evict the claims that look dead and prove to be, and then offer a free record for deletion.
+    Sweep,
+    /// Only read the record.
+    Read,
+    /// Overwrite the record, if it is damaged (rule 10).
+    Repair,
+    /// Overwrite the floor, if it is damaged.
+    RepairFloor,
+}
+
+/// What an [`AdminOp`] came to.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Outcome {
+    /// The detached claim has this token, and can be relied on for this long.
+    Renewed(Token, Duration),
+    /// The detached claim is gone, and was valid to the end.
+    Released,
+    /// The detached claim had run out, or been revoked or evicted.
+    Lost,
+    /// There is no such detached claim.
+    NotHeld,
+    /// These holders, as first seen, have been revoked or removed.
+    Forced(Vec<Claim>),
+    /// The record has no claims, and this last token. A sweep goes on if it is given a floor.
+    Free(Token),
+    /// There is no record.
+    Absent,
+    /// The record was free, and is gone.
+    Deleted,
+    /// The record is free, and stays, since this store cannot delete safely.
+    UnsafeDeletes,
+    /// The record is in use.
+    InUse,
+    /// The record as it was read, if there is one.
+    Read(Option<Arc<Record>>),
+    /// Nothing is damaged any more. Says whether anything was.
+    Repaired(bool),
+}
+
+/// An admin operation under way.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct AdminState {
+    pub(crate) operation: AdminOp,
+    /// The holders that it is about, fixed at first sight so that no retry touches a successor.
+    targets: Option<Vec<Claim>>,
+    suspects: Suspects,
+    pub(super) lease: Lease,
+    floor: Option<ConfirmedFloor>,
+    found_damage: bool,
+    pub(crate) concluded: bool,
+}
+
+impl AdminState {
+    pub(super) fn new(operation: AdminOp) -> Self {
+        let (suspects, lease) = Default::default();
+        Self {
+            operation,
+            targets: None,
+            suspects,
+            lease,
+            floor: None,
+            found_damage: false,
+            concluded: false,
+        }
+    }
+
+    /// Whether it waits on other clients, and evicts them when they prove dead.
+    pub(crate) fn watches(&self) -> bool {
+        matches!(self.operation, AdminOp::AwaitFree | AdminOp::Sweep) && !self.concluded
+    }
+
+    pub(super) fn confirm_floor(&mut self, floor: ConfirmedFloor) {
+        if matches!(self.operation, AdminOp::Sweep) {
+            (self.floor, self.concluded) = (Some(floor), false);
+        }
+    }
+
+    pub(super) fn floor_change(&self, view: Option<&Arc<Record>>) -> Option<Request> {
+        match self.operation {
+            AdminOp::RepairFloor if !self.concluded => Some(Request::RepairFloor),
+            AdminOp::Sweep if self.floor.is_none() => view
+                .filter(|record| record.claims.is_empty())
+                .map(|record| Request::RaiseFloor(record.token)),
+            _ => None,
+        }
+    }
+
+    /// Returns whether it is to overwrite the damage.
+    pub(super) fn note_damage(&mut self) -> bool {
+        self.found_damage = self.operation == AdminOp::Repair;
+        self.found_damage
+    }
+
+    /// The first sound view ends a repair, so until then any view is a replacement to write.
+    pub(super) fn is_repairing(&self) -> bool {
+        self.found_damage && !self.concluded
+    }
+
+    /// A record may go only when the floor has taken over its last token (rule 5).
+    pub(super) fn may_delete(&self, record: &Record) -> bool {
+        record.claims.is_empty() && self.floor.is_some_and(|floor| floor.0 >= record.token)
+    }
+
+    pub(super) fn edit(&mut self, draft: &mut Draft) {
+        for target in self.targets.iter().flatten() {
+            let Some(claim) = draft.record.claim_mut(&target.id) else { continue };
+            if claim.token != target.token {
+                continue;
+            }
+            let detached = claim.tenure == Tenure::Detached;
+            match self.operation {
+                AdminOp::Renew { lease, max_drift, ref label, .. }
+                    if detached && !claim.revoked =>
+                {
+                    (claim.heartbeat, claim.stamp) = (draft.heartbeat, draft.wall);
+                    claim.lease = lease.unwrap_or(claim.lease);
+                    if let Some(label) = label {
+                        claim.label = Some(Arc::new(relabelled(claim, label)));
+                    }
+                    self.lease.offer(claim, max_drift);
+                }
+                AdminOp::Release(_) if detached && claim.is_overdue(draft.wall) => {
+                    draft.record.evict(&target.id)
+                }
+                AdminOp::Release(_) if detached => drop(draft.record.release(&target.id)),
+                AdminOp::Revoke(_) => claim.revoked = true,
+                AdminOp::Break(_) => draft.record.evict(&target.id),
+                _ => {}
+            }
+        }
+    }
+
+    /// Takes in a view, and says whether that ends the admin operation.
+    pub(super) fn observe(
+        &mut self,
+        stored: Option<&Arc<Record>>,
+        changed: bool,
+        writer: Writer,
+        wall: WallTime,
+    ) -> Option<Outcome> {
+        let absent = Record::default();
+        let record = stored.map_or(&absent, Arc::as_ref);
+        let targets = self.targets.get_or_insert_with(|| self.operation.targets(record));
+        let mut present = record
+            .holders()
+            .filter(|holder| targets.iter().any(|target| target.token == holder.token));
+        match &self.operation {
+            AdminOp::Renew { id, .. } => {
+                let claim = present.next();
+                let local_heartbeat = claim.filter(|claim| claim.heartbeat.writer == writer);
+                self.lease.observe(local_heartbeat.map(|claim| claim.heartbeat.count), changed);
+                match (claim.and_then(|claim| claim.token), find_detached(record, id, wall)) {
+                    (Some(token), _) if !self.lease.left().is_zero() => {
+                        Some(Outcome::Renewed(token, self.lease.left()))
+                    }
+                    (Some(_), Ok(_)) => None,
+                    (_, Err(Decline::Lost)) => Some(Outcome::Lost),
+                    _ => Some(Outcome::NotHeld),
+                }
+            }
+            AdminOp::Release(id) => match present.next() {
+                Some(claim) => (claim.tenure != Tenure::Detached).then_some(Outcome::NotHeld),
+                None if record.evicted.contains(id) => Some(Outcome::Lost),
+                None if targets.is_empty() => Some(Outcome::NotHeld),
+                None => Some(Outcome::Released),
+            },
+            AdminOp::Revoke(_) => {
+                present.all(|claim| claim.revoked).then(|| Outcome::Forced(targets.clone()))
+            }
+            AdminOp::Break(_) => present.next().is_none().then(|| Outcome::Forced(targets.clone())),
+            AdminOp::AwaitFree => record.claims.is_empty().then_some(Outcome::Free(record.token)),
+            AdminOp::Sweep if stored.is_none() => {
+                Some(if self.floor.is_some() { Outcome::Deleted } else { Outcome::Absent })
+            }
+            AdminOp::Sweep => self.sweep(record, wall),
+            AdminOp::Read => Some(Outcome::Read(stored.cloned())),
+            AdminOp::Repair => Some(Outcome::Repaired(self.found_damage)),
+            AdminOp::RepairFloor => None,
+        }
+    }
+
+    fn sweep(&mut self, record: &Record, wall: WallTime) -> Option<Outcome> {
+        if self.floor.is_some() {
+            return (!self.may_delete(record)).then_some(Outcome::InUse);
+        }
+        if record.claims.is_empty() {
+            return Some(Outcome::Free(record.token));
+        }
+        self.suspects.observe(&record.claims, wall);
+        let may_be_dead = |claim| self.suspects.contains(claim) || claim.has_expired(wall);
+        (!record.claims.iter().any(may_be_dead)).then_some(Outcome::InUse)
+    }
+}
+
+impl AdminOp {
+    fn targets(&self, record: &Record) -> Vec<Claim> {
+        let chosen = record.holders().filter(|holder| match self {
+            Self::Renew { id, .. } | Self::Release(id) => holder.id == *id,
+            Self::Revoke(only) | Self::Break(only) => {
+                only.as_ref().is_none_or(|id| holder.id == *id)
+            }
+            Self::AwaitFree | Self::Sweep | Self::Read | Self::Repair | Self::RepairFloor => false,
+        });
+        chosen.cloned().collect()
+    }
+}
+
+fn relabelled(claim: &Claim, new: &Label) -> Label {
+    let old = claim.label.as_deref().cloned().unwrap_or_default();
+    Label {
+        tag: new.tag.clone().or(old.tag),
+        password: new.password.clone().or(old.password),
+        holding: Vec::new(),
+        unknown: old.unknown,
+        ..new.clone()
+    }
+}

@@ -1,0 +1,229 @@
+//! The life of one of this client's own claims, in one enum: waiting, holding, lost, leaving, detached.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::lease::Lease;
+use super::waiter::Waiter;
+use super::{Decline, Event, Intent, Loss, ReleaseReason, Validity};
+use crate::{Claim, ClaimId, Record, Tenure, Terms, Token, WallTime, Writer};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct LocalClaim {
+    pub(crate) id: ClaimId,
+    pub(crate) terms: Arc<Terms>,
+    pub(crate) state: ClaimState,
+    pub(crate) lease: Lease,
+    /// The last view showed it.
+    pub(crate) listed: bool,
+    /// Some write has carried it.
+    pub(super) sent: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum ClaimState {
+    Waiting(Waiter),
+    Holding(Grant),
+    /// The caller has been told, and has this long to stop before the claim is given up.
+    Lost(Duration),
+    Leaving {
+        reason: ReleaseReason,
+        /// What is left of the minimum hold.
+        linger: Duration,
+    },
+    /// Detached, and kept only until the caller has its id, in case it gives up first.
+    Detached,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Grant {
+    token: Token,
+    pub(crate) revoked: bool,
+    /// The caller has asked for a renewal, which a heartbeat of this count or later answers.
+    pub(crate) asked_for: Option<u64>,
+    min_hold: Duration,
+    /// The maximum hold and then the margin.
+    max_hold: Option<Duration>,
+}
+
+impl LocalClaim {
+    pub(super) fn new(id: ClaimId, terms: Arc<Terms>, intent: Intent) -> Self {
+        let state = ClaimState::Waiting(Waiter::new(intent));
+        Self { id, terms, state, lease: Lease::default(), listed: false, sent: false }
+    }
+
+    pub(crate) fn is_waiting(&self) -> bool {
+        matches!(self.state, ClaimState::Waiting(_))
+    }
+
+    /// This claim in `record`. One with the same id from another writer is somebody else's.
+    pub(super) fn find<'a>(&self, record: &'a Record, writer: Writer) -> Option<&'a Claim> {
+        record.claim(&self.id).filter(|claim| claim.heartbeat.writer == writer)
+    }
+
+    /// How long nobody can be granted in its place; `None` unless it has a guard.
+    pub(crate) fn safe_for(&self) -> Option<Duration> {
+        match &self.state {
+            ClaimState::Holding(grant) => {
+                Some(self.lease.left().min(grant.max_hold.unwrap_or(Duration::MAX)))
+            }
+            ClaimState::Lost(grace) => Some(self.lease.left().min(*grace)),
+            ClaimState::Waiting(_) | ClaimState::Leaving { .. } | ClaimState::Detached => None,
+        }
+    }
+
+    pub(crate) fn validity(&self) -> Option<Validity> {
+        let (margin, trusts_wall) = (self.terms.timing.margin, self.terms.max_skew.is_some());
+        Some(Validity { safe_for: self.safe_for()?, margin, trusts_wall, ends_by: self.ends_by() })
+    }
+
+    /// Why its guard will be lost, if nothing but time passes.
+    pub(super) fn ends_by(&self) -> Loss {
+        match &self.state {
+            ClaimState::Holding(Grant { max_hold: Some(left), .. })
+                if *left <= self.lease.left() =>
+            {
+                Loss::HeldTooLong
+            }
+            ClaimState::Holding(Grant { revoked: true, .. }) => Loss::Revoked,
+            _ => Loss::Expired,
+        }
+    }
+
+    /// Whether a write that renews should renew this claim.
+    pub(crate) fn may_renew(&self) -> bool {
+        match &self.state {
+            ClaimState::Waiting(_) => self.listed,
+            ClaimState::Holding(grant) => {
+                !grant.revoked && (self.terms.auto_renew || grant.asked_for.is_some())
+            }
+            ClaimState::Lost(_) | ClaimState::Leaving { .. } | ClaimState::Detached => false,
+        }
+    }
+
+    pub(super) fn advance(&mut self, elapsed: Duration, wall: WallTime, events: &mut Vec<Event>) {
+        self.lease.advance(elapsed, wall);
+        let tick = |left: &mut Duration| *left = left.saturating_sub(elapsed);
+        match &mut self.state {
+            ClaimState::Waiting(_) | ClaimState::Detached => {}
+            ClaimState::Holding(grant) => {
+                [&mut grant.min_hold].into_iter().chain(&mut grant.max_hold).for_each(tick)
+            }
+            ClaimState::Lost(left) | ClaimState::Leaving { linger: left, .. } => tick(left),
+        }
+        self.expire(events);
+    }
+
+    /// Loses the guard once only its margin is left, and gives the claim up once that is gone too.
+    pub(super) fn expire(&mut self, events: &mut Vec<Event>) {
+        let (Some(safe_for), margin) = (self.safe_for(), self.terms.timing.margin) else { return };
+        if matches!(self.state, ClaimState::Holding(_)) && safe_for <= margin {
+            events.push(Event::Lost(self.id.clone(), self.ends_by()));
+            self.state = ClaimState::Lost(safe_for);
+        }
+        if safe_for.is_zero() {
+            self.leave(ReleaseReason::Abandon);
+        }
+    }
+
+    /// Takes in what a view shows of this claim.
+    pub(super) fn observe(
+        &mut self,
+        claim: Option<&Claim>,
+        changed: bool,
+        events: &mut Vec<Event>,
+    ) {
+        self.listed = claim.is_some();
+        self.lease.observe(claim.map(|claim| claim.heartbeat.count), changed);
+        match (&mut self.state, claim) {
+            (ClaimState::Waiting(_), Some(claim)) => self.accept_grant(claim, events),
+            (ClaimState::Holding(grant), Some(claim)) if claim.token == Some(grant.token) => {
+                if claim.revoked && !std::mem::replace(&mut grant.revoked, true) {
+                    events.push(Event::Revoked(self.id.clone()));
+                }
+                if grant
+                    .asked_for
+                    .take_if(|heartbeat| self.lease.has_confirmed(*heartbeat))
+                    .is_some()
+                {
+                    events.push(Event::Renewed(self.id.clone()));
+                }
+            }
+            (ClaimState::Holding(_), _) => {
+                events.push(Event::Lost(self.id.clone(), Loss::Removed));
+                self.leave(ReleaseReason::Abandon);
+            }
+            _ => {}
+        }
+        self.expire(events);
+    }
+
+    /// A grant in the record becomes a guard only with at least half the lease left (rule 1).
+    fn accept_grant(&mut self, claim: &Claim, events: &mut Vec<Event>) {
+        let Some(token) = claim.token else { return };
+        if claim.revoked || self.lease.left() < self.terms.safe_lease() / 2 {
+            return;
+        }
+        let (min_hold, max_hold) = hold_limits(&self.terms);
+        let grant = Grant { token, revoked: false, asked_for: None, min_hold, max_hold };
+        self.state = ClaimState::Holding(grant);
+        events.push(Event::Granted {
+            id: self.id.clone(),
+            token,
+            after_unclean: claim.after_unclean,
+        });
+    }
+
+    pub(super) fn set_terms(&mut self, terms: Arc<Terms>) {
+        if let ClaimState::Holding(grant) = &mut self.state {
+            (grant.min_hold, grant.max_hold) = hold_limits(&terms);
+        }
+        self.terms = terms;
+    }
+
+    pub(super) fn decline(&mut self, why: Decline, events: &mut Vec<Event>) {
+        events.push(Event::Declined(self.id.clone(), why));
+        self.leave(ReleaseReason::Withdraw);
+    }
+
+    pub(super) fn leave(&mut self, asked: ReleaseReason) {
+        let (reason, linger) = match (&self.state, asked) {
+            (ClaimState::Waiting(_), _) => (ReleaseReason::Withdraw, Duration::ZERO),
+            (ClaimState::Holding(grant), ReleaseReason::Release) => (asked, grant.min_hold),
+            (ClaimState::Holding(_), _) => (asked, Duration::ZERO),
+            // No work was done under a guard that nobody saw, so none was cut short.
+            (ClaimState::Lost(_), ReleaseReason::Withdraw) => (asked, Duration::ZERO),
+            (ClaimState::Lost(_), _) => (ReleaseReason::Abandon, Duration::ZERO),
+            // A caller that gives up on detaching must not leave a long lease behind.
+            (
+                ClaimState::Leaving { reason: ReleaseReason::Detach(_), .. } | ClaimState::Detached,
+                _,
+            ) => (asked, Duration::ZERO),
+            (ClaimState::Leaving { .. }, _) => return,
+        };
+        self.state = ClaimState::Leaving { reason, linger };
+        if !matches!(reason, ReleaseReason::Detach(_)) {
+            self.lease = Lease::default();
+        }
+    }
+
+    /// The tenure and lease with which a leaving claim stays in the record, if it is to.
+    pub(super) fn stay(&self) -> Option<(Tenure, Duration)> {
+        match self.state {
+            // Once its lease has lapsed, a claim with its id need not be the one that was granted.
+            ClaimState::Leaving { reason: ReleaseReason::Detach(lease), .. } => {
+                (!self.lease.left().is_zero()).then_some((Tenure::Detached, lease))
+            }
+            ClaimState::Leaving { linger, .. } if !linger.is_zero() => {
+                Some((Tenure::Lingering, linger))
+            }
+            _ => None,
+        }
+    }
+}
+
+/// The minimum hold, and the maximum hold followed by the margin.
+fn hold_limits(terms: &Terms) -> (Duration, Option<Duration>) {
+    let max_hold = terms.hold_at_most.map(|most| most.saturating_add(terms.timing.margin));
+    (terms.hold_at_least, max_hold)
+}

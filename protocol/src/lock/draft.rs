@@ -1,0 +1,142 @@
+//! The edits that this client's own claims make to a record.
+
+use std::time::Duration;
+
+use super::claim::{ClaimState, LocalClaim};
+use super::waiter::{Waiter, find_detached};
+use super::{Intent, ReleaseReason};
+use crate::{Claim, DEFAULT_MAX_SKEW, Heartbeat, Record, Tenure, WallTime};
+
+/// The record that the next write would store.
+pub(super) struct Draft {
+    pub(super) record: Record,
+    /// The heartbeat that the write carries, for however many claims.
+    pub(super) heartbeat: Heartbeat,
+    pub(super) wall: WallTime,
+    pub(super) write_interval: Duration,
+}
+
+impl Draft {
+    /// Takes a leaving claim out, or leaves it behind with no process.
+    pub(super) fn remove(&mut self, local: &LocalClaim) {
+        let ClaimState::Leaving { reason, .. } = local.state else { return };
+        let Some(claim) = self.record.claim_mut(&local.id).filter(|_| local.listed) else { return };
+        match (local.stay().filter(|_| !claim.revoked), reason) {
+            (Some((tenure, lease)), _) => {
+                // A lingering claim has no guard, so a clock that ends it early breaks no guarantee.
+                let usual =
+                    if tenure == Tenure::Detached { DEFAULT_MAX_SKEW } else { Duration::ZERO };
+                let max_skew = local.terms.max_skew.or(Some(usual));
+                (claim.heartbeat, claim.stamp) = (self.heartbeat, self.wall);
+                (claim.tenure, claim.lease, claim.max_skew) = (tenure, lease, max_skew);
+            }
+            (None, ReleaseReason::Withdraw) => self.record.withdraw(&local.id),
+            (None, ReleaseReason::Abandon) => self.record.evict(&local.id),
+            (None, ReleaseReason::Release | ReleaseReason::Detach(_)) => {
+                drop(self.record.release(&local.id))
+            }
+        }
+    }
+
+    /// Gives a claim the write's heartbeat, unless it has been revoked (rule 4).
+    pub(super) fn renew(&mut self, local: &LocalClaim) {
+        let Some(claim) = self.record.claim_mut(&local.id).filter(|claim| !claim.revoked) else {
+            return;
+        };
+        let timing = local.terms.timing;
+        (claim.heartbeat, claim.stamp) = (self.heartbeat, self.wall);
+        (claim.lease, claim.renew_every) = (timing.lease, timing.renew_every);
+    }
+
+    /// Puts a claim that has no guard yet where its intent allows.
+    pub(super) fn place(&mut self, local: &LocalClaim, waiter: &Waiter) {
+        let mut newcomer = local.as_newcomer(self.heartbeat, self.wall);
+        match waiter.intent {
+            Intent::Wait => {
+                // Revoked before its caller saw a guard, so it can simply queue again.
+                if local.listed && self.record.claim(&local.id).is_some_and(|claim| claim.revoked) {
+                    self.record.withdraw(&local.id);
+                }
+                if !self.record.claim(&local.id).is_some_and(Claim::holds) {
+                    newcomer.takeover = self.revoke_for(local, waiter);
+                }
+                self.queue(local, newcomer);
+            }
+            _ if local.listed => {}
+            Intent::Try | Intent::Once => {
+                if self.record.grants_at_once(&newcomer, self.write_interval) {
+                    self.record.join_if_room(newcomer, self.write_interval);
+                }
+            }
+            Intent::Resume => self.resume(newcomer),
+        }
+    }
+
+    /// Revokes the holders in the way, if this claim may (rule 4). Returns whether it takes over.
+    fn revoke_for(&mut self, local: &LocalClaim, waiter: &Waiter) -> bool {
+        let known = waiter.passwords_known.as_deref().unwrap_or_default();
+        let knows_password =
+            |holder: &Claim| holder.token.is_some_and(|token| known.contains(&token));
+        let outranks =
+            |holder: &Claim| local.terms.preempt && holder.priority < local.terms.priority;
+        let takeover = self.record.holders().any(knows_password);
+        let made_way = (takeover || local.terms.preempt)
+            && self
+                .record
+                .make_way(local.terms.mode, |holder| knows_password(holder) || outranks(holder));
+        takeover && made_way
+    }
+
+    fn queue(&mut self, local: &LocalClaim, newcomer: Claim) {
+        match self.record.claim(&local.id) {
+            // An evicted or displaced waiter starts again at the back.
+            None => self.record.join_if_room(newcomer, self.write_interval),
+            Some(queued) if local.listed && newcomer.takeover && !queued.takeover => {
+                self.record.withdraw(&local.id);
+                self.record.join(newcomer);
+            }
+            Some(queued)
+                if local.listed && !queued.holds() && queued.holding() != newcomer.holding() =>
+            {
+                self.record
+                    .claim_mut(&local.id)
+                    .into_iter()
+                    .for_each(|queued| queued.label.clone_from(&newcomer.label));
+            }
+            Some(_) => {}
+        }
+    }
+
+    /// Makes a detached claim this client's own, with the mode, rank and token that it had.
+    fn resume(&mut self, newcomer: Claim) {
+        if find_detached(&self.record, &newcomer.id, self.wall).is_ok()
+            && let Some(claim) = self.record.claim_mut(&newcomer.id)
+        {
+            let Claim { mode, priority, takeover, since, token, after_unclean, .. } = *claim;
+            *claim = Claim { mode, priority, takeover, since, token, after_unclean, ..newcomer };
+        }
+    }
+}
+
+impl LocalClaim {
+    /// This claim as it would join a record.
+    pub(super) fn as_newcomer(&self, heartbeat: Heartbeat, wall: WallTime) -> Claim {
+        Claim {
+            id: self.id.clone(),
+            mode: self.terms.mode,
+            priority: self.terms.priority,
+            takeover: false,
+            lease: self.terms.timing.lease,
+            renew_every: self.terms.timing.renew_every,
+            heartbeat,
+            stamp: wall,
+            since: wall,
+            max_skew: self.terms.max_skew,
+            tenure: Tenure::Attached,
+            revoked: false,
+            token: None,
+            after_unclean: false,
+            label: self.terms.label.clone(),
+        }
+    }
+}

@@ -1,0 +1,263 @@
+//! One client on one record: the machine that makes every safety decision.
+
+mod admin;
+mod claim;
+mod draft;
+mod lease;
+mod message;
+mod reply;
+mod request;
+mod terms;
+mod waiter;
+mod watch;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use admin::AdminState;
+pub use admin::{AdminOp, Outcome};
+pub(crate) use claim::{ClaimState, LocalClaim};
+pub use message::{
+    Decline, Event, Intent, Loss, ReleaseReason, Reply, Request, Snapshot, Validity,
+};
+pub use terms::{DEFAULT_MAX_SKEW, Terms, Timing};
+use watch::Watches;
+
+use crate::{ClaimId, ConfirmedFloor, Heartbeat, Mode, Record, Token, WallTime, Writer};
+
+/// One client's dealings with one lock, for any number of claims.
+///
+/// A driver feeds it time with [`advance`](Self::advance), asks it for a [`Request`], sends that,
+/// and feeds it the [`Reply`]. One request is outstanding at a time. Any method may be called at any
+/// time: if the moment is wrong, nothing happens. After each call the driver must pass on the
+/// [`events`](Self::events) and [`guards`](Self::guards), before it sends anything.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Core {
+    writer: Writer,
+    /// The least time between two writes that the store accepts.
+    pub(crate) write_interval: Duration,
+    pub(crate) wall: WallTime,
+    /// The highest count of any heartbeat of this writer's that has landed or still could.
+    heartbeats: u64,
+    pub(crate) view: View,
+    /// A write of unknown outcome expects the version last delivered, so it can still land.
+    in_doubt: bool,
+    /// The floor, as read after the present view was seen.
+    floor: Option<Token>,
+    outstanding: Option<Request>,
+    pub(crate) watches: Watches,
+    pub(crate) claims: Vec<LocalClaim>,
+    /// The priorities and modes of the calls that preempt while they still queue locally.
+    pub(crate) preemptors: Vec<(i32, Mode)>,
+    pub(crate) admin: Option<Box<AdminState>>,
+    events: Vec<Event>,
+}
+
+/// What a write would be conditional on.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum View {
+    /// Nothing has been read, or what was read is known or feared to be stale.
+    Unknown,
+    Absent,
+    Present(Arc<Record>),
+}
+
+impl Core {
+    /// A machine that has seen nothing. No other may ever have the same `writer`.
+    pub fn new(writer: Writer, write_interval: Duration, wall: WallTime) -> Self {
+        Self {
+            writer,
+            write_interval,
+            wall,
+            heartbeats: 0,
+            view: View::Unknown,
+            in_doubt: false,
+            floor: None,
+            outstanding: None,
+            watches: Watches::default(),
+            claims: Vec::new(),
+            preemptors: Vec::new(),
+            admin: None,
+            events: Vec::new(),
+        }
+    }
+
+    /// A machine that runs one admin operation, and ends it with [`Event::Concluded`].
+    pub fn for_admin(operation: AdminOp, writer: Writer, wall: WallTime) -> Self {
+        let admin = Some(Box::new(AdminState::new(operation)));
+        Self { admin, ..Self::new(writer, Duration::ZERO, wall) }
+    }
+
+    /// `elapsed` has passed on the monotonic clock, and the wall clock now reads `wall`.
+    pub fn advance(&mut self, elapsed: Duration, wall: WallTime) {
+        self.wall = wall;
+        self.watches.advance(elapsed);
+        for local in &mut self.claims {
+            local.advance(elapsed, wall, &mut self.events);
+        }
+        if let Some(admin) = &mut self.admin {
+            admin.lease.advance(elapsed, wall);
+        }
+    }
+
+    /// Makes a claim. `id` must not be that of another claim still in this machine.
+    pub fn enter(&mut self, id: ClaimId, terms: Arc<Terms>, intent: Intent) {
+        self.claims.push(LocalClaim::new(id, terms, intent));
+    }
+
+    /// Ends a claim, and with it its guard. [`Event::Left`] or [`Event::Detached`] follows.
+    pub fn leave(&mut self, id: &ClaimId, reason: ReleaseReason) {
+        if let Some(local) = find(&mut self.claims, id) {
+            local.leave(reason);
+            // One that is in the record needs a write first.
+            if !local.listed {
+                self.finish_leaving(false);
+            }
+        }
+    }
+
+    /// The caller has a detached claim's id, so from now on it is like anyone else's claim.
+    pub fn hand_over(&mut self, id: &ClaimId) {
+        self.claims.retain(|local| local.id != *id || local.state != ClaimState::Detached);
+        if let Some(record) = self.record().cloned() {
+            self.watch_others(&record);
+        }
+    }
+
+    /// A guard counts as lost for a reason of the driver's, so its claim must not be renewed again.
+    /// [`Event::Lost`] follows, unless the guard was over already.
+    pub fn lose(&mut self, id: &ClaimId, loss: Loss) {
+        if let Some(local) = find(&mut self.claims, id)
+            && let (ClaimState::Holding(_), Some(safe_for)) = (&local.state, local.safe_for())
+        {
+            self.events.push(Event::Lost(id.clone(), loss));
+            local.state = ClaimState::Lost(safe_for.min(local.terms.timing.margin));
+            local.expire(&mut self.events);
+        }
+    }
+
+    /// Changes the terms of a claim, but not its mode, rank or lease. A holder's minimum and maximum
+    /// holds count from now, and a waiter's next write lists the locks that it now holds.
+    pub fn set_terms(&mut self, id: &ClaimId, terms: Arc<Terms>) {
+        if let Some(local) = find(&mut self.claims, id) {
+            local.set_terms(terms);
+        }
+    }
+
+    /// Revokes holders on behalf of calls that have no claim yet, by their priorities and modes.
+    pub fn preempt_for(&mut self, calls: impl Iterator<Item = (i32, Mode)>) {
+        self.preemptors.clear();
+        self.preemptors.extend(calls);
+    }
+
+    /// A claim's time is up: it is declined unless one more look finds the lock free.
+    pub fn stop_waiting(&mut self, id: &ClaimId) {
+        if let Some(LocalClaim { state: ClaimState::Waiting(waiter), .. }) =
+            find(&mut self.claims, id)
+            && waiter.intent != Intent::Resume
+        {
+            *waiter = waiter::Waiter::new(Intent::Once);
+        }
+    }
+
+    /// Asks for a holder's renewal, perhaps with another lease. [`Event::Renewed`] follows.
+    pub fn ask_to_renew(&mut self, id: &ClaimId, timing: Option<Timing>) {
+        let next_heartbeat = self.next_heartbeat().count;
+        if let Some(LocalClaim { state: ClaimState::Holding(grant), terms, .. }) =
+            find(&mut self.claims, id)
+        {
+            grant.asked_for = Some(next_heartbeat);
+            if let Some(timing) = timing {
+                // The guard's owner plans around its margin, so that never grows under it.
+                let old = terms.timing.margin;
+                let margin = if terms.keeps_margin { old } else { timing.margin.min(old) };
+                Arc::make_mut(terms).timing = Timing { margin, ..timing };
+            }
+        }
+    }
+
+    /// The driver has found that a claim's password matches that of the holder with this token.
+    pub fn knows_password(&mut self, id: &ClaimId, holder: Token) {
+        if let Some(LocalClaim { state: ClaimState::Waiting(waiter), .. }) =
+            find(&mut self.claims, id)
+            && let Some(known) = &mut waiter.passwords_known
+            && !known.contains(&holder)
+        {
+            known.push(holder);
+        }
+    }
+
+    /// Lets a sweep that found the record free go on to delete it.
+    pub fn confirm_floor(&mut self, floor: ConfirmedFloor) {
+        if let Some(admin) = &mut self.admin {
+            admin.confirm_floor(floor);
+        }
+    }
+
+    /// Stops trying to remove the claims that are leaving, because the store will never allow it.
+    /// Others then evict them. Returns their ids.
+    pub fn give_up_leaving(&mut self) -> Vec<ClaimId> {
+        let leaving =
+            self.claims.extract_if(.., |local| matches!(local.state, ClaimState::Leaving { .. }));
+        let ids = leaving.map(|local| local.id).collect();
+        if self.outstanding.is_none() {
+            self.view = View::Unknown;
+        }
+        ids
+    }
+
+    /// What has happened since the last call.
+    pub fn events(&mut self) -> Vec<Event> {
+        std::mem::take(&mut self.events)
+    }
+
+    /// Whether [`events`](Self::events) has anything to tell.
+    pub fn has_events(&self) -> bool {
+        !self.events.is_empty()
+    }
+
+    /// Each claim that has a guard, and how long that lasts.
+    pub fn guards(&self) -> impl Iterator<Item = (&ClaimId, Validity)> {
+        self.claims.iter().filter_map(|local| Some((&local.id, local.validity()?)))
+    }
+
+    /// How long until time alone loses a guard or ends its margin.
+    pub fn next_expiry(&self) -> Option<Duration> {
+        let due = |Validity { safe_for, margin, .. }| {
+            if safe_for > margin { safe_for - margin } else { safe_for }
+        };
+        self.guards().map(|(_, validity)| due(validity)).min()
+    }
+
+    /// The record as last seen, unless it is absent or known to be stale.
+    pub fn record(&self) -> Option<&Arc<Record>> {
+        match &self.view {
+            View::Present(record) => Some(record),
+            View::Unknown | View::Absent => None,
+        }
+    }
+
+    /// Whether there is nothing left to do.
+    pub fn is_idle(&self) -> bool {
+        self.claims.is_empty()
+            && self.outstanding.is_none()
+            && self.admin.as_ref().is_none_or(|admin| admin.concluded)
+    }
+
+    pub(crate) fn claim(&self, id: &ClaimId) -> Option<&LocalClaim> {
+        self.claims.iter().find(|local| local.id == *id)
+    }
+
+    /// How many writes with a heartbeat have landed or still could.
+    pub fn heartbeats(&self) -> u64 {
+        self.heartbeats
+    }
+
+    fn next_heartbeat(&self) -> Heartbeat {
+        Heartbeat { writer: self.writer, count: self.heartbeats.saturating_add(1) }
+    }
+}
+
+fn find<'a>(claims: &'a mut [LocalClaim], id: &ClaimId) -> Option<&'a mut LocalClaim> {
+    claims.iter_mut().find(|local| local.id == *id)
+}

@@ -1,0 +1,138 @@
+//! What a [`Core`] sends. Each method returns `None` if there is nothing to send, or not now.
+
+use std::sync::Arc;
+
+use super::draft::Draft;
+use super::{ClaimState, Core, Intent, LocalClaim, Request, View};
+use crate::Record;
+
+impl Core {
+    /// Reads the record.
+    pub fn read(&mut self) -> Option<Request> {
+        self.is_ready().then(|| self.send(Request::Read))
+    }
+
+    /// Reads the floor for an unchecked record. The reading checks the present view only: it is sent
+    /// after that version was seen, so after any cleanup that came before it (rule 5).
+    pub fn read_floor(&mut self) -> Option<Request> {
+        let unchecked = self.record().is_some_and(|record| !record.checked);
+        let waiting = self.claims.iter().any(|local| matches!(local.state, ClaimState::Waiting(_)));
+        (self.is_ready() && unchecked && waiting && self.floor.is_none())
+            .then(|| self.send(Request::ReadFloor))
+    }
+
+    /// Asks for what an admin operation needs done to the floor. A driver may instead run a
+    /// [`Raise`](crate::Raise) itself, and pass its result to [`confirm_floor`](Self::confirm_floor).
+    pub fn change_floor(&mut self) -> Option<Request> {
+        let request = self.floor_change().filter(|_| self.outstanding.is_none())?;
+        Some(self.send(request))
+    }
+
+    pub(crate) fn floor_change(&self) -> Option<Request> {
+        self.admin.as_ref()?.floor_change(self.record())
+    }
+
+    /// Deletes a free record that the floor covers.
+    pub fn delete(&mut self) -> Option<Request> {
+        let allowed = self.admin.as_ref()?.may_delete(self.record()?);
+        (self.is_ready() && allowed).then(|| self.send(Request::Delete))
+    }
+
+    /// Makes every edit that is due, in one write. With `renew`, that includes a heartbeat for each claim.
+    pub fn write(&mut self, renew: bool) -> Option<Request> {
+        let mut record = match &self.view {
+            _ if !self.is_ready() || !self.may_edit(renew) => return None,
+            View::Unknown => return None,
+            View::Absent => Record::default(),
+            View::Present(record) => Record::clone(record),
+        };
+        let wall = self.wall;
+        let evicted = self.watches.dead(wall).map(|id| record.evict(id)).count() > 0;
+        let checked = self.floor.map(|floor| record.check(floor, wall)).is_some();
+
+        let before = record.claims.clone();
+        let mut draft = Draft {
+            record,
+            heartbeat: self.next_heartbeat(),
+            wall,
+            write_interval: self.write_interval,
+        };
+        self.edit(&mut draft, renew);
+        let edited = draft.record.claims != before;
+
+        let tidied = (evicted || checked) && self.may_tidy();
+        let repairs = self.admin.as_ref().is_some_and(|admin| admin.is_repairing());
+        (edited || tidied || repairs || self.must_outdate_doubt()).then(|| self.send_write(draft))
+    }
+
+    /// A draft copies the whole record, so none is made for a client that only holds.
+    fn may_edit(&self, renew: bool) -> bool {
+        renew
+            || self.admin.is_some()
+            || !self.preemptors.is_empty()
+            || self.claims.iter().any(|local| !matches!(local.state, ClaimState::Holding(_)))
+    }
+
+    fn edit(&mut self, draft: &mut Draft, renew: bool) {
+        for local in &self.claims {
+            draft.remove(local);
+        }
+        for local in self.claims.iter().filter(|local| renew && local.may_renew()) {
+            draft.renew(local);
+        }
+        for local in &self.claims {
+            if let ClaimState::Waiting(waiter) = &local.state {
+                draft.place(local, waiter);
+            }
+        }
+        for &(priority, mode) in &self.preemptors {
+            draft.record.make_way(mode, |holder| holder.priority < priority);
+        }
+        if let Some(admin) = &mut self.admin {
+            admin.edit(draft);
+        }
+    }
+
+    /// Whether evicting or checking is reason enough to write. A `try` that has not joined changes
+    /// nothing (rule 6), and a holder can leave it to its next heartbeat. An admin operation cannot wait: the
+    /// claim that it was sent to change may be the very one that is evicted.
+    fn may_tidy(&self) -> bool {
+        let waits = |local: &LocalClaim| matches!(&local.state, ClaimState::Waiting(waiter) if local.listed || waiter.intent == Intent::Wait);
+        self.claims.iter().any(waits) || self.admin.as_ref().is_some_and(|admin| !admin.concluded)
+    }
+
+    /// A claim that is not in the record can still get there by a write in doubt. Any write at all
+    /// rules that out, by taking away the version that it expects (rule 7).
+    fn must_outdate_doubt(&self) -> bool {
+        self.in_doubt
+            && self.claims.iter().any(|local| matches!(local.state, ClaimState::Leaving { .. }))
+    }
+
+    fn send_write(&mut self, draft: Draft) -> Request {
+        let Draft { mut record, heartbeat, wall, .. } = draft;
+        record.grant(wall);
+        record.updated = wall;
+        for claim in record.claims.iter().filter(|claim| claim.heartbeat == heartbeat) {
+            self.heartbeats = heartbeat.count;
+            if let Some(local) = super::find(&mut self.claims, &claim.id) {
+                local.sent = true;
+                local.lease.offer(claim, local.terms.max_drift);
+                local.expire(&mut self.events);
+            }
+        }
+        self.send(Request::Write(Arc::new(record)))
+    }
+
+    fn is_ready(&self) -> bool {
+        self.outstanding.is_none() && !self.is_idle()
+    }
+
+    fn send(&mut self, request: Request) -> Request {
+        for local in &mut self.claims {
+            if let ClaimState::Waiting(waiter) = &mut local.state {
+                waiter.fresh = true;
+            }
+        }
+        self.outstanding.insert(request).clone()
+    }
+}
