@@ -4,6 +4,8 @@
 //! so mark such a fence `text`.
 
 #[cfg(test)]
+mod layers;
+#[cfg(test)]
 mod links;
 
 macro_rules! pages {

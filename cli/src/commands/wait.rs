@@ -29,7 +29,7 @@ pub(crate) fn run(args: Args, out: Output) -> Outcome {
     args.store.using(async |locks| {
         let names = slice::from_ref(&args.name);
         Enclosing::from_environment().refuse_to_wait_for(locks, names).await?;
-        let waited = announced(locks, names, locks.wait(&args.name, args.timeout)).await;
+        let waited = announced(locks, names, false, locks.wait(&args.name, args.timeout)).await;
         let json = json!({"name": args.name, "locked": waited.is_err()});
         match waited {
             Err(error) if error.kind() == ErrorKind::TimedOut && out.is_json() => {

@@ -1,4 +1,4 @@
-use leasehold::{Lease, Locker};
+use leasehold::{ErrorKind, Lease, Locker};
 
 use crate::exit::{Failure, Outcome};
 
@@ -24,21 +24,32 @@ impl Enclosing {
         (VARIABLE, serde_json::json!(self.0).to_string())
     }
 
-    /// Fails if waiting for any of `names` would be waiting for this very process to end.
+    /// The name and claim id of each of these locks that is still held in this store. Fails if waiting
+    /// for any of `names` would be waiting for this very process to end.
     ///
-    /// The store is asked, since the name may be another store's, or that `run` may be long over.
-    pub(crate) async fn refuse_to_wait_for(&self, locks: &Locker, names: &[String]) -> Outcome<()> {
-        for (name, token) in self.0.iter().filter(|(name, _)| names.contains(name)) {
-            let status = locks.status(name).await?;
+    /// The store is asked, since a name may be another store's, or that `run` may be long over.
+    pub(crate) async fn refuse_to_wait_for(
+        &self,
+        locks: &Locker,
+        names: &[String],
+    ) -> Outcome<Vec<(String, String)>> {
+        let mut held = Vec::new();
+        for (name, token) in &self.0 {
+            let status = match locks.status(name).await {
+                Err(error) if error.kind() == ErrorKind::Damaged => continue,
+                status => status?,
+            };
             let mut holders = status.holders.iter();
             let ours = holders.find(|claim| claim.token.map(u64::from) == Some(*token));
-            if ours.is_some_and(|claim| status.is_held_by(&claim.id)) {
+            let Some(claim) = ours.filter(|claim| status.is_held_by(&claim.id)) else { continue };
+            if names.contains(name) {
                 return Err(Failure::usage(format_args!(
                     "lock {name:?} is held by the `leasehold run` that this command is inside, so \
-                     it would wait for itself"
+                     it would wait for itself; leave the inner call out"
                 )));
             }
+            held.push((name.clone(), claim.id.clone()));
         }
-        Ok(())
+        Ok(held)
     }
 }

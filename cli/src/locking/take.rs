@@ -32,7 +32,7 @@ pub(crate) struct TakeArgs {
     #[arg(long, short = 'E', value_name = "CODE", default_value_t = Exit::BUSY.0)]
     conflict_exit_code: u8,
 
-    /// Say nothing while waiting, or on giving up
+    /// Say nothing about a lock that is held. Trouble with the store is still reported
     #[arg(long, short)]
     quiet: bool,
 
@@ -133,7 +133,10 @@ impl TakeArgs {
             if self.try_only {
                 return Ok(attempt(lock).await?);
             }
-            Enclosing::from_environment().refuse_to_wait_for(locks, names).await?;
+            // The runs around this one keep their locks while it waits, which can close a cycle.
+            let held = Enclosing::from_environment().refuse_to_wait_for(locks, names).await?;
+            let lock =
+                held.iter().try_fold(lock, |lock, (name, id)| lock.while_holding(name, id))?;
             match wait(lock).await {
                 Err(error) if error.kind() == ErrorKind::TimedOut => Ok(None),
                 Err(error) if error.kind() == ErrorKind::QueueFull => {
@@ -142,8 +145,7 @@ impl TakeArgs {
                 taken => Ok::<_, Failure>(Some(taken?)),
             }
         };
-        let taking =
-            async { if self.quiet { taking.await } else { announced(locks, names, taking).await } };
+        let taking = announced(locks, names, self.quiet, taking);
         let taken = tokio::select! {
             biased;
             exit = interrupts.next() => return Ok(Err(exit)),

@@ -19,6 +19,7 @@ mod redis;
 mod report;
 mod run;
 mod sema;
+mod several;
 mod sim;
 mod support;
 mod terminal;

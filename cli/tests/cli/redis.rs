@@ -114,6 +114,38 @@ fn a_release_that_fails_keeps_the_commands_status() {
 }
 
 #[test]
+fn a_store_that_refuses_writes_is_reported_with_no_terminal_and_waited_out() {
+    let redis = Redis::start();
+    let sandbox = sandbox_on(&redis);
+    sandbox.run("run known -- true").exits(0);
+    redis.cli(&["config", "set", "maxmemory", "1"]);
+    sandbox
+        .run("run known -w 1 -- true")
+        .exits(3)
+        .complains("refuses writes")
+        .complains("maxmemory");
+    let waits = ["known", "new"].map(|name| {
+        let run =
+            sandbox.start_script(&format!("exec leasehold run {name} -q -- true 2> {name}.err"));
+        sandbox.await_file(&format!("{name}.err"));
+        let warning = sandbox.read(&format!("{name}.err"));
+        assert!(warning.contains("refuses writes") && warning.contains("maxmemory"), "{warning}");
+        run
+    });
+    redis.cli(&["config", "set", "maxmemory", "0"]);
+    waits.into_iter().for_each(|run| drop(run.finish().exits(0)));
+}
+
+#[test]
+fn a_holder_that_cannot_renew_says_what_the_store_said() {
+    let redis = Redis::start();
+    let sandbox = sandbox_on(&redis);
+    let run = sandbox.hold("job", "--lease 4s");
+    redis.cli(&["config", "set", "maxmemory", "1"]);
+    run.finish().exits(4).complains("not renewed in time").complains("maxmemory");
+}
+
+#[test]
 fn doctor_names_a_risky_setting_and_its_remedy() {
     let redis = Redis::with(&["--maxmemory", "100mb", "--maxmemory-policy", "allkeys-lru"]);
     let sandbox = sandbox_on(&redis);

@@ -70,6 +70,7 @@ impl Locker {
     ///
     /// If an earlier lock is lost before the last is granted, the call starts again. It fails with
     /// [`ErrorKind::Lost`](crate::ErrorKind::Lost) the third time, or at once if it may wait no longer.
+    /// Making way for a preemption does not count as one of those times.
     pub fn lock_all(&self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Lock {
         Lock::new(self.clone(), names, None)
     }

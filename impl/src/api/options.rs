@@ -61,7 +61,7 @@ macro_rules! shared_setters {
             fn margin(options, margin: std::time::Duration) { options.margin = Some(margin); }
 
             /// How long to wait for the lock; for ever by default. When the time is up, one last look
-            /// of at most a second tells a held lock from a silent store. Zero takes only that look.
+            /// of about a second tells a held lock from a silent store. Zero takes only that look.
             fn timeout(options, timeout: std::time::Duration) { options.timeout = Some(timeout); }
 
             /// Waits only for as long as this many looks at the lock take, at the backoff's pace.

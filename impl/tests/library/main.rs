@@ -2,6 +2,7 @@
 //! virtual time, in the simulator's crate.
 
 mod blocking;
+mod idioms;
 mod runtime;
 mod support;
 mod telemetry;

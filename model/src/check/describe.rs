@@ -10,6 +10,7 @@ impl Config {
     pub fn bounds(&self) -> Vec<String> {
         match &self.subject {
             Subject::World(bounds) => vec![roles(bounds), budget(bounds), time(bounds)],
+            Subject::Endpoints(setup) => setup.describe(),
             Subject::Ring { priorities, cancels } => vec![
                 format!(
                     "a ring of clients at priorities {priorities:?}, who each hold a lock and ask up to twice for the next"
@@ -21,7 +22,11 @@ impl Config {
 
     /// The names of the properties that it checks.
     pub fn properties(&self) -> Vec<&'static str> {
-        let Subject::World(bounds) = &self.subject else { return vec![Property::Deadlock.name()] };
+        let bounds = match &self.subject {
+            Subject::World(bounds) => bounds,
+            Subject::Ring { .. } => return vec![Property::Deadlock.name()],
+            Subject::Endpoints(setup) => return setup.properties().map(Property::name).collect(),
+        };
         let checked = [
             (bounds.checks_exclusion(), Property::Exclusion),
             (true, Property::Fencing),

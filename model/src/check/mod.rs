@@ -16,6 +16,7 @@ mod client;
 mod clock;
 mod custom;
 mod describe;
+mod endpoints;
 mod heal;
 mod intern;
 mod ledger;
@@ -39,6 +40,7 @@ use std::sync::Arc;
 
 use bounds::Bounds;
 pub use custom::Custom;
+use endpoints::{Endpoints, Setup};
 use ring::Ring;
 use serde::Serialize;
 use stateright::Model;
@@ -63,6 +65,7 @@ pub struct Config {
 enum Subject {
     World(Bounds),
     Ring { priorities: Vec<i32>, cancels: u8 },
+    Endpoints(Setup),
 }
 
 /// A configuration or scenario that cannot be used.
@@ -122,7 +125,7 @@ pub struct Violation {
     pub scenario: String,
 }
 
-/// What the two worlds have in common.
+/// What the worlds have in common.
 trait Narrated:
     Model<
         State: Clone + Debug + Hash + PartialEq + Send + Sync,
@@ -155,12 +158,26 @@ impl Narrated for Ring {
     }
 }
 
+impl Narrated for Endpoints {
+    fn tell(&self, title: &str, steps: &scenario::Steps<Self>) -> Timeline {
+        self.narrate(title, steps)
+    }
+
+    fn seen(&self) -> &Seen {
+        &self.seen
+    }
+}
+
 /// Evaluates `$body` with `$model` bound to the configuration's world, whichever type that has.
 macro_rules! with_model {
     ($config:expr, |$model:ident| $body:expr) => {
         match $config.subject.clone() {
             Subject::World(bounds) => {
                 let $model = World::new(bounds);
+                $body
+            }
+            Subject::Endpoints(setup) => {
+                let $model = Endpoints::new(setup);
                 $body
             }
             Subject::Ring { priorities, cancels } => {
@@ -261,6 +278,7 @@ impl Config {
             clients: match &self.subject {
                 Subject::World(bounds) => bounds.roles.len(),
                 Subject::Ring { priorities, .. } => priorities.len(),
+                Subject::Endpoints(setup) => setup.clients(),
             },
             bounds: self.bounds(),
             properties: self.properties(),

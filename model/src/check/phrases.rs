@@ -73,6 +73,9 @@ fn names(set: u8) -> String {
 
 pub(super) fn describe_record(record: Option<&Record>) -> String {
     let describe = |claim: &Claim| {
+        // A whole client draws its claims' ids, and tags each with the name of its call.
+        let tag = claim.label.as_ref().and_then(|label| label.tag.as_deref());
+        let id = tag.unwrap_or(claim.id.as_str());
         let marks = [
             (claim.revoked, ", revoked"),
             (claim.tenure == Tenure::Detached, ", detached"),
@@ -82,12 +85,9 @@ pub(super) fn describe_record(record: Option<&Record>) -> String {
             marks.into_iter().filter_map(|(has, mark)| has.then_some(mark)).collect();
         match claim.token {
             Some(token) => {
-                format!(
-                    "{} holds (token {token}, heartbeat {}{marks})",
-                    claim.id, claim.heartbeat.count
-                )
+                format!("{id} holds (token {token}, heartbeat {}{marks})", claim.heartbeat.count)
             }
-            None => format!("{} waits (heartbeat {})", claim.id, claim.heartbeat.count),
+            None => format!("{id} waits (heartbeat {})", claim.heartbeat.count),
         }
     };
     let Some(record) = record else { return "no record".to_owned() };

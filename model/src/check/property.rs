@@ -4,7 +4,7 @@ use leasehold_protocol::Mode;
 
 use super::client::Valid;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Property {
     Exclusion,
     Fencing,
@@ -17,6 +17,16 @@ pub(super) enum Property {
     Room,
     /// A cycle gets one error, and nothing else gets any (rule 9).
     Deadlock,
+    /// A call gives up when its time is up, and not before.
+    Timeout,
+    /// A preemption revokes within a poll, and nothing else revokes.
+    Preemption,
+    /// A guard that runs out leaves its owner the whole margin.
+    Margin,
+    /// A guard lasts for as long as its terms and its owner's renewals say, and no longer.
+    Hold,
+    /// Once `close` has returned, no call waits and only guards have claims.
+    Close,
 }
 
 impl Property {
@@ -30,6 +40,11 @@ impl Property {
             Self::HonestTry => "Honest try",
             Self::Room => "Room to renew",
             Self::Deadlock => "Deadlock",
+            Self::Timeout => "Timeout",
+            Self::Preemption => "Preemption",
+            Self::Margin => "Margin",
+            Self::Hold => "Hold",
+            Self::Close => "Close",
         }
     }
 
@@ -55,6 +70,21 @@ impl Property {
             Self::Room => "The claims' heartbeats need more than half of the store's write rate.",
             Self::Deadlock => {
                 "A cycle of waiters did not get exactly one error, or a waiter in no cycle got one."
+            }
+            Self::Timeout => {
+                "A call gave up before its time was up, or still waits after its last look."
+            }
+            Self::Preemption => {
+                "A holder was not revoked within a poll by a preemption that outranks it, or was revoked \
+                 by none."
+            }
+            Self::Margin => "A guard is valid within the margin of another that ran out.",
+            Self::Hold => {
+                "A guard lasts longer than its maximum hold or its owner's renewals allow, or ends sooner \
+                 than they promise."
+            }
+            Self::Close => {
+                "A client has closed, and still has a call that waits or a claim with no guard."
             }
         }
     }

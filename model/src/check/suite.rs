@@ -7,7 +7,7 @@ use leasehold_protocol::{AdminOp, Backoff, Drift, Intent, Mode, Terms};
 use super::bounds::Fault::{self, *};
 use super::bounds::{Bounds, Contender, LEASE, Role, claim_id};
 use super::witness::Witness as W;
-use super::{Config, Subject};
+use super::{Config, Subject, endpoints};
 
 const SECOND: Duration = Duration::from_secs(1);
 const NETWORK: &[Fault] = &[LostRequest, LostReply, LateWrite, Throttle];
@@ -253,6 +253,9 @@ pub(super) fn quick() -> Vec<Config> {
         ),
         ring("deadlock", &[0, 0, 0], 1),
     ]
+    .into_iter()
+    .chain(endpoints::quick())
+    .collect()
 }
 
 pub(super) fn deep() -> Vec<Config> {
@@ -326,4 +329,7 @@ pub(super) fn deep() -> Vec<Config> {
         ),
         ring("ranked-deadlock", &[1, 0, 2, 0], 2),
     ]
+    .into_iter()
+    .chain(endpoints::deep())
+    .collect()
 }

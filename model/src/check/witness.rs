@@ -53,6 +53,14 @@ witnesses! {
     LateCreate => "late create after a cleanup",
     Deadlock => "deadlock found",
     Phantom => "phantom cycle dismissed",
+    TimedOut => "wait timed out",
+    LastLook => "grant at the last look",
+    UnseenGrant => "grant withdrawn unseen",
+    LocalWait => "call queued locally",
+    RanOut => "guard ran out",
+    RenewedByHand => "renewal by hand",
+    AllLocks => "several locks under one guard",
+    Closed => "wait ended by close",
 }
 
 /// A set of witnesses.

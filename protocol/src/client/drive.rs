@@ -31,11 +31,18 @@ impl Endpoint {
         let is_answer = !matches!(response, None | Some(Response::Failed(_)));
         self.store_has_answered |= is_answer;
         let Requester::Session(id) = from else {
+            if let Some(sent_at) = self.floor.read_sent_at().filter(|_| is_answer) {
+                self.round_trips.note(fx.time() - sent_at, false);
+            }
             for (session, verdict) in self.floor.receive(response, fx) {
                 match verdict {
                     Ok(reply) => self.deliver(session, reply, None, fx),
                     Err(trouble) => self.deliver(session, Reply::NotApplied, Some(trouble), fx),
                 };
+            }
+            // A probe takes many round trips, which a hopeless wait need not sit through.
+            for session in self.floor.sessions() {
+                self.refuse_short_leases(session, fx);
             }
             return Some(());
         };

@@ -49,6 +49,15 @@ impl FloorKeeper {
         matches!(self.step, Some((Step::Probe, _)))
     }
 
+    pub(super) fn read_sent_at(&self) -> Option<Duration> {
+        self.step.as_ref().filter(|(step, _)| *step == Step::Read).map(|(_, at)| *at)
+    }
+
+    /// Those that wait for an answer.
+    pub(super) fn sessions(&self) -> Vec<SessionId> {
+        self.serving.iter().chain(&self.next).map(|(session, _)| *session).collect()
+    }
+
     /// Begins on those who have asked, unless a request is under way.
     pub(super) fn start(&mut self, fx: &mut Effects<'_>) {
         if self.step.is_none() && !self.next.is_empty() {

@@ -45,7 +45,7 @@ fn the_hold_of_several_locks_begins_when_the_call_has_them_all() {
         drop(later);
         let guard = granted(both).await;
         assert_eq!(Some(guard.token()), first);
-        between(sim, millis(4990), secs(5), guard.lost()).await;
+        between(sim, millis(4990), millis(5010), guard.lost()).await;
     });
 }
 

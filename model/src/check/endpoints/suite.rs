@@ -1,0 +1,95 @@
+//! The configurations whose clients are whole `Endpoint`s.
+
+use super::setup::{Script, Setup, TICK};
+use crate::check::bounds::Fault::{Cancel, LostReply, LostRequest};
+use crate::check::witness::Witness as W;
+use crate::check::{Config, Subject};
+
+const A: usize = 0;
+const B: usize = 1;
+const X: &[&str] = &["x"];
+const Y: &[&str] = &["y"];
+const BOTH: &[&str] = &["y", "x"];
+
+fn config(name: &str, setup: Setup, required: &[W]) -> Config {
+    Config::new(name, Subject::Endpoints(setup), required)
+}
+
+fn ranked(client: usize, locks: &'static [&'static str], priority: i32) -> Script {
+    Script::of(client, locks).with(|call| call.terms.priority = priority)
+}
+
+fn timeouts() -> Setup {
+    let impatient = || Script::of(A, X).with(|call| call.timeout = Some(1));
+    Setup { waiters_in_record: 1, ..Setup::of([impatient(), impatient(), Script::of(B, X)], 2) }
+}
+
+/// The last of A's calls preempts, and finds the one place in the record taken by its equal.
+fn local_queue(ticks: u32) -> Setup {
+    let preemptor = ranked(A, X, 1).with(|call| call.terms.preempt = true);
+    let calls = [Script::of(A, X), ranked(A, X, 1), preemptor, Script::of(B, X)];
+    Setup { waiters_in_record: 1, ..Setup::of(calls, ticks) }
+}
+
+fn several_locks() -> Setup {
+    let both = Script::of(A, BOTH).with(|call| call.terms.hold_at_most = Some(TICK));
+    Setup::of([both, Script::of(B, Y)], 3)
+}
+
+fn manual(client: usize) -> Script {
+    Script::of(client, X).with(|call| (call.terms.auto_renew, call.renews) = (false, true))
+}
+
+fn close() -> Setup {
+    Setup { closes: true, ..Setup::of([Script::of(A, BOTH), Script::of(B, Y)], 1) }
+}
+
+pub(in crate::check) fn quick() -> Vec<Config> {
+    let margin =
+        |call: &mut Script| (call.terms.timing.margin, call.terms.keeps_margin) = (TICK, true);
+    let through_handle =
+        |client, locks, priority| ranked(client, locks, priority).with(|it| it.has_handle = true);
+    let crossed = [
+        through_handle(A, X, 1),
+        through_handle(A, Y, 0),
+        through_handle(B, Y, 0),
+        through_handle(B, X, 0),
+    ];
+    vec![
+        config(
+            "client-timeouts",
+            timeouts().with_faults(1, &[LostReply]),
+            &[W::TimedOut, W::LastLook, W::LocalWait, W::LostReply],
+        ),
+        config("client-queue", local_queue(2), &[W::LocalWait, W::Displacement, W::Revocation]),
+        config(
+            "client-several",
+            several_locks().with_faults(1, &[Cancel]),
+            &[W::AllLocks, W::HeldTooLong, W::UnseenGrant],
+        ),
+        config(
+            "client-margin",
+            Setup::of([manual(A).with(margin), Script::of(B, X)], 4),
+            &[W::RenewedByHand, W::RanOut],
+        ),
+        config(
+            "client-manual",
+            Setup::of([manual(A), Script::of(A, X)], 4).with_faults(1, &[LostRequest, LostReply]),
+            &[W::RenewedByHand, W::RanOut, W::LostRequest],
+        ),
+        config(
+            "client-close",
+            close().with_faults(1, &[LostReply]),
+            &[W::Closed, W::UnseenGrant, W::LostReply],
+        ),
+        config("client-handles", Setup::of(crossed, 3), &[W::Deadlock]),
+    ]
+}
+
+pub(in crate::check) fn deep() -> Vec<Config> {
+    vec![config(
+        "client-faulty-queue",
+        local_queue(2).with_faults(1, &[Cancel, LostReply]),
+        &[W::LocalWait, W::Displacement, W::Revocation, W::Cancel, W::LostReply],
+    )]
+}
