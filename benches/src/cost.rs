@@ -15,6 +15,11 @@ const MOST_TRYING: u32 = 10_000;
 const MOST_WAITING: u32 = 100;
 /// About how many times the clients may wake in one simulation, which keeps it to seconds.
 const MOST_STEPS: f64 = 500_000.0;
+/// The steps are only an estimate, so the simulation is also stopped at these.
+const MILLION_OPERATIONS: u64 = 15;
+const MEBIBYTES: u64 = 1024;
+/// About the least time in which one waiter hands over to the next.
+const HANDOVER: Duration = Duration::from_millis(100);
 /// Latency and jitter are random, so a bill is the mean of up to this many rounds.
 const ROUNDS: f64 = 10.0;
 
@@ -60,19 +65,28 @@ impl Usage {
             scheme if scheme.starts_with("redis") => Character::REDIS,
             _ => Character::S3,
         };
-        let simulation = Simulation::new(0).store(character).time_limit(MONTH * 12);
-        let (requests, busy) = simulation.run(|sim| async move {
+        let simulation = Simulation::new(0).store(character).time_limit(Duration::MAX);
+        let play = async |sim: &Sim| {
             // The probe and the record are made once, and are no part of a month.
-            self.process(&sim)?.lock(NAME).acquire().await?.release().await?;
-            let (before, mut busy) = (requests(&sim), Duration::ZERO);
+            self.process(sim)?.lock(NAME).acquire().await?.release().await?;
+            let (before, mut busy) = (requests(sim), Duration::ZERO);
             for _ in 0..rounds {
                 sim.sleep(character.write_interval).await;
                 let began = sim.now();
-                self.round(&sim).await?;
+                self.round(sim).await?;
                 busy += sim.now() - began;
             }
-            Ok::<_, Error>((requests(&sim) - before, busy))
-        })?;
+            Ok::<_, Error>((requests(sim) - before, busy))
+        };
+        let played = simulation.run(|sim| async move {
+            sim.within_budget(MILLION_OPERATIONS, MEBIBYTES, play(&sim)).await
+        });
+        let (requests, busy) = played.map_err(|why| {
+            Error::Invalid(format!(
+                "that is too much to simulate: {why}; use fewer contenders, or a lease and a poll \
+                 nearer their defaults"
+            ))
+        })??;
         let per_round = |total: f64| total / f64::from(rounds);
         let period = self.every.max(busy / rounds);
         Ok(Bill {
@@ -106,16 +120,17 @@ impl Usage {
         let step =
             wakes.into_iter().flatten().min().unwrap_or_default().max(Duration::from_millis(1));
         let (contenders, held) = (f64::from(self.contenders), self.hold.div_duration_f64(step));
+        let handover = HANDOVER.div_duration_f64(step).max(1.0);
         let steps = match self.try_once {
             true => held + contenders,
-            false => (held + contenders) * (contenders + 1.0),
+            false => (held + contenders * handover) * (contenders + 1.0),
         };
         if steps > MOST_STEPS {
-            return invalid(
-                "that is too much to simulate; dividing the hold and the time between rounds by one \
-                 factor gives nearly the same bill"
-                    .into(),
-            );
+            return invalid(format!(
+                "that is too much to simulate: about {steps:.0} steps, where the most is \
+                 {MOST_STEPS}; poll less often, or divide the hold and the time between rounds by \
+                 one factor, which gives nearly the same bill"
+            ));
         }
         Ok((MOST_STEPS / ROUNDS / steps).clamp(1.0, ROUNDS) as u32)
     }

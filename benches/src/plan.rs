@@ -9,6 +9,9 @@ use crate::{Error, Prices, Requests, Round, Site, Subject, Waits, Workload};
 /// How long a request to a cloud store is taken to last, for an estimate made before any is sent.
 const ASSUMED_LATENCY: Duration = Duration::from_millis(20);
 
+/// Each new name leaves a record until the run is over, so that workload stops at so many requests.
+const MOST_FOR_NEW_NAMES: u64 = 3_000_000;
+
 /// What to measure.
 #[derive(Debug)]
 pub struct Plan {
@@ -81,6 +84,12 @@ impl Plan {
             for ((workload, subject), rounds) in &mut entries {
                 starting(*workload, *subject);
                 let time = self.duration / self.rounds;
+                let allowance = match workload {
+                    Workload::NewNames => {
+                        allowance.min(MOST_FOR_NEW_NAMES / u64::from(self.rounds))
+                    }
+                    _ => allowance,
+                };
                 rounds.push(workload.round(site, *subject, time, allowance).await?);
             }
         }

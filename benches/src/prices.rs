@@ -4,6 +4,9 @@ use serde::Deserialize;
 
 use crate::{Error, Requests, Site};
 
+/// `cost` runs a simulation for each.
+const MOST_STORES: usize = 100;
+
 /// A price list. The default is that of `prices.json`.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -41,6 +44,9 @@ impl Prices {
             .map_err(|error| Error::Invalid(error.to_string()))?;
         if prices.stores.is_empty() {
             return Err(Error::Invalid("it lists no store".into()));
+        }
+        if prices.stores.len() > MOST_STORES {
+            return Err(Error::Invalid(format!("it lists more than {MOST_STORES} stores")));
         }
         for price in &mut prices.stores {
             price.scheme = price.scheme.trim().trim_end_matches("://").to_ascii_lowercase();

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-/// Longer than anyone waits, and short enough to add to any clock.
-const LONGEST: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
+/// Longer than anyone waits, and short enough to add to any clock. `100y` is 36,525 days.
+const LONGEST: Duration = Duration::from_secs(36_525 * 24 * 3600);
 
 /// `500ms`, `30s`, `1h30m`, or bare seconds such as `10` and `0.5`.
 pub(crate) fn duration(text: &str) -> Result<Duration, String> {
@@ -19,6 +19,12 @@ pub(crate) fn duration(text: &str) -> Result<Duration, String> {
         Some(_) => Err("the longest duration is 100 years".into()),
         None => Err(EXPECTED.into()),
     }
+}
+
+/// A [`duration`] of at most so many hours.
+pub(crate) fn duration_up_to<const HOURS: u64>(text: &str) -> Result<Duration, String> {
+    let short = Some(duration(text)?).filter(|time| *time <= Duration::from_secs(HOURS * 3600));
+    short.ok_or_else(|| format!("the most is {HOURS}h"))
 }
 
 /// A percentage such as `1%` or `0.5%`, as a fraction. A bare number could mean either.
@@ -47,6 +53,7 @@ mod tests {
             ("1.5s", 1_500),
             ("0", 0),
             (" 5M\r", 300_000),
+            ("100y", 3_155_760_000_000),
         ] {
             assert_eq!(duration(text), Ok(Duration::from_millis(millis)), "{text:?}");
         }

@@ -33,8 +33,8 @@ pub(crate) struct Args {
     #[arg(value_parser = workloads())]
     workloads: Vec<Workload>,
 
-    /// How long to run each workload and each baseline
-    #[arg(long, default_value = "3s", value_parser = args::duration)]
+    /// How long to run each workload and each baseline, up to 24h
+    #[arg(long, default_value = "3s", value_parser = args::duration_up_to::<24>)]
     duration: Duration,
 
     /// Split that time into this many interleaved rounds, and report their medians

@@ -17,6 +17,11 @@ use crate::{args, files, progress};
 /// Seeds run in batches that double from this size, so that where a run stops does not depend on
 /// its threads.
 const FIRST_BATCH: u64 = 8;
+const LARGEST_BATCH: u64 = 1 << 16;
+/// Weeks of work for one core.
+pub(super) const MOST_SEEDS: u64 = 100_000_000;
+/// Each failure is kept for the result, so even `--keep-going` stops soon after this many.
+const MOST_FAILURES: usize = 100_000;
 const LEASES: RangeInclusive<Duration> = Duration::from_millis(200)..=Duration::from_secs(600);
 
 /// Run the real client on virtual time, with seeded crashes, pauses, skew and network faults
@@ -32,13 +37,13 @@ pub(crate) struct Args {
     /// Run this one seed
     #[arg(long, value_name = "N", conflicts_with = "seeds", value_parser = clap::value_parser!(u64).range(..u64::MAX))]
     seed: Option<u64>,
-    /// Run the seeds from A up to, but not including, B
+    /// Run the seeds from A up to, but not including, B; at most 100 million
     #[arg(long, value_name = "A..B", default_value = "0..1000", value_parser = seed_range)]
     seeds: Range<u64>,
     /// How many threads run seeds [default: one for each core]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
-    /// Run every seed, instead of stopping soon after a violation
+    /// Go on until 100,000 seeds have failed, instead of stopping soon after the first
     #[arg(long)]
     keep_going: bool,
     /// Exit 1 if a fault, call or rare path is never reached
@@ -63,13 +68,13 @@ struct Fixed {
     #[arg(long, value_name = "DURATION", value_parser = lease)]
     lease: Option<Duration>,
     /// The skew that every claim declares
-    #[arg(long, value_name = "DURATION", value_parser = skew)]
+    #[arg(long, value_name = "DURATION", value_parser = args::duration_up_to::<24>)]
     max_skew: Option<Duration>,
     /// The drift that clients allow for
     #[arg(long, value_name = "PERCENT", value_parser = args::percentage)]
     max_drift: Option<f64>,
     /// How far wall clocks really differ
-    #[arg(long, value_name = "DURATION", value_parser = skew)]
+    #[arg(long, value_name = "DURATION", value_parser = args::duration_up_to::<24>)]
     skew: Option<Duration>,
     /// How much clock rates really differ
     #[arg(long, value_name = "PERCENT", value_parser = args::percentage)]
@@ -119,7 +124,11 @@ pub(super) fn run(args: &Args, out: Output) -> Outcome {
     out.result(&result, verdict(&summary, seconds))?;
     saved.transpose()?;
     if args.require_coverage && !missed.is_empty() && gravest.is_none() {
-        return Err(Failure::new(Exit::VIOLATED, format!("never reached: {}", missed.join(", "))));
+        let message = format!(
+            "never reached: {}; run more seeds, or leave more for them to pick",
+            missed.join(", ")
+        );
+        return Err(Failure::new(Exit::VIOLATED, message));
     }
     Ok(if gravest.is_some() { Exit::VIOLATED } else { Exit::DONE })
 }
@@ -129,8 +138,10 @@ fn sweep(args: &Args, workload: &Workload) -> Outcome<Summary> {
     let threads = args.threads.and_then(|threads| NonZero::new(threads.into()));
     let threads = threads.or(std::thread::available_parallelism().ok());
     let (bar, mut summary) = (progress::bar(end - start), Summary::default());
-    while start < end && (args.keep_going || summary.failures.is_empty()) {
-        let batch = start..end.min(start.saturating_add(summary.seeds.max(FIRST_BATCH)));
+    let enough_failures = if args.keep_going { MOST_FAILURES } else { 1 };
+    while start < end && summary.failures.len() < enough_failures {
+        let size = summary.seeds.clamp(FIRST_BATCH, LARGEST_BATCH);
+        let batch = start..end.min(start.saturating_add(size));
         start = batch.end;
         let swept = workload.sweep(batch, threads.unwrap_or(NonZero::<usize>::MIN), || bar.inc(1));
         summary.add(swept.map_err(Failure::usage)?);
@@ -236,16 +247,14 @@ fn seed_range(text: &str) -> Result<Range<u64>, String> {
     let ends = text.split_once("..");
     let range =
         ends.and_then(|(from, to)| Some(from.trim().parse().ok()?..to.trim().parse().ok()?));
-    let range = range.filter(|range| !range.is_empty());
-    range.ok_or_else(|| "expected a range with at least one seed, such as 0..1000".into())
+    match range.filter(|range: &Range<u64>| !range.is_empty()) {
+        Some(range) if range.end - range.start <= MOST_SEEDS => Ok(range),
+        Some(_) => Err(format!("the most is {} seeds in one run", HumanCount(MOST_SEEDS))),
+        None => Err("expected a range with at least one seed, such as 0..1000".into()),
+    }
 }
 
 fn lease(text: &str) -> Result<Duration, String> {
     let lease = Some(args::duration(text)?).filter(|lease| LEASES.contains(lease));
     lease.ok_or_else(|| "the simulator takes leases from 200ms to 10m".into())
-}
-
-fn skew(text: &str) -> Result<Duration, String> {
-    let skew = Some(args::duration(text)?).filter(|skew| *skew <= Duration::from_secs(24 * 3600));
-    skew.ok_or_else(|| "the simulator takes skews of up to 24h".into())
 }

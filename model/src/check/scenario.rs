@@ -6,6 +6,9 @@ use stateright::Model;
 
 use super::{Config, Custom, InvalidConfig};
 
+/// Far longer than any run that a search finds. A replay keeps the state after each line.
+const MAX_LINES: usize = 10_000;
+
 /// A line, with its number.
 type Line<'a> = (usize, &'a str);
 pub(super) type Steps<M> = Vec<(<M as Model>::State, Option<<M as Model>::Action>)>;
@@ -52,6 +55,11 @@ pub(super) fn parse(text: &str) -> Result<(Config, Vec<Line<'_>>), InvalidConfig
         return Err(InvalidConfig(
             "a scenario of the model begins with the line `check`".to_owned(),
         ));
+    }
+    if lines.clone().count() > MAX_LINES {
+        return Err(InvalidConfig(format!(
+            "the most is {MAX_LINES} lines of settings and actions"
+        )));
     }
     let (mut custom, mut named, mut actions) = (Custom::default(), None, Vec::new());
     for (number, line) in lines {

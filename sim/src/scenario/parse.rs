@@ -13,6 +13,8 @@ use crate::history::HEALER;
 const BEAT: Duration = Duration::from_secs(1);
 const MAX_STEPS: usize = 10_000;
 const MAX_CLIENTS: usize = 1_000;
+/// Longer than any lock's name. A client's name is repeated in each of its rows of a timeline.
+const MAX_WORD_BYTES: usize = 1_000;
 
 /// Why a scenario cannot be read or run.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -55,6 +57,9 @@ impl Parser {
         let first_step = self.scenario.steps.len();
         for clause in sentence.split(',') {
             let clause: Vec<&str> = clause.split_whitespace().collect();
+            if clause.iter().any(|word| word.len() > MAX_WORD_BYTES) {
+                return Err(format!("a word is too long; the most is {MAX_WORD_BYTES} bytes"));
+            }
             let words = &mut Words(&clause);
             let has_subject = self.scenario.steps.len() > first_step;
             if has_subject && words.peek().and_then(Key::named).is_some() {

@@ -1,6 +1,6 @@
 //! Plays a scenario's steps, and then a healed phase in which everything must come to an end.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::pin;
 use std::sync::Arc;
@@ -48,7 +48,8 @@ struct Player<'a> {
 }
 
 impl Scenario {
-    /// Plays it and judges its history. Fails if its settings cannot work together.
+    /// Plays it and judges its history. Fails if its settings cannot work together, or if it would
+    /// take too much time or memory.
     pub fn run(&self) -> Result<Run, ScenarioError> {
         let sim = Sim(World::new(self.seed, self.store));
         let stage = Arc::new(Stage::new(self.settings.lease));
@@ -56,14 +57,26 @@ impl Scenario {
         let player =
             Player { scenario: self, sim: sim.clone(), stage: Arc::clone(&stage), lockers, calls };
         let mut history = None;
+        let (operations, mebibytes) = self.budget();
         let played = catch_unwind(AssertUnwindSafe(|| {
             sim.0.block_on(Duration::MAX, async {
-                let played = player.play().await;
+                let played = sim.within_budget(operations, mebibytes, player.play()).await;
                 // Before the tasks that are stuck are dropped, and so look finished.
                 history = Some(std::mem::take(&mut sim.0.state().history));
                 played
             })
         }));
+        let played = match played {
+            Ok(Ok(played)) => Ok(played),
+            Ok(Err(why)) => {
+                let message = format!(
+                    "the scenario is too long to run: {why}; shorten its times, or lengthen its \
+                     lease and poll"
+                );
+                return Err(ScenarioError { line: None, message });
+            }
+            Err(panic) => Err(panic),
+        };
         let mut history = history.unwrap_or_else(|| sim.history());
         history.pace = Some(self.pace());
         let (mut violations, mut coverage) = check::judge_and_count(&history);
@@ -78,6 +91,12 @@ impl Scenario {
         }
         let (requests, duration) = (sim.requests(), sim.now());
         Ok(Run { violations, history, requests, duration, coverage, healed_at: self.healed_at() })
+    }
+
+    /// Millions of operations, and MiB of history. Each client makes the records longer.
+    fn budget(&self) -> (u64, u64) {
+        let clients: BTreeSet<_> = self.steps.iter().filter_map(|step| step.who.as_ref()).collect();
+        (10 + clients.len() as u64 / 5, 256 + 2 * clients.len() as u64)
     }
 
     fn pace(&self) -> Pace {

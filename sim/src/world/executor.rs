@@ -1,5 +1,7 @@
 //! Runs tasks one at a time, and moves time on when none can run.
 
+mod budget;
+
 use std::pin::pin;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
@@ -11,6 +13,7 @@ use leasehold::host::BoxFuture;
 use rand::RngExt;
 use tokio::sync::oneshot;
 
+use self::budget::{Budget, CHECK_EVERY};
 use super::agenda::Due;
 use super::{Dice, State, World, lock};
 
@@ -26,6 +29,7 @@ pub(super) struct Ready(Mutex<Vec<usize>>);
 pub(super) struct Tasks {
     slots: Vec<Option<Task>>,
     free: Vec<usize>,
+    budget: Option<Budget>,
 }
 
 struct Task {
@@ -83,7 +87,7 @@ impl World {
         let _teardown = Teardown(self);
         let (mut main, alarm) = (pin!(main), self.alarm(MAIN));
         let waker = Waker::from(Arc::clone(&alarm));
-        let (mut dice, mut polls) = (self.dice(()), 0);
+        let (mut dice, mut polls, mut turns) = (self.dice(()), 0, 0_u64);
         waker.wake_by_ref();
         loop {
             match self.pick(&mut dice) {
@@ -97,6 +101,10 @@ impl World {
                 Some(task) => self.poll(task),
                 None if self.advance(time_limit) => polls = 0,
                 None => {}
+            }
+            turns += 1;
+            if turns.is_multiple_of(CHECK_EVERY) {
+                self.check_budget();
             }
             polls += 1;
             assert!(polls < MAX_POLLS_AT_ONCE, "a task spins without letting time pass");

@@ -15,6 +15,9 @@ use crate::exit::{Exit, Failure, Outcome};
 use crate::output::{self, BAD, BOLD, DIM, GOOD, Output, WARN};
 use crate::{args, files, progress};
 
+/// A search keeps a fingerprint of each state. This is over four times the largest of the suites.
+const DEFAULT_MAX_STATES: usize = 200_000_000;
+
 /// Check the protocol exhaustively, on the machine that takes real locks
 ///
 /// With no options it runs the quick suite. With any of the options for a configuration of your own,
@@ -32,7 +35,7 @@ pub(crate) struct Args {
     /// Run only this configuration of either suite; can be repeated
     #[arg(long, value_name = "NAME", conflicts_with = "own")]
     config: Vec<String>,
-    /// Stop each search after this many states, and call it incomplete
+    /// Stop each search after this many states, and call it incomplete [default: 200 million]
     #[arg(long, value_name = "N")]
     max_states: Option<NonZero<usize>>,
     /// How many threads search [default: one for each core]
@@ -112,7 +115,7 @@ pub(super) fn run(args: &Args, out: Output) -> Outcome {
     let mut limits = Limits::default();
     let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
     limits.threads = args.threads.map_or(cores, usize::from);
-    limits.max_states = args.max_states.map(NonZero::get);
+    limits.max_states = Some(args.max_states.map_or(DEFAULT_MAX_STATES, NonZero::get));
     let summary = search(&configs, limits, out)?;
 
     let violation = summary.runs.last().and_then(|run| run.violation.as_ref());
@@ -162,6 +165,14 @@ fn search(configs: &[Config], limits: Limits, out: Output) -> Outcome<Summary> {
         });
         drop(spinner);
         out.line(describe(&run))?;
+        if run.verdict == Verdict::Incomplete && limits.max_states == Some(run.states) {
+            out.warn(format_args!(
+                "{} stopped at the limit of {} states; raise --max-states, or check fewer clients, \
+                 faults or renewals",
+                run.name,
+                HumanCount(run.states as u64)
+            ));
+        }
         summary.verdict = summary.verdict.max(run.verdict);
         summary.states += run.states;
         summary.seconds += run.seconds;
@@ -214,9 +225,11 @@ fn explore(config: &Config, port: u16, out: Output) -> Outcome {
             format_args!("Exploring {} at {url} until interrupted", config.name()),
         );
     };
-    config
-        .explore(port, announce)
-        .map_err(|error| Failure::system(format_args!("cannot listen on port {port}: {error}")))?;
+    config.explore(port, announce).map_err(|error| {
+        Failure::system(format_args!(
+            "cannot listen on port {port}: {error}; --explore alone picks a free one"
+        ))
+    })?;
     Ok(Exit::DONE)
 }
 

@@ -2,13 +2,16 @@
 
 use std::path::PathBuf;
 
-use leasehold_model::timeline::Timeline;
+use leasehold_model::timeline::{LeaseBar, Timeline};
 use leasehold_sim::Scenario;
 use serde_json::json;
 
 use crate::exit::{Exit, Failure, Outcome};
 use crate::files;
 use crate::output::{self, GOOD, Output};
+
+/// To draw a row, each lease that its client holds is compared with every other.
+const MOST_COMPARISONS: usize = 1_000_000_000;
 
 /// Run a scenario file, and draw it step by step
 ///
@@ -49,5 +52,25 @@ fn play(text: &str, title: &str) -> Result<Timeline, Box<dyn std::error::Error>>
     if lines.find(|line| !line.is_empty()).is_some_and(|line| line.eq_ignore_ascii_case("check")) {
         return Ok(leasehold_model::check::replay(text)?);
     }
-    Ok(text.parse::<Scenario>()?.run()?.timeline(title))
+    let timeline = text.parse::<Scenario>()?.run()?.timeline(title);
+    let (rows, leases) = (timeline.steps.len(), timeline.leases.len());
+    let pairs = rows.saturating_mul(leases);
+    if pairs > MOST_COMPARISONS || pairs.saturating_mul(most_held(&timeline)) > MOST_COMPARISONS {
+        let message = format!(
+            "the run is too large to draw: its {rows} rows, times its {leases} leases, times the \
+             most that one client holds at once, are over {MOST_COMPARISONS}; use fewer locks or steps"
+        );
+        return Err(message.into());
+    }
+    Ok(timeline)
+}
+
+/// The most leases that one client holds at once.
+fn most_held(timeline: &Timeline) -> usize {
+    let held_with = |bar: &LeaseBar| {
+        let own = timeline.leases.iter().filter(|other| other.lane == bar.lane);
+        own.filter(|other| (other.from..other.until.unwrap_or(usize::MAX)).contains(&bar.from))
+            .count()
+    };
+    timeline.leases.iter().map(held_with).max().unwrap_or(0)
 }

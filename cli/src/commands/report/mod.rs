@@ -2,7 +2,6 @@
 
 mod pages;
 
-use std::num::NonZero;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
@@ -34,15 +33,16 @@ pub(crate) struct Args {
     deep: bool,
     /// sim: how many seeds to run
     #[arg(long, value_name = "N", default_value = "1000")]
-    seeds: NonZero<u64>,
+    #[arg(value_parser = clap::value_parser!(u64).range(1..=super::sim::MOST_SEEDS))]
+    seeds: u64,
     /// planted: what scripts/planted printed, in a checkout of the source
     #[arg(long, value_name = "FILE")]
     planted: Option<PathBuf>,
     /// torture: a store to run against; several run side by side [default: a temporary directory]
     #[arg(long = "store", value_name = "URL")]
     stores: Vec<String>,
-    /// torture: how long to run
-    #[arg(long, value_parser = args::duration, default_value = "30s")]
+    /// torture: how long to run, up to 6h
+    #[arg(long, value_parser = args::duration_up_to::<6>, default_value = "30s")]
     duration: Duration,
     /// A sentence for the foot of each page of measurements, such as the hardware
     #[arg(long, value_name = "TEXT")]
@@ -64,6 +64,8 @@ pub(super) fn run(args: &Args, out: Output) -> Outcome {
         chosen = vec![Page::Check, Page::Sim, Page::Races, Page::Torture];
         chosen.extend(args.planted.as_ref().map(|_| Page::Planted));
     }
+    // What is wrong with it must not be found only after the long checks.
+    let planted = chosen.contains(&Page::Planted).then(|| args.planted()).transpose()?;
     let (mut exit, mut written) = (Exit::DONE, Vec::new());
     for page in chosen {
         let name = format!("{page:?}").to_lowercase();
@@ -76,7 +78,7 @@ pub(super) fn run(args: &Args, out: Output) -> Outcome {
         let (mut text, ended) = match page {
             Page::Check => args.check()?,
             Page::Sim => args.sim()?,
-            Page::Planted => args.planted()?,
+            Page::Planted => planted.clone().expect("it was read above"),
             Page::Races => (pages::races(&pictures)?, Exit::DONE),
             Page::Torture => args.torture(&pictures)?,
         };
@@ -176,7 +178,7 @@ fn finish(child: Child) -> Outcome<(Value, Exit)> {
     let result = serde_json::from_slice(&ended.stdout);
     Ok((
         result.map_err(|_| {
-            Failure::new(exit, "a check gave no result, so its page was not written")
+            Failure::new(exit, "a check stopped for the reason above, so its page was not written")
         })?,
         exit,
     ))
