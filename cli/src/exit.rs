@@ -40,11 +40,13 @@ pub(crate) type Outcome<T = Exit> = Result<T, Failure>;
 pub(crate) struct Failure {
     pub(crate) exit: Exit,
     pub(crate) message: String,
+    /// Its kind, if it is an error of the library.
+    pub(crate) kind: Option<ErrorKind>,
 }
 
 impl Failure {
     pub(crate) fn new(exit: Exit, message: impl Display) -> Self {
-        Self { exit, message: message.to_string() }
+        Self { exit, message: message.to_string(), kind: None }
     }
 
     pub(crate) fn usage(message: impl Display) -> Self {
@@ -78,6 +80,6 @@ impl From<leasehold::Error> for Failure {
             ErrorKind::Lost => Exit::LOST,
             _ => Exit::SYSTEM,
         };
-        Self::new(exit, error)
+        Self { kind: Some(error.kind()), ..Self::new(exit, error) }
     }
 }

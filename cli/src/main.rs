@@ -51,7 +51,7 @@ fn main() -> ExitCode {
     if let Some(exit) = commands::sema::run_if_invoked() {
         return exit.into();
     }
-    let cli = Cli::try_parse().unwrap_or_else(|error| misuse::defuse(error).exit());
+    let cli = Cli::try_parse().unwrap_or_else(|error| misuse::advise(misuse::defuse(error)).exit());
     let out = Output::new(cli.json);
     cli.command.run(out).unwrap_or_else(|failure| out.fail(&failure)).into()
 }

@@ -20,11 +20,17 @@ pub(crate) const BAD: Style = AnsiColor::Red.on_default().bold();
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Output {
     json: bool,
+    needs_reader: bool,
 }
 
 impl Output {
     pub(crate) fn new(json: bool) -> Self {
-        Self { json }
+        Self { json, needs_reader: false }
+    }
+
+    /// For what cannot be had again, so that a reader that has gone is a failure.
+    pub(crate) fn needing_a_reader(self) -> Self {
+        Self { needs_reader: true, ..self }
     }
 
     pub(crate) fn is_json(self) -> bool {
@@ -41,7 +47,7 @@ impl Output {
         if self.json {
             return Ok(());
         }
-        written(writeln!(anstream::stdout(), "{text}"))
+        self.written(writeln!(anstream::stdout(), "{text}"))
     }
 
     /// Prints `value` as one line of JSON.
@@ -71,7 +77,7 @@ impl Output {
     /// Prints bytes to stdout exactly as they are.
     pub(crate) fn raw(self, bytes: &[u8]) -> Outcome<()> {
         let mut stdout = io::stdout();
-        written(stdout.write_all(bytes).and_then(|()| stdout.flush()))
+        self.written(stdout.write_all(bytes).and_then(|()| stdout.flush()))
     }
 
     /// Prints a line to stderr.
@@ -90,21 +96,21 @@ impl Output {
         self.note(format_args!("{BAD}error:{BAD:#} {}", Safe(&failure.message)));
         failure.exit
     }
+
+    /// A reader that has gone, as after `| head`, is usually no failure. A full disk is.
+    fn written(self, result: io::Result<()>) -> Outcome<()> {
+        match result {
+            Err(error) if self.needs_reader || error.kind() != io::ErrorKind::BrokenPipe => {
+                Err(Failure::system(format_args!("cannot write to standard output: {error}")))
+            }
+            _ => Ok(()),
+        }
+    }
 }
 
 /// The terminal's width, or a usual one if there is no terminal.
 pub(crate) fn width() -> usize {
     terminal_size::terminal_size().map_or(100, |(width, _)| width.0.into())
-}
-
-/// A reader that has gone, as after `| head`, is no failure. A full disk is.
-fn written(result: io::Result<()>) -> Outcome<()> {
-    match result {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            Err(Failure::system(format_args!("cannot write to standard output: {error}")))
-        }
-        _ => Ok(()),
-    }
 }
 
 /// Text that someone else wrote, shown with its control characters escaped.

@@ -8,7 +8,7 @@ use std::time::Duration;
 use leasehold::{Lease, LostReason};
 use tokio::sync::watch;
 
-use crate::platform::{Deadline, Ending, Environment, Interrupts, Job, now};
+use crate::platform::{Deadline, Ended, Environment, Interrupts, Job, now};
 
 /// How the end of a lease is shared out between a command's last words and its removal.
 #[derive(Clone, Copy, Debug)]
@@ -57,12 +57,13 @@ pub(crate) async fn supervise(
     lease: &Lease,
     notice: Notice,
     interrupts: &mut Interrupts,
-) -> io::Result<Ending> {
+    explain_wait: impl Fn(&[String]),
+) -> io::Result<Ended> {
     let (sender, deadline) = watch::channel(notice.deadline(lease, Deadline::PAST));
     tokio::select! {
         biased;
         never = follow(lease, notice, &sender) => match never {},
-        ending = job.run(environment, deadline, interrupts) => ending,
+        ended = job.run(environment, deadline, interrupts, explain_wait) => ended,
     }
 }
 

@@ -2,12 +2,12 @@ use std::io::{self, IsTerminal};
 use std::slice;
 use std::time::Duration;
 
-use leasehold::{DetachedLease, Lock};
+use leasehold::{DetachedLease, Lock, Locker};
 
 use crate::args;
-use crate::exit::{Exit, Outcome};
+use crate::exit::{Exit, Failure, Outcome};
 use crate::locking::view::{self, LeaseJson};
-use crate::locking::{StoreArgs, TakeArgs};
+use crate::locking::{About, StoreArgs, TakeArgs};
 use crate::output::{Output, Safe};
 
 // `try` and `acquire` have their own descriptions, in the list of commands.
@@ -24,7 +24,8 @@ pub(crate) struct Args {
     #[arg(long, value_name = "DURATION", value_parser = args::duration, default_value = "1h")]
     lease: Duration,
 
-    /// Name the lease. Repeating the command then renews and returns the same one [default: random]
+    /// Name the lease. Repeating the command then renews the same one, and stores the new --tag
+    /// [default: random]
     #[arg(long)]
     id: Option<String>,
 
@@ -41,8 +42,9 @@ pub(crate) fn try_once(mut args: Args, out: Output) -> Outcome {
 }
 
 pub(crate) fn run(args: Args, out: Output) -> Outcome {
-    args.store.claiming(async |locks, interrupts| {
-        let names = slice::from_ref(&args.name);
+    let names = slice::from_ref(&args.name);
+    let about = args.store.about(names);
+    let outcome = args.store.claiming(async |locks, interrupts| {
         let lock = args.id.iter().fold(args.take.lock(locks, names)?, Lock::id);
         let wait = async |lock: Lock| lock.acquire_detached(args.lease).await;
         let attempt = async |lock: Lock| lock.try_acquire_detached(args.lease).await;
@@ -51,21 +53,42 @@ pub(crate) fn run(args: Args, out: Output) -> Outcome {
                 Ok(lease) => lease,
                 Err(exit) => return Ok(exit),
             };
-        let printed = print(&lease, out);
-        if printed.is_err() && args.id.is_none() {
-            // Nobody has learned the id, so nobody else could release it.
-            let _ = locks.release(&lease.name, &lease.id).await;
-        }
-        printed
-    })
+        let is_id_known = args.id.is_some();
+        let Err(unprinted) = print(&lease, if is_id_known { out } else { out.needing_a_reader() })
+        else {
+            return Ok(Exit::DONE);
+        };
+        let sequel = match is_id_known {
+            true => still_taken(&lease, about),
+            false => give_back(locks, &lease, about).await,
+        };
+        Err(Failure::new(unprinted.exit, format_args!("{}; {sequel}", unprinted.message)))
+    });
+    outcome.map_err(|failure| about.explain(failure))
+}
+
+/// Releases a lease that nobody else could, and says how that went.
+async fn give_back(locks: &Locker, lease: &DetachedLease, about: About<'_>) -> String {
+    match locks.release(&lease.name, &lease.id).await {
+        Ok(()) => format!(
+            "{about} was released, since nobody has the lease's id; read the output, or give --id"
+        ),
+        Err(error) => format!("{error}; {}", still_taken(lease, about)),
+    }
+}
+
+fn still_taken(lease: &DetachedLease, about: About<'_>) -> String {
+    format!(
+        "{about} is still taken, and {} releases it",
+        about.command_with_id("release", &lease.id)
+    )
 }
 
 /// Standard output has the id alone, for `id=$(leasehold acquire NAME)`.
-fn print(lease: &DetachedLease, out: Output) -> Outcome {
+fn print(lease: &DetachedLease, out: Output) -> Outcome<()> {
     if io::stderr().is_terminal() && !out.is_json() {
         let (name, until) = (Safe(&lease.name), view::moment(lease.expires_at));
         out.note(format_args!("took {name} with token {} until {until}; its id is", lease.token));
     }
-    out.result(&LeaseJson::from(lease), Safe(&lease.id))?;
-    Ok(Exit::DONE)
+    out.result(&LeaseJson::from(lease), Safe(&lease.id))
 }

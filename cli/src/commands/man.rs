@@ -36,9 +36,11 @@ pub(crate) fn run(args: Args, out: Output) -> Outcome {
     cli.build();
     let command = match &args.command {
         None => &cli,
-        Some(name) => cli
-            .find_subcommand(name)
-            .ok_or_else(|| Failure::usage(format_args!("there is no command named {name:?}")))?,
+        Some(name) => cli.find_subcommand(name).ok_or_else(|| {
+            Failure::usage(format_args!(
+                "there is no command named {name:?}; see `leasehold --help`"
+            ))
+        })?,
     };
     let mut page = Vec::new();
     Man::new(command.clone()).render(&mut page)?;

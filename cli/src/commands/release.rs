@@ -1,9 +1,12 @@
-use leasehold::{ClaimInfo, Locker};
+use std::slice;
+use std::time::SystemTime;
+
+use leasehold::{ClaimInfo, Locker, Mode};
 use serde_json::json;
 
 use crate::exit::{Exit, Failure, Outcome};
-use crate::locking::StoreArgs;
 use crate::locking::view::{self, ClaimJson};
+use crate::locking::{About, StoreArgs};
 use crate::output::{Output, Safe};
 
 /// Release a lease by its id, or revoke whoever holds a lock
@@ -17,8 +20,8 @@ pub(crate) struct Args {
     /// The lock
     name: String,
 
-    /// The lease; with --force, the one holder to revoke
-    #[arg(long, required_unless_present = "force")]
+    /// The lease, by the id that `try` or `acquire` printed; with --force, the one holder to revoke
+    #[arg(long)]
     id: Option<String>,
 
     /// Revoke the holder: it is told, cannot renew, and leaves or runs out
@@ -34,18 +37,29 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args, out: Output) -> Outcome {
-    args.store.using(async |locks| match &args.id {
+    let about = args.store.about(slice::from_ref(&args.name));
+    if args.id.is_none() && !args.force {
+        return Err(Failure::usage(format_args!(
+            "say which lease on {about} to release: {} with the id that `try` or `acquire` printed, \
+             or {} to revoke whoever holds it; {}",
+            about.command_with_id("release", "ID"),
+            about.command("release", &["--force"]),
+            about.see_status(),
+        )));
+    }
+    let outcome = args.store.using(async |locks| match &args.id {
         Some(id) if !args.force => {
             locks.release(&args.name, id).await?;
             let json = json!({"name": args.name, "id": id, "released": true});
             out.result(&json, format_args!("released {}", Safe(&args.name)))?;
             Ok(Exit::DONE)
         }
-        _ => force(locks, &args, out).await,
-    })
+        _ => force(locks, &args, about, out).await,
+    });
+    outcome.map_err(|failure| about.explain(failure))
 }
 
-async fn force(locks: &Locker, args: &Args, out: Output) -> Outcome {
+async fn force(locks: &Locker, args: &Args, about: About<'_>, out: Output) -> Outcome {
     let (name, id) = (&args.name, args.id.as_deref());
     let (verb, holders) = if args.now {
         ("removed", locks.break_lock(name, id).await?)
@@ -53,31 +67,63 @@ async fn force(locks: &Locker, args: &Args, out: Output) -> Outcome {
         ("revoked", locks.force_release(name, id).await?)
     };
     if let (Some(id), []) = (id, &holders[..]) {
-        return Err(Failure::new(
-            Exit::BUSY,
-            format!("lock {name:?} has no holder with the id {id:?}"),
-        ));
+        let message = format!("{about} has no holder with the id {id:?}; {}", about.see_status());
+        return Err(Failure::new(Exit::BUSY, message));
     }
-    let runs_out = |claim: &ClaimInfo| {
-        claim.expires_at.checked_add(claim.max_skew.unwrap_or_default()).unwrap_or(claim.expires_at)
-    };
-    let free_by = holders.iter().map(runs_out).max().filter(|_| !args.now);
+    let revoked = if args.now { &[] } else { &holders[..] };
+    let now = SystemTime::now();
+    let free_by = revoked.iter().map(|claim| gone_by(claim, now)).max();
 
     let mut lines: Vec<_> =
         holders.iter().map(|claim| format!("{verb} {}", view::claimant(claim))).collect();
-    lines.push(match free_by.map(view::moment) {
-        Some(time) if holders.iter().all(|claim| claim.lingering) => {
-            format!(
-                "{} is free at {time}, after its minimum hold; add --now to end that",
-                Safe(name)
-            )
-        }
-        Some(time) => format!("{} is free once that is released, or else at {time}", Safe(name)),
-        None if holders.is_empty() => format!("nobody holds {}", Safe(name)),
-        None => format!("{} was broken; its holder may still be at work", Safe(name)),
+    // Others may go on sharing the lock.
+    let is_share = id.is_some() && holders.iter().any(|claim| claim.mode != Mode::Exclusive);
+    let subject = format!("{}{}", if is_share { "that share of " } else { "" }, Safe(name));
+    lines.push(match free_by {
+        Some(time) if time == now => format!("{subject} is free, since that had run out"),
+        Some(time) => forecast(&subject, revoked, time, about),
+        None if holders.is_empty() => format!("nobody holds {subject}"),
+        None => format!("{subject} was broken; its holder may still be at work, so stop it"),
     });
-    let holders: Vec<_> = holders.iter().map(ClaimJson::from).collect();
-    let json = json!({"name": name, verb: holders, "free_by": free_by.map(view::timestamp)});
+    lines.extend(revoked.iter().filter(|claim| claim.detached && !claim.overdue).map(|claim| {
+        let release = about.command_with_id("release", &claim.id);
+        format!(
+            "a detached lease has no process to tell: once its work has stopped, run {}",
+            Safe(&release)
+        )
+    }));
+    let json = json!({
+        "name": name, verb: holders.iter().map(ClaimJson::from).collect::<Vec<_>>(),
+        "free_by": free_by.map(view::timestamp), "needs_waiter": revoked.iter().any(needs_waiter),
+    });
     out.result(&json, lines.join("\n"))?;
     Ok(Exit::DONE)
+}
+
+/// Whether its times prove nothing, so that it is evicted only by a waiter that has watched it.
+fn needs_waiter(claim: &ClaimInfo) -> bool {
+    claim.max_skew.is_none()
+}
+
+/// When a client that waits from `now` on can evict a claim that is not renewed.
+fn gone_by(claim: &ClaimInfo, now: SystemTime) -> SystemTime {
+    let (from, time) = claim.max_skew.map_or((now, claim.lease), |skew| (claim.expires_at, skew));
+    from.checked_add(time).unwrap_or(from).max(now)
+}
+
+fn forecast(subject: &str, revoked: &[ClaimInfo], free_by: SystemTime, about: About<'_>) -> String {
+    let time = view::moment(free_by);
+    let watched = revoked.iter().filter(|claim| needs_waiter(claim)).map(|claim| claim.lease).max();
+    if revoked.iter().all(|claim| claim.lingering) {
+        format!("{subject} is free at {time}, after its minimum hold; add --now to end that")
+    } else if let Some(lease) = watched {
+        format!(
+            "{subject} is free once that is released, or else once a waiter has watched it for {}\n\
+             that is at {time} if one starts now, such as {}",
+            view::brief(lease),
+            Safe(&about.command("wait", &[])),
+        )
+    } else {
+        format!("{subject} is free once that is released, or else at {time}")
+    }
 }

@@ -1,3 +1,4 @@
+use std::slice;
 use std::time::Duration;
 
 use crate::args;
@@ -16,7 +17,7 @@ pub(crate) struct Args {
     /// The lock
     name: String,
 
-    /// The lease
+    /// The lease, by the id that `try` or `acquire` printed
     #[arg(long)]
     id: String,
 
@@ -29,10 +30,11 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args, out: Output) -> Outcome {
-    args.store.using(async |locks| {
+    let outcome = args.store.using(async |locks| {
         let lease = locks.renew(&args.name, &args.id, args.lease).await?;
         let (name, until) = (Safe(&lease.name), view::moment(lease.expires_at));
         out.result(&LeaseJson::from(&lease), format_args!("renewed {name} until {until}"))?;
         Ok(Exit::DONE)
-    })
+    });
+    outcome.map_err(|failure| args.store.about(slice::from_ref(&args.name)).explain(failure))
 }

@@ -1,11 +1,16 @@
+use std::io::{self, IsTerminal};
+use std::slice;
+
 use leasehold::{ClaimInfo, Mode, Status};
 
 use crate::exit::{Exit, Outcome};
-use crate::locking::StoreArgs;
 use crate::locking::view::{self, StatusJson};
-use crate::output::{BOLD, DIM, Output, Safe};
+use crate::locking::{StoreArgs, near_names};
+use crate::output::{BOLD, DIM, Output, Safe, WARN};
 
 /// Show who holds a lock and who waits; exit 0 if it is free, and 1 if it is held
+///
+/// A name that has no record counts as free.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
   leasehold status deploy
@@ -23,17 +28,43 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args, out: Output) -> Outcome {
-    args.store.using(async |locks| {
+    let outcome = args.store.using(async |locks| {
         let status = locks.status(&args.name).await?;
         out.result(&StatusJson::from(&status), describe(&status))?;
         let is_good = args.id.as_ref().map_or(!status.locked, |id| status.is_held_by(id));
+        if let Some(id) = args.id.as_ref().filter(|_| !is_good) {
+            out.line(format_args!("the claim {} does not hold {}", Safe(id), Safe(&args.name)))?;
+        }
+        if !status.exists && !out.is_json() && io::stdout().is_terminal() {
+            let near = near_names(locks, &args.name).await;
+            if !near.is_empty() {
+                out.line(format_args!("did you mean {}?", Safe(&near.join(" or "))))?;
+            }
+        }
         Ok(if is_good { Exit::DONE } else { Exit::BUSY })
-    })
+    });
+    outcome.map_err(|failure| args.store.about(slice::from_ref(&args.name)).explain(failure))
 }
 
 fn describe(status: &Status) -> String {
+    let (name, key) = (Safe(&status.name), Safe(&status.key));
+    if !status.exists {
+        return format!(
+            "{BOLD}{name} has no record{BOLD:#}, so it is free: it was never taken on this store, \
+             or was cleaned up\n  record  {DIM}would be {key}{DIM:#}"
+        );
+    }
     let state = if status.locked { "held" } else { "free" };
-    let mut lines = vec![format!("{BOLD}{} is {state}{BOLD:#}", Safe(&status.name))];
+    let mut lines = vec![format!("{BOLD}{name} is {state}{BOLD:#}")];
+    if let Some(time) = status.updated_at.filter(|_| status.holders.is_empty()) {
+        lines.push(format!("  since   {} ({} ago)", view::timestamp(time), view::ago(time)));
+    }
+    if status.unclean && !status.locked {
+        lines.push(format!(
+            "  ended   {WARN}uncleanly{WARN:#}: its last holder did not release it, so check that \
+             holder's work"
+        ));
+    }
     for (role, claims) in [("holder", &status.holders), ("waiter", &status.waiters)] {
         for claim in claims {
             lines.push(format!("  {role}  {}", view::claimant(claim)));
@@ -41,7 +72,7 @@ fn describe(status: &Status) -> String {
             lines.push(format!("          {DIM}{}{DIM:#}", particulars(claim)));
         }
     }
-    lines.push(format!("  record  {DIM}{}{DIM:#}", Safe(&status.key)));
+    lines.push(format!("  record  {DIM}{key}{DIM:#}"));
     lines.join("\n")
 }
 

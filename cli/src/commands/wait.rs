@@ -26,8 +26,8 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args, out: Output) -> Outcome {
-    args.store.using(async |locks| {
-        let names = slice::from_ref(&args.name);
+    let names = slice::from_ref(&args.name);
+    let outcome = args.store.using(async |locks| {
         Enclosing::from_environment().refuse_to_wait_for(locks, names).await?;
         let waited = announced(locks, names, false, locks.wait(&args.name, args.timeout)).await;
         let json = json!({"name": args.name, "locked": waited.is_err()});
@@ -39,5 +39,6 @@ pub(crate) fn run(args: Args, out: Output) -> Outcome {
         }
         out.result(&json, format_args!("{} is free", Safe(&args.name)))?;
         Ok(Exit::DONE)
-    })
+    });
+    outcome.map_err(|failure| args.store.about(names).explain(failure))
 }

@@ -3,10 +3,13 @@ use std::time::Duration;
 use leasehold::Locker;
 use tokio::time::sleep;
 
+use super::About;
 use crate::args;
 use crate::exit::{Failure, Outcome};
 use crate::platform::Interrupts;
 use crate::runtime::block_on;
+
+const VARIABLE: &str = "LEASEHOLD_STORE";
 
 /// One interrupt often arrives twice, so a second is obeyed only after this long.
 const TIME_TO_WITHDRAW: Duration = Duration::from_secs(1);
@@ -16,7 +19,7 @@ const TIME_TO_WITHDRAW: Duration = Duration::from_secs(1);
 pub(crate) struct StoreArgs {
     /// Where the locks are: local, file:///DIR, redis://HOST, mongodb://HOST/DB, s3://BUCKET or
     /// gs://BUCKET
-    #[arg(long, value_name = "URL", env = "LEASEHOLD_STORE", hide_env_values = true)]
+    #[arg(long, value_name = "URL", env = VARIABLE, hide_env_values = true)]
     store: Option<String>,
 
     /// Fail if the store is silent for this long. A wait for a lock outlasts later outages
@@ -25,6 +28,11 @@ pub(crate) struct StoreArgs {
 }
 
 impl StoreArgs {
+    /// For messages about these locks, of which there must be at least one.
+    pub(crate) fn about<'a>(&self, names: &'a [String]) -> About<'a> {
+        About { names, needs_store: self.store != std::env::var(VARIABLE).ok() }
+    }
+
     /// Runs a command that makes no claim, and so may be killed at any point.
     pub(crate) fn using(&self, command: impl AsyncFnOnce(&Locker) -> Outcome) -> Outcome {
         block_on(async { command(&self.connect().await?).await })

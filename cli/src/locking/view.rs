@@ -12,6 +12,9 @@ pub(crate) struct StatusJson<'a> {
     name: &'a str,
     locked: bool,
     key: &'a str,
+    exists: bool,
+    unclean: bool,
+    updated_at: Option<String>,
     holders: Vec<ClaimJson<'a>>,
     waiters: Vec<ClaimJson<'a>>,
 }
@@ -54,6 +57,9 @@ impl<'a> From<&'a Status> for StatusJson<'a> {
             name: &status.name,
             locked: status.locked,
             key: &status.key,
+            exists: status.exists,
+            unclean: status.unclean,
+            updated_at: status.updated_at.map(timestamp),
             holders: status.holders.iter().map(ClaimJson::from).collect(),
             waiters: status.waiters.iter().map(ClaimJson::from).collect(),
         }
@@ -142,6 +148,12 @@ pub(crate) fn health(claim: &ClaimInfo) -> String {
     let (left, late) = (ahead(claim.expires_at), ago(claim.expires_at));
     if claim.overdue && (claim.detached || claim.lingering) {
         format!("{DIM}ran out{DIM:#} {late} ago")
+    } else if claim.overdue && claim.max_skew.is_none() {
+        let lease = brief(claim.lease);
+        format!(
+            "{BAD}overdue{BAD:#} by {late}, so probably dead; a waiter evicts it after \
+             watching it for {lease}"
+        )
     } else if claim.overdue {
         format!("{BAD}overdue{BAD:#} by {late}, so probably dead")
     } else if claim.revoked {
@@ -167,7 +179,7 @@ pub(crate) fn timestamp(time: SystemTime) -> String {
     humantime::format_rfc3339_millis(time.clamp(UNIX_EPOCH, last)).to_string()
 }
 
-fn ago(time: SystemTime) -> String {
+pub(crate) fn ago(time: SystemTime) -> String {
     brief(time.elapsed().unwrap_or_default())
 }
 
@@ -176,7 +188,7 @@ fn ahead(time: SystemTime) -> String {
 }
 
 /// The two largest units, down to seconds.
-fn brief(time: Duration) -> String {
+pub(crate) fn brief(time: Duration) -> String {
     let rounded = match time.as_secs() {
         0 => Duration::from_millis(time.subsec_millis().into()),
         seconds => Duration::from_secs(seconds),

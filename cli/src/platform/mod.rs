@@ -22,14 +22,19 @@ pub(crate) use self::windows::{Interrupts, Job, is_in_foreground, is_running, li
 /// Timers miss a suspend, so the clock is read again at least this often.
 const CLOCK_CHECK: Duration = Duration::from_millis(100);
 
+pub(crate) const DEFAULT_GRACE: Duration = Duration::from_secs(5);
+
 /// What a job runs, and how it is ended.
 #[derive(Debug)]
-#[cfg_attr(windows, expect(dead_code, reason = "a job ends there with no warning"))]
+#[cfg_attr(
+    windows,
+    expect(dead_code, reason = "a job is ended in the same way there, nested or not")
+)]
 pub(crate) struct Plan {
     pub(crate) program: OsString,
     pub(crate) arguments: Vec<OsString>,
-    /// The longest time between TERM and KILL.
-    pub(crate) grace: Duration,
+    /// How long processes that outlive the command have before TERM, and any has from TERM to KILL.
+    pub(crate) grace: Option<Duration>,
     /// This process is itself part of another `run`'s job.
     pub(crate) nested: bool,
 }
@@ -51,6 +56,22 @@ impl Deadline {
 }
 
 /// How a job ended. In every case, all of it is gone.
+#[derive(Debug)]
+pub(crate) struct Ended {
+    pub(crate) ending: Ending,
+    /// What it took to end the job, apart from the signals that were passed on.
+    pub(crate) force: Option<Force>,
+    /// The processes that were last seen to outlive the command, as far as they are known.
+    pub(crate) leftovers: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Force {
+    Term,
+    Kill,
+}
+
+/// How the command itself ended.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Ending {
     /// The command exited before its deadline, with this status.

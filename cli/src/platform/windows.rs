@@ -14,7 +14,7 @@ use tokio::signal::windows::{CtrlBreak, CtrlC, ctrl_break, ctrl_c};
 use tokio::sync::watch;
 use win32job::ExtendedLimitInfo;
 
-use super::{CLOCK_CHECK, Deadline, Ending, Environment, Plan};
+use super::{CLOCK_CHECK, DEFAULT_GRACE, Deadline, Ended, Ending, Environment, Force, Plan};
 use crate::exit::Exit;
 
 pub(crate) fn now() -> Duration {
@@ -63,13 +63,15 @@ impl Job {
         environment: Environment,
         deadline: watch::Receiver<Deadline>,
         _interrupts: &mut Interrupts,
-    ) -> io::Result<Ending> {
+        _explain_wait: impl Fn(&[String]),
+    ) -> io::Result<Ended> {
+        let ended = |ending, force| Ended { ending, force, leftovers: Vec::new() };
         let job = win32job::Job::create_with_limit_info(
             ExtendedLimitInfo::new().limit_kill_on_job_close(),
         )?;
         let mut child = match self.0.command(&environment).spawn() {
             Ok(child) => child,
-            Err(error) => return Ok(Ending::not_started(&error)),
+            Err(error) => return Ok(ended(Ending::not_started(&error), None)),
         };
         if let Err(error) = job.assign_process(child.as_raw_handle() as isize) {
             child.kill()?;
@@ -85,8 +87,19 @@ impl Job {
             }
             tokio::time::sleep(CLOCK_CHECK / 10).await;
         };
+        // The list cannot be had if it is very long.
+        let is_gone = || job.query_process_id_list().is_ok_and(|processes| processes.is_empty());
+        let grace = match ending {
+            Ending::CutShort => Duration::ZERO,
+            _ => self.0.grace.unwrap_or(DEFAULT_GRACE),
+        };
+        let end_at = now() + grace;
+        while !is_gone() && now() < end_at.min(deadline.borrow().term) {
+            tokio::time::sleep(CLOCK_CHECK / 10).await;
+        }
+        let force = (!is_gone()).then_some(Force::Kill);
         drop(job);
         child.wait()?;
-        Ok(ending)
+        Ok(ended(ending, force))
     }
 }

@@ -77,12 +77,37 @@ fn the_command_exits_leaving_children() {
     run.finish().exits(9);
 }
 
+/// The command has exited, and its children have an hour to follow it.
+fn begin_with_leftovers() -> (Process, Stage) {
+    let (run, stage) = begin(&format!("{SHORT} --grace 1h"));
+    stage.sandbox.write("exit", "");
+    run.await_complaint("waiting for");
+    (run, stage)
+}
+
+#[test]
+fn the_lease_is_revoked_while_children_have_time_to_finish() {
+    let (run, stage) = begin_with_leftovers();
+    stage.sandbox.run("release job --force").exits(0);
+    stage.assert_clean_handover();
+    run.finish().exits(9).complains("killed").complains("revoked");
+}
+
+#[test]
+fn run_is_killed_or_stopped_while_children_have_time_to_finish() {
+    for signal in [Signal::KILL, Signal::STOP] {
+        let (run, stage) = begin_with_leftovers();
+        run.signal(signal);
+        stage.assert_clean_handover();
+    }
+}
+
 #[test]
 fn the_lease_is_revoked() {
     let (run, stage) = begin("");
     stage.sandbox.run("release job --force").exits(0);
     stage.assert_clean_handover();
-    run.finish().exits(4).complains("revoked");
+    run.finish().exits(4).complains("revoked").complains("was killed");
 }
 
 #[test]

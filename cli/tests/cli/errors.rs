@@ -115,11 +115,32 @@ fn a_closed_pipe_is_no_failure() {
 }
 
 #[test]
+fn a_lease_whose_id_goes_into_a_closed_pipe_is_released() {
+    let sandbox = Sandbox::new();
+    let into_closed_pipe = |arguments: &str| {
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        let mut command = sandbox.command(env!("CARGO_BIN_EXE_leasehold"));
+        command.args(arguments.split(' ')).stdout(writer).output().unwrap()
+    };
+    for arguments in ["try job", "acquire job", "try job --json"] {
+        let output = into_closed_pipe(arguments);
+        assert_eq!(output.status.code(), Some(3), "{arguments}");
+        assert!(String::from_utf8_lossy(&output.stderr).contains("lock \"job\" was released"));
+        sandbox.run("status job").exits(0);
+    }
+    assert_eq!(into_closed_pipe("try job --id known").status.code(), Some(0));
+    sandbox.run("status job --id known").exits(0);
+}
+
+#[test]
 #[cfg(target_os = "linux")]
 fn a_lock_that_cannot_be_reported_is_released() {
     let sandbox = Sandbox::new();
     sandbox.run("acquire job > /dev/full").exits(3).complains("standard output");
     sandbox.run("status job").exits(0);
+    let kept = sandbox.run("acquire job --id a > /dev/full").exits(3);
+    kept.complains("still taken, and `leasehold release job --id a`");
     sandbox.run("sema try job > /dev/full").exits(3).complains("standard output");
     sandbox.run("sema status job").exits(0);
 }

@@ -5,13 +5,16 @@
 mod check;
 #[path = "../../src/surface/checkout.rs"]
 mod checkout;
+mod children;
 mod commands;
 mod cookbook;
 mod endings;
 mod errors;
 mod fields;
+mod limits;
 mod manual;
 mod measure;
+mod messages;
 mod pty;
 mod race;
 #[cfg(feature = "redis")]

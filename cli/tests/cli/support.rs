@@ -156,6 +156,11 @@ impl Process {
         self.child.try_wait().unwrap().is_none()
     }
 
+    pub(crate) fn await_complaint(&self, text: &str) {
+        let said = || fs::read_to_string(&self.stderr).unwrap().contains(text);
+        wait_until(&format!("`{}` says {text:?}", self.script), said);
+    }
+
     pub(crate) fn finish(mut self) -> Finished {
         wait_until(&format!("`{}` ends", self.script), || !self.is_running());
         let status = self.child.wait().unwrap();

@@ -13,11 +13,13 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::sync::watch;
 use tokio::time::sleep;
 
-use super::signals::{self, Caught, Interrupts, Reach};
+use super::descendants::{self, Process};
+use super::leftovers::{Leftovers, Step};
+use super::signals::{self, Caught, Interrupts, Passed, Reach, STOPPING};
 use super::terminal::Terminal;
 use super::wire::{self, Order, Report};
 use super::{keeper, now, sys};
-use crate::platform::{CLOCK_CHECK, Deadline, Ending, Environment, Plan};
+use crate::platform::{CLOCK_CHECK, Deadline, Ended, Environment, Force, Plan};
 
 /// How long to look for a killed group without a keeper to reap it.
 const REAPING: Duration = Duration::from_secs(5);
@@ -27,6 +29,12 @@ pub(crate) struct Job {
     keeper: Pid,
     socket: UnixStream,
     group: Option<Pid>,
+    /// Set if `run` had to kill the group itself.
+    force: Option<Force>,
+    passed: Passed,
+    leftovers: Leftovers,
+    /// The leftovers at the last look that found any.
+    last_seen: Vec<String>,
 }
 
 impl Job {
@@ -39,17 +47,28 @@ impl Job {
             // If this fails, `run` sees the socket close and takes over.
             let _ = keeper::serve(&plan, theirs);
         })?;
-        Ok(Self { keeper, socket: ours.expect("only the keeper closed it"), group: None })
+        Ok(Self {
+            keeper,
+            socket: ours.expect("only the keeper closed it"),
+            group: None,
+            force: None,
+            passed: Passed::default(),
+            leftovers: Leftovers::new(plan.grace),
+            last_seen: Vec::new(),
+        })
     }
 
     /// Runs the command until all of its group is gone. Not safe to cancel.
+    ///
+    /// `explain_wait` is given the processes that outlive the command, if they take long.
     pub(crate) async fn run(
         &mut self,
         environment: Environment,
         deadline: watch::Receiver<Deadline>,
         interrupts: &mut Interrupts,
-    ) -> io::Result<Ending> {
-        let ending = self.relay(environment, deadline, interrupts).await;
+        explain_wait: impl Fn(&[String]),
+    ) -> io::Result<Ended> {
+        let ending = self.relay(environment, deadline, interrupts, explain_wait).await;
         if let (Err(_), Some(group)) = (&ending, self.group) {
             kill_without_keeper(group).await;
         }
@@ -61,7 +80,8 @@ impl Job {
         environment: Environment,
         mut deadline: watch::Receiver<Deadline>,
         Interrupts(fatal): &mut Interrupts,
-    ) -> io::Result<Ending> {
+        explain_wait: impl Fn(&[String]),
+    ) -> io::Result<Ended> {
         let mut job_control = Caught::job_control()?;
         self.socket.set_nonblocking(true)?;
         let mut socket = tokio::net::UnixStream::from_std(self.socket.try_clone()?)?;
@@ -75,6 +95,7 @@ impl Job {
             }
             let kill_at = deadline.borrow().kill;
             let pause = kill_at.checked_sub(now()).unwrap_or(CLOCK_CHECK);
+            let look_in = self.leftovers.look_at().map(|at| at.saturating_sub(now()));
             order = tokio::select! {
                 biased;
                 line = reports.next_line() => match read_report(line)? {
@@ -83,27 +104,82 @@ impl Job {
                         None
                     }
                     Report::Stopped { signal, whole_group } => stop_too(signal, whole_group),
-                    Report::Ended { ending, interrupted } => {
+                    Report::Outlived { status, has_terminal } => {
+                        self.await_leftovers(status, has_terminal);
+                        None
+                    }
+                    Report::Ended { ending, force, interrupted } => {
                         fatal.keyboard = interrupted.then_some(Reach::Group).or(fatal.keyboard);
-                        return Ok(ending);
+                        let leftovers = std::mem::take(&mut self.last_seen);
+                        return Ok(Ended { ending, force: self.force.or(force), leftovers });
                     }
                 },
                 Ok(()) = deadline.changed() => Some(Order::EndBy(*deadline.borrow_and_update())),
-                signal = fatal.next() => Some(Order::Pass(signal.as_raw())),
+                signal = fatal.next() => self.pass(signal),
                 signal = job_control.next() => Some(Order::Pass(signal.as_raw())),
                 () = sleep(pause) => {
                     self.cover_for_keeper(kill_at);
                     None
                 }
+                () = sleep(look_in.unwrap_or_default()), if look_in.is_some() => {
+                    self.look_at_leftovers(&explain_wait)
+                }
             };
         }
     }
 
+    fn members(&self) -> Vec<Process> {
+        self.group.map(descendants::members).unwrap_or_default()
+    }
+
+    fn pass(&mut self, signal: Signal) -> Option<Order> {
+        if self.passed.is_echo(signal, now()) {
+            return None;
+        }
+        // A command may survive the others, and not stop at all. Its exit will tell.
+        if signal == Signal::TERM {
+            self.leftovers.told_to_stop(signal, &self.members());
+        }
+        if STOPPING.contains(&signal) {
+            self.passed.note(signal, now());
+        }
+        Some(Order::Pass(signal.as_raw()))
+    }
+
+    fn await_leftovers(&mut self, status: u8, has_terminal: bool) {
+        // The terminal signals the whole group, unseen by `run`.
+        let reached_group = |signal| has_terminal || self.passed.contains(signal);
+        let ended_by = [Signal::HUP, Signal::INT, Signal::QUIT]
+            .into_iter()
+            .find(|signal| signals::status_for(signal.as_raw()) == status);
+        if let Some(signal) = ended_by.filter(|signal| reached_group(*signal)) {
+            self.leftovers.told_to_stop(signal, &self.members());
+        }
+        self.leftovers.begin(now());
+    }
+
+    fn look_at_leftovers(&mut self, explain_wait: impl Fn(&[String])) -> Option<Order> {
+        let members = self.members();
+        if !members.is_empty() {
+            self.last_seen = members.iter().map(Process::to_string).collect();
+        }
+        let step = self.leftovers.look(now(), &members);
+        if step == Step::Explain {
+            // The job may have the terminal, and under `stty tostop` this write would raise TTOU.
+            let mask = sys::Mask::everything().apply();
+            explain_wait(&self.last_seen);
+            mask.apply();
+        }
+        (step == Step::End).then_some(Order::EndLeftovers)
+    }
+
     /// The keeper may be stopped, or stuck starting the command.
-    fn cover_for_keeper(&self, kill_at: Duration) {
+    fn cover_for_keeper(&mut self, kill_at: Duration) {
         // Once the keeper has ended, the group's id may be anyone's.
         if now() >= kill_at && matches!(waitpid(Some(self.keeper), WaitOptions::NOHANG), Ok(None)) {
-            let _ = self.group.map(|group| kill_process_group(group, Signal::KILL));
+            if self.group.is_some_and(|group| kill_process_group(group, Signal::KILL).is_ok()) {
+                self.force = Some(Force::Kill);
+            }
             let _ = kill_process(self.keeper, Signal::CONT);
         }
     }

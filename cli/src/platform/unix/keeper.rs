@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{
-    Pid, Signal, WaitOptions, WaitStatus, getpgrp, getpid, kill_process, kill_process_group,
-    setpgid, test_kill_process_group, wait,
+    Pid, Signal, WaitOptions, WaitStatus, getpgid, getpgrp, getpid, kill_process,
+    kill_process_group, setpgid, test_kill_process_group, wait,
 };
 
 use super::signals::status_for;
@@ -18,7 +18,7 @@ use super::sys::{self, Mask};
 use super::terminal::{self, Terminal};
 use super::wire::{self, Order, Report};
 use super::{descendants, now};
-use crate::platform::{CLOCK_CHECK, Deadline, Ending, Environment, Plan};
+use crate::platform::{CLOCK_CHECK, DEFAULT_GRACE, Deadline, Ending, Environment, Force, Plan};
 
 /// How often a group that is ending is looked for, since not all of it need be our children.
 const GONE_CHECK: Duration = Duration::from_millis(10);
@@ -35,7 +35,7 @@ pub(super) fn serve(plan: &Plan, socket: UnixStream) -> io::Result<()> {
     let lines = BufReader::new(socket.try_clone()?).lines();
     let mut orders = lines.map_while(|line| serde_json::from_str(&line.ok()?).ok());
     let Some(Order::Start(environment, deadline)) = orders.next() else { return Ok(()) };
-    let refuse = |ending| send(&socket, &Report::Ended { ending, interrupted: false });
+    let refuse = |ending| send(&socket, &Report::Ended { ending, force: None, interrupted: false });
     if now() >= deadline.term {
         return refuse(Ending::CutShort);
     }
@@ -62,9 +62,13 @@ pub(super) fn serve(plan: &Plan, socket: UnixStream) -> io::Result<()> {
         deadline,
         wants_terminal,
         asked_at: None,
+        force: None,
         exit: None,
+        heir: None,
+        leftovers_are_due: false,
         abandoned: false,
         passed_interrupt: false,
+        has_had_term: false,
     };
     keeper.keep(&events)
 }
@@ -125,26 +129,36 @@ struct Keeper<'a> {
     group: Pid,
     deadline: Deadline,
     wants_terminal: bool,
-    /// When the group was sent TERM.
+    /// When the keeper began to end the group.
     asked_at: Option<Duration>,
+    force: Option<Force>,
     /// How the command itself ended. Its children may remain.
     exit: Option<(Ending, WaitStatus)>,
+    /// The one leftover whose stops stand for the group's, as the command's did.
+    heir: Option<Pid>,
+    leftovers_are_due: bool,
     abandoned: bool,
     passed_interrupt: bool,
+    /// Many programs take a second TERM for an order to abort, so the keeper adds none of its own.
+    has_had_term: bool,
 }
 
 impl Keeper<'_> {
     fn keep(mut self, events: &Receiver<Event>) -> io::Result<()> {
         let (ending, status) = loop {
-            let is_gone = test_kill_process_group(self.group) == Err(Errno::SRCH);
+            let is_gone = self.is_gone();
             if let Some(exit) = self.exit.take_if(|_| is_gone) {
                 break exit;
             }
             match events.recv_timeout(self.enforce()) {
                 Ok(Event::Order(Order::EndBy(deadline))) => self.deadline = deadline,
                 Ok(Event::Order(Order::Pass(signal))) => self.pass(signal),
+                Ok(Event::Order(Order::EndLeftovers)) => self.leftovers_are_due = true,
                 Ok(Event::Abandoned) => self.abandoned = true,
                 Ok(Event::Child(pid, status)) if pid == self.group => self.on_status(status),
+                Ok(Event::Child(pid, status)) if self.exit.is_some() => {
+                    self.on_leftover(pid, status)
+                }
                 _ => {}
             }
         };
@@ -154,32 +168,50 @@ impl Keeper<'_> {
         let had_terminal = self.terminal.pass(self.group, self.callers);
         let died_of_interrupt = status.terminating_signal() == Some(Signal::INT.as_raw());
         let interrupted = had_terminal && died_of_interrupt && !self.passed_interrupt;
-        send(&self.socket, &Report::Ended { ending, interrupted })
+        send(&self.socket, &Report::Ended { ending, force: self.force, interrupted })
+    }
+
+    fn is_gone(&self) -> bool {
+        test_kill_process_group(self.group) == Err(Errno::SRCH)
     }
 
     /// Sends the signals that are due, and returns how long nothing more will be.
     fn enforce(&mut self) -> Duration {
         let now = now();
-        let must_end = now >= self.deadline.term || self.abandoned || self.exit.is_some();
+        let must_end = now >= self.deadline.term || self.abandoned || self.leftovers_are_due;
         if self.asked_at.is_none() && !must_end {
-            return CLOCK_CHECK.min(self.deadline.term - now);
+            let check = if self.exit.is_some() { GONE_CHECK } else { CLOCK_CHECK };
+            return check.min(self.deadline.term - now);
         }
-        // An outer `run` that has killed ours takes the whole job for gone.
-        let grace =
-            if self.abandoned && self.plan.nested { Duration::ZERO } else { self.plan.grace };
-        let kill_at = self.deadline.kill.min(self.asked_at.unwrap_or(now) + grace);
+        let kill_at = self.deadline.kill.min(self.asked_at.unwrap_or(now) + self.grace());
         if now >= kill_at {
+            self.force = Some(Force::Kill);
             self.signal(Signal::KILL);
             if self.exit.is_none() {
                 // The command may have moved itself to another group.
                 let _ = kill_process(self.group, Signal::KILL);
             }
         } else if self.asked_at.is_none() {
-            self.signal(Signal::TERM);
+            if !self.has_had_term {
+                self.force = Some(Force::Term);
+                self.signal(Signal::TERM);
+            }
             self.signal(Signal::CONT);
         }
         self.asked_at.get_or_insert(now);
         kill_at.checked_sub(now).map_or(GONE_CHECK, |left| left.min(GONE_CHECK))
+    }
+
+    /// The time until KILL, as far as the deadline allows.
+    fn grace(&self) -> Duration {
+        // An outer `run` that has killed ours takes the whole job for gone.
+        let is_disowned = self.abandoned && self.plan.nested;
+        // The time that leftovers were given was then their time to stop.
+        let has_had_grace = self.leftovers_are_due && self.has_had_term;
+        match is_disowned || has_had_grace {
+            true => Duration::ZERO,
+            false => self.plan.grace.unwrap_or(DEFAULT_GRACE),
+        }
     }
 
     fn signal(&self, signal: Signal) {
@@ -194,7 +226,24 @@ impl Keeper<'_> {
         let killed = status.terminating_signal().map(status_for).map(Ending::Killed);
         let ending =
             exited.or(killed).filter(|_| now() < self.deadline.term).unwrap_or(Ending::CutShort);
+        if let Ending::Exited(status) | Ending::Killed(status) = ending
+            && self.asked_at.is_none()
+            && !self.is_gone()
+        {
+            let has_terminal = self.terminal.belongs_to(self.group);
+            let _ = send(&self.socket, &Report::Outlived { status, has_terminal });
+        }
         self.exit = Some((ending, status));
+    }
+
+    fn on_leftover(&mut self, pid: Pid, status: WaitStatus) {
+        let Some(signal) = status.stopping_signal() else {
+            self.heir.take_if(|heir| *heir == pid);
+            return;
+        };
+        if getpgid(Some(pid)) == Ok(self.group) && *self.heir.get_or_insert(pid) == pid {
+            self.on_stop(signal);
+        }
     }
 
     fn on_stop(&mut self, signal: i32) {
@@ -220,11 +269,12 @@ impl Keeper<'_> {
                 self.signal(Signal::CONT);
             }
             // These mean something to one program, and would end its children.
-            Some(signal @ (Signal::USR1 | Signal::USR2 | Signal::ALARM)) if self.exit.is_none() => {
-                let _ = kill_process(self.group, signal);
+            Some(signal @ (Signal::USR1 | Signal::USR2 | Signal::ALARM)) => {
+                let _ = self.exit.is_none().then(|| kill_process(self.group, signal));
             }
             Some(signal) => {
                 self.passed_interrupt |= signal == Signal::INT;
+                self.has_had_term |= signal == Signal::TERM && self.asked_at.is_none();
                 self.signal(signal);
             }
             None => {}

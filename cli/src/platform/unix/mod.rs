@@ -12,6 +12,7 @@
 mod descendants;
 mod job;
 mod keeper;
+mod leftovers;
 mod signals;
 mod sys;
 mod terminal;

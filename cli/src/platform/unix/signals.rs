@@ -1,6 +1,7 @@
 use std::future::poll_fn;
 use std::io;
 use std::task::Poll;
+use std::time::Duration;
 
 use rustix::process::{Signal, getpid, kill_current_process_group, kill_process};
 use tokio::signal::unix::{self, SignalKind};
@@ -17,6 +18,12 @@ const FATAL: [Signal; 7] = [
     Signal::USR2,
     Signal::ALARM,
 ];
+
+/// The signals that tell a whole job to stop.
+pub(super) const STOPPING: [Signal; 4] = [Signal::HUP, Signal::INT, Signal::QUIT, Signal::TERM];
+
+/// `timeout` signals its child and then its group, so that one signal can arrive twice within this.
+const ECHO: Duration = Duration::from_millis(100);
 
 const JOB_CONTROL: [Signal; 5] =
     [Signal::TSTP, Signal::TTIN, Signal::TTOU, Signal::CONT, Signal::WINCH];
@@ -95,6 +102,25 @@ impl Drop for Caught {
     }
 }
 
+/// The signals to stop that have been passed on, each with when it last was.
+#[derive(Default)]
+pub(super) struct Passed(Vec<(Signal, Duration)>);
+
+impl Passed {
+    pub(super) fn contains(&self, signal: Signal) -> bool {
+        self.0.iter().any(|(passed, _)| *passed == signal)
+    }
+
+    pub(super) fn is_echo(&self, signal: Signal, now: Duration) -> bool {
+        self.0.iter().any(|(passed, at)| *passed == signal && now < *at + ECHO)
+    }
+
+    pub(super) fn note(&mut self, signal: Signal, now: Duration) {
+        self.0.retain(|(passed, _)| *passed != signal);
+        self.0.push((signal, now));
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Reach {
     Process,
@@ -115,4 +141,19 @@ pub(super) fn suffer(signal: Signal, reach: Reach) {
 /// The status that a shell reports for a process ended by `signal`.
 pub(super) fn status_for(signal: i32) -> u8 {
     128 | signal as u8
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_same_signal_at_nearly_the_same_time_is_an_echo() {
+        let (mut passed, at) = (Passed::default(), Duration::from_millis);
+        assert!(!passed.is_echo(Signal::TERM, at(0)));
+        passed.note(Signal::TERM, at(0));
+        assert!(passed.is_echo(Signal::TERM, at(20)));
+        assert!(!passed.is_echo(Signal::INT, at(20)));
+        assert!(!passed.is_echo(Signal::TERM, at(300)));
+    }
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::platform::{Deadline, Ending, Environment};
+use crate::platform::{Deadline, Ending, Environment, Force};
 
 /// From `run` to the keeper.
 #[derive(Debug, Serialize, Deserialize)]
@@ -11,6 +11,8 @@ pub(super) enum Order {
     EndBy(Deadline),
     /// `run` received this signal.
     Pass(i32),
+    /// The processes that outlived the command have had their time.
+    EndLeftovers,
 }
 
 /// From the keeper to `run`.
@@ -20,8 +22,10 @@ pub(super) enum Report {
     Started { group: i32 },
     /// Job control stopped the command, and would have stopped `run`, or all of its group.
     Stopped { signal: i32, whole_group: bool },
+    /// The command has exited with this status, as a shell would give it, and its group remains.
+    Outlived { status: u8, has_terminal: bool },
     /// `interrupted` means that a Ctrl-C, which `run`'s group did not get, ended the command.
-    Ended { ending: Ending, interrupted: bool },
+    Ended { ending: Ending, force: Option<Force>, interrupted: bool },
 }
 
 pub(super) fn line(message: &impl Serialize) -> Vec<u8> {

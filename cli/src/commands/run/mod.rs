@@ -1,3 +1,5 @@
+mod messages;
+
 use std::ffi::OsString;
 use std::time::Duration;
 
@@ -5,18 +7,19 @@ use leasehold::{ErrorKind, Guard, Lease, Lock, Locker, LostReason};
 
 use crate::args;
 use crate::exit::{Exit, Failure, Outcome};
-use crate::locking::{Enclosing, StoreArgs, TakeArgs};
+use crate::locking::{About, Enclosing, StoreArgs, TakeArgs};
 use crate::output::Output;
 use crate::platform::{Ending, Environment, Interrupts, Job, Plan};
 use crate::supervisor::{Notice, supervise};
-
-const DEFAULT_GRACE: Duration = Duration::from_secs(5);
 
 /// Hold locks while a command runs, and exit with its status
 ///
 /// The command gets the fencing token in LEASEHOLD_TOKEN, and each name's in LEASEHOLD_TOKENS. If
 /// the lease is lost or revoked, the command's process group is ended before anyone else can be
 /// granted the lock, and `run` exits 4.
+///
+/// The lock is held until the processes that the command started have finished too. They get TERM
+/// if they outlive it by more than the grace. A signal to `run` is passed on once.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
   leasehold run deploy --timeout 10m -- ./deploy.sh
@@ -39,11 +42,12 @@ pub(crate) struct Args {
     #[arg(long, value_name = "DURATION", value_parser = args::duration)]
     hold_at_least: Option<Duration>,
 
-    /// End the command this long after the grant, and exit 4
+    /// End the command this long after all the locks are held, and exit 4
     #[arg(long, value_name = "DURATION", value_parser = args::duration)]
     hold_at_most: Option<Duration>,
 
-    /// The time from TERM to KILL, as far as the lease allows [default: 5s]
+    /// How long the command's children may outlive it, and the time from TERM to KILL, as far as
+    /// the lease allows [default: 5s, and no limit for children that a signal has told to stop]
     #[arg(long, value_name = "DURATION", value_parser = args::duration)]
     grace: Option<Duration>,
 
@@ -59,32 +63,47 @@ pub(crate) fn run(args: Args, out: Output) -> Outcome {
     let mut job = Job::prepare(Plan {
         program: args.command[0].clone(),
         arguments: args.command[1..].to_vec(),
-        grace: args.grace.unwrap_or(DEFAULT_GRACE),
+        grace: args.grace,
         nested: !enclosing.is_empty(),
     })?;
     let notice = Notice::new(args.lease, args.grace);
-    args.store.claiming(async |locks, interrupts| {
+    let about = args.store.about(&args.names);
+    let outcome = args.store.claiming(async |locks, interrupts| {
         let guard = match args.acquire(locks, notice, interrupts, out).await? {
             Ok(guard) => guard,
             Err(exit) => return Ok(exit),
         };
         let environment = environment(&guard, &args.names, enclosing);
-        let ending = supervise(&mut job, environment, &guard, notice, interrupts).await;
+        let explain = |leftovers: &[String]| out.warn(messages::waiting_for(leftovers, about));
+        let ended = supervise(&mut job, environment, &guard, notice, interrupts, explain).await;
+        if let Some(warning) =
+            ended.as_ref().ok().and_then(|it| messages::forced(it, &guard, about))
+        {
+            out.warn(warning);
+        }
         let program = args.command[0].display();
-        let unfinished = match ending {
-            Ok(Ending::Exited(code)) => return release(guard, Exit(code), out).await,
+        let unfinished = match ended.map(|ended| ended.ending) {
+            Ok(Ending::Exited(code)) => return release(guard, Exit(code), about, out).await,
             Ok(Ending::NotStarted { not_found, cause }) => {
-                let exit = Exit(if not_found { 127 } else { 126 });
-                return Err(Failure::new(exit, format_args!("cannot run {program}: {cause}")));
+                let (exit, check) = if not_found { (127, "PATH") } else { (126, "permissions") };
+                let message = format!(
+                    "cannot run {program} under {about}: {cause}; check its name and {check}"
+                );
+                return Err(Failure::new(Exit(exit), message));
             }
             #[cfg(unix)]
             Ok(Ending::Killed(code)) => Ok(Exit(code)),
-            Ok(Ending::CutShort) => Err(cut_short(&guard)),
-            Err(error) => Err(Failure::system(format_args!("{program}: {error}"))),
+            Ok(Ending::CutShort) => {
+                Err(Failure::new(Exit::LOST, messages::cut_short(&guard, about)))
+            }
+            Err(error) => Err(Failure::system(format_args!(
+                "{program}, under {about}: {error}; check its work before running it again"
+            ))),
         };
         guard.abandon();
         unfinished
-    })
+    });
+    outcome.map_err(|failure| about.explain(failure))
 }
 
 impl Args {
@@ -120,30 +139,23 @@ fn environment(lease: &Lease, names: &[String], enclosing: Enclosing) -> Environ
     .into()
 }
 
-async fn release(guard: Guard, status: Exit, out: Output) -> Outcome {
+async fn release(guard: Guard, status: Exit, about: About<'_>, out: Output) -> Outcome {
     // The command ended in time. If `run` was paused since, that is no concern of the caller's.
     let ran_out_since = guard.check().is_err_and(|lost| lost.reason() != LostReason::Removed);
     match guard.release().await {
         Ok(()) => {}
-        Err(error) if error.kind() != ErrorKind::Lost => {
-            out.warn(format_args!("the lock stays taken until its lease runs out: {error}"))
-        }
+        Err(error) if error.kind() != ErrorKind::Lost => out.warn(format_args!(
+            "could not release {about}: {error}; the next waiter gets in a lease from now at most"
+        )),
         Err(_) if ran_out_since => {}
         Err(error) => {
-            return Err(Failure::new(
-                Exit::LOST,
-                format!("{error}; the command exited {}", status.0),
-            ));
+            let code = status.0;
+            let message = format!(
+                "{error}; the command exited {code}, but may have run beside another holder, so \
+                 check its work"
+            );
+            return Err(Failure::new(Exit::LOST, message));
         }
     }
     Ok(status)
-}
-
-fn cut_short(lease: &Lease) -> Failure {
-    let why = match lease.check() {
-        Err(lost) => lost.to_string(),
-        Ok(_) if lease.is_revoked() => "the lease was revoked".to_owned(),
-        Ok(_) => "the lease was about to run out".to_owned(),
-    };
-    Failure::new(Exit::LOST, format_args!("{why}, so the command was ended"))
 }
