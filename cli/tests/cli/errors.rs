@@ -14,7 +14,6 @@ fn bad_arguments_exit_2_and_run_nothing() {
         ("job --lease soon", "30s"),
         ("job --lease 1ms", "lease must be"),
         ("job --lease 5s --renew-every 10s", "cannot keep a lease"),
-        ("job --hold-at-least 2m --hold-at-most 1m", "minimum hold"),
         ("job --max-drift 1", "1%"),
         ("job --limit 0", "limit"),
         ("job --limit 2 --shared", "--shared"),

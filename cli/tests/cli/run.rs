@@ -62,6 +62,14 @@ fn ten_hosts_in_one_cron_tick_run_a_quick_job_once() {
 }
 
 #[test]
+fn a_daily_job_can_have_a_time_limit() {
+    let sandbox = Sandbox::new();
+    for code in [0, 1] {
+        sandbox.run("run job --try --hold-at-least 23h --hold-at-most 2h -- true").exits(code);
+    }
+}
+
+#[test]
 fn streams_arguments_and_status_pass_through() {
     let sandbox = Sandbox::new();
     let script = r#"echo in | leasehold run job -- sh -c 'cat; echo "$1" >&2; echo three >&3; exit 42' sh --json 3>&1"#;
