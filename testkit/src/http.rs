@@ -1,6 +1,7 @@
 //! HTTP/1.1 with whole messages in memory, for the proxy and the fake.
 
 use std::io;
+use std::net::SocketAddr;
 
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full};
@@ -12,8 +13,29 @@ use hyper_util::rt::TokioIo;
 use serde_json::{Value, json};
 use tokio::net::TcpStream;
 
+use crate::listener::Listener;
+
 pub(crate) type Request = hyper::Request<Bytes>;
 pub(crate) type Response = hyper::Response<Bytes>;
+
+/// A web server on loopback that answers 404 to everything, as one at a mistyped address does.
+#[derive(Debug)]
+pub struct NotFoundServer(Listener);
+
+impl NotFoundServer {
+    /// Starts it, on a thread of its own.
+    pub fn start() -> Self {
+        Self(Listener::start(|mut client| async move {
+            let answer = |_| std::future::ready(Ok(response(404, "text/plain", "Not Found")));
+            serve(&mut client, answer).await.ok();
+        }))
+    }
+
+    /// Where it listens.
+    pub fn address(&self) -> SocketAddr {
+        self.0.address()
+    }
+}
 
 /// Answers requests until the client leaves. An error from `answer` ends the connection unanswered.
 pub(crate) async fn serve<F>(

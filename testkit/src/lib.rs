@@ -14,6 +14,8 @@ mod server;
 
 #[cfg(feature = "http")]
 pub use gcs::GcsFake;
+#[cfg(feature = "http")]
+pub use http::NotFoundServer;
 pub use listener::ClosedPort;
 #[cfg(feature = "mongodb")]
 pub use mongo::Mongo;

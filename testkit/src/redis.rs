@@ -140,6 +140,24 @@ impl RedisCluster {
         Self { nodes }
     }
 
+    /// Starts a replica of the first primary, and waits until every primary lists it.
+    pub fn add_replica(&self) -> Redis {
+        let replica = Redis::with(&["--cluster-enabled", "yes"]);
+        let primary = self.nodes[0].cli(&["cluster", "myid"]);
+        self.nodes[0].cli(&["config", "set", "repl-diskless-sync-delay", "0"]);
+        replica.cli(&["cluster", "meet", "127.0.0.1", &self.nodes[0].port().to_string()]);
+        wait_until("the replica joins", || {
+            replica.cli(&["cluster", "replicate", &primary]) == "OK"
+        });
+        let id = replica.cli(&["cluster", "myid"]);
+        wait_until("the replica is listed", || {
+            // A replica is listed only once it has been sent something.
+            self.nodes[0].cli(&["publish", "replica", ""]);
+            self.nodes.iter().all(|node| node.cli(&["cluster", "slots"]).contains(&id))
+        });
+        replica
+    }
+
     /// The store URL.
     pub fn url(&self) -> String {
         format!("redis+cluster://{}", self.nodes.each_ref().map(Redis::address).join(","))

@@ -105,6 +105,13 @@ impl Server {
         self.process = None;
     }
 
+    /// Stops the process as `kill -STOP` does. It still takes connections, and answers none.
+    pub fn freeze(&self) {
+        let id = self.process.as_ref().expect("a running server").server.id().to_string();
+        let stopped = Command::new("sh").args(["-c", r#"kill -STOP "$0""#, &id]).status();
+        assert!(stopped.expect("sh runs").success());
+    }
+
     /// Kills the process if it runs, and starts it again on the same directory and ports.
     pub fn restart(&mut self) {
         self.kill();

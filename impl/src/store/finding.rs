@@ -8,7 +8,7 @@ pub struct Finding {
     pub severity: Severity,
     /// What was found.
     pub detail: String,
-    /// What to change, for a risk.
+    /// What to change. A risk always has one.
     pub remedy: Option<String>,
 }
 
@@ -48,6 +48,12 @@ impl Finding {
         detail: impl Into<String>,
         remedy: impl Into<String>,
     ) -> Self {
-        Self { severity: Severity::Risk, remedy: Some(remedy.into()), ..Self::ok(topic, detail) }
+        Self { severity: Severity::Risk, ..Self::ok(topic, detail) }.with_remedy(remedy)
+    }
+
+    /// Adds what to change, or what to do so that the setting can be examined.
+    #[must_use]
+    pub fn with_remedy(self, remedy: impl Into<String>) -> Self {
+        Self { remedy: Some(remedy.into()), ..self }
     }
 }

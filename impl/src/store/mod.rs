@@ -18,6 +18,9 @@ pub use bytes::Bytes;
 pub use error::{Failure, StoreError};
 pub use finding::{Finding, Severity};
 
+/// The largest body that a store must hold.
+pub(crate) const MAX_BODY: usize = leasehold_protocol::MAX_RECORD_BYTES;
+
 /// A namespace of compare-and-swap registers.
 ///
 /// A store knows nothing of leases and sets no TTL. It must be linearizable per key, and it must
@@ -28,10 +31,14 @@ pub use finding::{Finding, Severity};
 /// # Cancel safety
 ///
 /// The client drops any request that takes too long, and treats its outcome as unknown. Later
-/// requests must not queue for ever behind a dropped one.
+/// requests must not queue for ever behind a dropped one. Connecting and fetching credentials should
+/// go on after the request that began them is dropped, or a slow one never finishes.
 #[async_trait]
 pub trait Store: Debug + Send + Sync + 'static {
-    /// Reads a key, or `None` if it is absent.
+    /// Reads a key. `None` means that the server says this key is absent, and nothing vaguer.
+    ///
+    /// An entry that exists but cannot be read, and that a write could replace, is an
+    /// [`Object::unreadable`].
     async fn read(&self, key: &str) -> Result<Option<Object>, StoreError>;
 
     /// Writes a key if it still has the `expected` version, or, given `None`, if it is absent.
@@ -120,12 +127,24 @@ pub struct Object {
     pub body: Bytes,
     /// The version of that write.
     pub version: Version,
+    why_unreadable: Option<Arc<str>>,
 }
 
 impl Object {
     /// The bytes that were written as `version`.
     pub fn new(body: impl Into<Bytes>, version: Version) -> Self {
-        Self { body: body.into(), version }
+        Self { body: body.into(), version, why_unreadable: None }
+    }
+
+    /// An entry whose content cannot be read, for the reason `why`. Its body is empty, so it counts
+    /// as a damaged record, which `repair` overwrites with a write on `version`.
+    pub fn unreadable(why: &str, version: Version) -> Self {
+        Self { body: Bytes::new(), version, why_unreadable: Some(why.into()) }
+    }
+
+    /// The reason given to [`Object::unreadable`], if this is such an entry.
+    pub fn why_unreadable(&self) -> Option<&str> {
+        self.why_unreadable.as_deref()
     }
 }
 

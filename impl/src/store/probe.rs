@@ -6,6 +6,10 @@ use futures_util::future::BoxFuture;
 
 use super::{Deleted, Failure, Store, StoreError, Version, Written};
 
+/// How long to wait after each "slow down" in a row. A server may limit writes to a key without the
+/// store knowing, and starting again on a new key would only meet the same limit.
+const THROTTLE_PAUSES: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(2)];
+
 /// What a store was seen to do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Probe {
@@ -17,8 +21,11 @@ pub(crate) struct Probe {
 
 /// Probes `store` in seven requests, and removes the key where the store allows it.
 ///
-/// `pause` keeps to the store's write interval. After an error, retry with a new `nonce`: a write
-/// to the old key may still land, and that key may be left behind.
+/// `pause` keeps to the store's write interval, and waits out a limit that the store did not declare.
+/// One write a second then makes the probe take up to seven seconds.
+///
+/// After an error, retry with a new `nonce`: a write to the old key may still land, and that key may
+/// be left behind.
 pub(crate) async fn probe(
     store: &dyn Store,
     nonce: u64,
@@ -60,7 +67,8 @@ impl<P: Fn(Duration) -> BoxFuture<'static, ()>> Scratch<'_, P> {
     async fn write(&mut self, expected: Option<&Version>) -> Result<Option<Version>, StoreError> {
         self.pace().await;
         let body = format!(r#"{{"probe":"{}","request":{}}}"#, self.key, self.requests);
-        let written = self.store.write(&self.key, body.into(), expected).await?;
+        let (store, key) = (self.store, self.key.clone());
+        let written = self.send(|| store.write(&key, body.clone().into(), expected)).await?;
         let Written::Applied(version) = written else { return Ok(None) };
         self.current = Some(version.clone());
         Ok(Some(version))
@@ -69,7 +77,8 @@ impl<P: Fn(Duration) -> BoxFuture<'static, ()>> Scratch<'_, P> {
     /// `None` if deleting is not permitted.
     async fn delete(&mut self, expected: &Version) -> Result<Option<Deleted>, StoreError> {
         self.pace().await;
-        let deleted = match self.store.delete(&self.key, expected).await {
+        let (store, key) = (self.store, self.key.clone());
+        let deleted = match self.send(|| store.delete(&key, expected)).await {
             Err(error) if error.failure() == Failure::Rejected => None,
             deleted => Some(deleted?),
         };
@@ -77,6 +86,21 @@ impl<P: Fn(Duration) -> BoxFuture<'static, ()>> Scratch<'_, P> {
             self.current = None;
         }
         Ok(deleted)
+    }
+
+    /// A limit on one key cannot stop the first request, so that one's error is returned at once.
+    async fn send<T, F>(&mut self, request: impl Fn() -> F) -> Result<T, StoreError>
+    where
+        F: Future<Output = Result<T, StoreError>>,
+    {
+        let pauses = if self.requests > 1 { &THROTTLE_PAUSES[..] } else { &[] };
+        for &pause in pauses {
+            match request().await {
+                Err(error) if error.failure() == Failure::NotApplied => (self.pause)(pause).await,
+                outcome => return outcome,
+            }
+        }
+        request().await
     }
 
     /// Refused requests are paced too, since a store may count them against its limit.
@@ -159,6 +183,13 @@ mod tests {
         let store = Logged::default();
         assert_eq!(store.probe(), Ok(Probe { conditions: true, safe_deletes: true }));
         assert_eq!(*store.log.lock().unwrap(), "w.w.w.w.d.d.w");
+    }
+
+    #[test]
+    fn a_throttled_request_is_repeated_but_not_for_ever() {
+        let store = Logged { deletes_fail: Some(Failure::NotApplied), ..Logged::default() };
+        assert_eq!(store.probe(), Err(Failure::NotApplied));
+        assert_eq!(*store.log.lock().unwrap(), "w.w.w.w.d.d.d.d.d.d");
     }
 
     #[test]

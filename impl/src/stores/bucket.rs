@@ -6,9 +6,8 @@ use std::iter::successors;
 use url::Url;
 
 use super::OpenError;
-use crate::store::{Failure, Finding, Store, StoreError};
+use crate::store::{Failure, Finding, MAX_BODY, Store, StoreError};
 
-const MAX_BODY: usize = 4 << 20;
 const MAX_KEY: usize = 128;
 /// Both vendors allow 1,024 bytes in an object's name.
 const MAX_FOLDER: usize = 1024 - MAX_KEY;
@@ -90,7 +89,16 @@ pub(super) fn endpoint(source: &str, text: &str) -> Result<Url, OpenError> {
     })
 }
 
-/// Refuses a body of `size` bytes, read or to be written at `place`, if it is past the limit.
+/// Adds `chunk` to a `body` that is being downloaded, and returns whether there is room for more.
+///
+/// One byte past the limit is kept. The client then sees a damaged record, which `repair` can replace.
+pub(super) fn append(body: &mut Vec<u8>, chunk: &[u8]) -> bool {
+    let room = (MAX_BODY + 1).saturating_sub(body.len());
+    body.extend_from_slice(&chunk[..chunk.len().min(room)]);
+    body.len() <= MAX_BODY
+}
+
+/// Refuses a body of `size` bytes, to be written at `place`, if it is past the limit.
 pub(super) fn check_size(size: usize, place: impl Fn() -> String) -> Result<(), StoreError> {
     if size <= MAX_BODY {
         return Ok(());

@@ -10,7 +10,8 @@ pub(super) fn version_of(body: &[u8]) -> Version {
 }
 
 pub(super) fn object_of(body: Vec<u8>) -> Object {
-    Object { version: version_of(&body), body: body.into() }
+    let version = version_of(&body);
+    Object::new(body, version)
 }
 
 /// Whether a name that was found in a store could be one of its keys.

@@ -2,7 +2,12 @@
 
 #[cfg(any(feature = "gcs", feature = "s3"))]
 mod bucket;
+#[cfg(any(feature = "gcs", feature = "mongodb", feature = "redis", feature = "s3"))]
+#[allow(dead_code, reason = "which parts are used depends on the stores that are built")]
+mod cached;
 mod content;
+#[cfg(any(feature = "gcs", feature = "s3"))]
+mod credentials;
 #[cfg(any(feature = "mongodb", feature = "redis"))]
 mod feed;
 mod file;

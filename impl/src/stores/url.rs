@@ -6,8 +6,11 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
+use std::time::Duration;
 
 use percent_encoding::percent_decode_str;
+
+const DAY: Duration = Duration::from_secs(86_400);
 
 /// A store URL that cannot be opened. The message never contains a password.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -106,6 +109,15 @@ impl Options {
     pub(crate) fn flag(&self, name: &str) -> Result<Option<bool>, OpenError> {
         let flag = self.get(name).map(|value| value.to_ascii_lowercase().parse()).transpose();
         flag.map_err(|_| OpenError::new(format!("the option `{name}` must be true or false")))
+    }
+
+    /// An option such as `1s` or `250ms`, of at most a day, if it is given.
+    pub(crate) fn duration(&self, name: &str) -> Result<Option<Duration>, OpenError> {
+        let parse = |text| humantime::parse_duration(text).ok().filter(|time| *time <= DAY);
+        let invalid = || {
+            OpenError::new(format!("the option `{name}` must be a time such as 1s, up to a day"))
+        };
+        self.get(name).map(|text| parse(text).ok_or_else(invalid)).transpose()
     }
 }
 

@@ -48,6 +48,23 @@ pub(crate) async fn assert_classifies(store: &dyn Store, proxy: &Proxy) {
     }
 }
 
+/// A request whose credentials are denied with `status` is sent once more. If it is denied again, a
+/// store that has worked before does not give up.
+pub(crate) async fn assert_outlasts_a_denial(url: &str, proxy: &Proxy, status: u16) {
+    let (store, denial) = (open(url).await, Fault::Status(status));
+    proxy.inject(denial);
+    let key = format!("denied-{status}");
+    assert!(matches!(store.write(&key, body(), None).await, Ok(Written::Applied(_))));
+
+    proxy.inject_always("", denial);
+    let error = store.read(&key).await.unwrap_err();
+    assert_eq!(error.failure(), Failure::NotApplied, "{error}");
+    assert!(error.to_string().contains("the credentials are"), "{error}");
+    assert_rejected(open(url).await.read(&key).await, "the credentials are");
+    proxy.heal();
+    assert!(store.read(&key).await.unwrap().is_some());
+}
+
 /// A write that was given up holds up no other, and may still land.
 pub(crate) async fn assert_outlives_abandoned_writes(store: &dyn Store, proxy: &Proxy) {
     for fault in [Fault::DropRequest, Fault::Stall(Duration::from_millis(300))] {
@@ -129,6 +146,8 @@ pub(crate) async fn assert_does_not_open(url: &str, cause: &str) {
 }
 
 /// What a process with only `env` for its environment prints when it creates a record at `url`.
+///
+/// If `env` has `CHILD_ROTATES`, the process then replaces that file with its `.new`, and tries again.
 pub(crate) fn create_in_child<'a>(
     url: &str,
     env: impl IntoIterator<Item = (&'a str, impl AsRef<OsStr>)>,
@@ -146,4 +165,9 @@ pub(crate) fn create_in_child<'a>(
 async fn child() {
     let store = open(&std::env::var("CHILD_STORE").expect("CHILD_STORE is set")).await;
     println!("{:?}", store.write(&format!("child-{}", std::process::id()), body(), None).await);
+    if let Ok(path) = std::env::var("CHILD_ROTATES") {
+        std::fs::rename(format!("{path}.new"), path).unwrap();
+        let key = format!("rotated-{}", std::process::id());
+        println!("then {:?}", store.write(&key, body(), None).await);
+    }
 }

@@ -1,5 +1,6 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use leasehold::store::{Failure, Store, Written};
@@ -8,6 +9,7 @@ use tempfile::tempdir;
 use tokio::time::timeout;
 
 use crate::common::{assert_conforms, assert_rejected, body, open, put};
+use crate::faults;
 
 fn side_files(dir: &Path) -> Vec<PathBuf> {
     let paths = fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().path());
@@ -79,19 +81,119 @@ async fn bad_paths_and_keys_are_rejected() {
     assert_rejected(store.write("../a", body(), None).await, "not a key");
 }
 
-#[cfg(unix)]
 #[tokio::test]
-async fn files_get_the_umasks_mode_and_others_files_need_not_be_writable() {
-    use std::os::unix::fs::PermissionsExt;
-
-    let dir = tempdir().unwrap();
-    let store = FileStore::new(dir.path());
-    put(&store, "a").await;
-    let usual = File::create(dir.path().join("usual")).unwrap().metadata().unwrap().permissions();
-    for path in [&dir.path().join("a"), &side_files(dir.path())[0]] {
-        assert_eq!(fs::metadata(path).unwrap().permissions(), usual);
-        // How another user's files look under a umask of 022.
-        fs::set_permissions(path, fs::Permissions::from_mode(0o444)).unwrap();
+async fn what_is_not_a_record_can_be_repaired() {
+    let spoilers: &[fn(&Path)] = &[
+        |path| File::create(path).unwrap().set_len(1 << 30).unwrap(),
+        |path| fs::create_dir(path).unwrap(),
+        #[cfg(unix)]
+        |path| std::os::unix::fs::symlink(path, path).unwrap(),
+        #[cfg(unix)]
+        |path| assert!(std::process::Command::new("mkfifo").arg(path).status().unwrap().success()),
+    ];
+    for spoil in spoilers {
+        let dir = tempdir().unwrap();
+        faults::assert_repairs(Arc::new(FileStore::new(dir.path())), async |key| {
+            fs::remove_file(dir.path().join(key)).unwrap();
+            spoil(&dir.path().join(key));
+        })
+        .await;
     }
-    put(&store, "a").await;
+}
+
+#[cfg(unix)]
+mod permissions {
+    use std::os::unix::fs::{MetadataExt, PermissionsExt};
+    use std::os::unix::process::CommandExt;
+    use std::process::Command;
+    use std::time::SystemTime;
+
+    use leasehold::store::Severity;
+
+    use super::*;
+    use crate::common::severity;
+
+    const NOBODY: u32 = 65_534;
+
+    fn chmod(path: &Path, mode: u32) {
+        fs::set_permissions(path, fs::Permissions::from_mode(mode)).unwrap();
+    }
+
+    /// Modes mean nothing to root, and the umask is the whole process's. So the test `name` runs again
+    /// in a process of an ordinary user with a umask of 077, and this returns whether it is that one.
+    fn is_private_process(name: &str) -> bool {
+        if std::env::var_os("PRIVATE_PROCESS").is_some() {
+            return true;
+        }
+        // That user may not be able to reach the build directory.
+        let dir = tempdir().unwrap();
+        chmod(dir.path(), 0o755);
+        let (exe, copy) = (std::env::current_exe().unwrap(), dir.path().join("tests"));
+        assert!(Command::new("cp").args([&exe, &copy]).status().unwrap().success());
+        chmod(&copy, 0o755);
+        let mut child = Command::new("sh");
+        child.args(["-c", r#"umask 077; exec "$0" --exact "file::permissions::$1""#]);
+        child.arg(copy).arg(name).env("PRIVATE_PROCESS", "1").current_dir(&dir);
+        if dir.path().metadata().unwrap().uid() == 0 {
+            child.uid(NOBODY).gid(NOBODY).env("TMPDIR", "/tmp");
+        }
+        let output = child.output().unwrap();
+        assert!(String::from_utf8_lossy(&output.stdout).contains(" 1 passed"), "{output:?}");
+        false
+    }
+
+    #[tokio::test]
+    async fn new_files_are_as_open_as_their_directory() {
+        if !is_private_process("new_files_are_as_open_as_their_directory") {
+            return;
+        }
+        for (directory, file) in [(0o2770, 0o660), (0o755, 0o644), (0o700, 0o600), (0o1777, 0o644)]
+        {
+            let dir = tempdir().unwrap();
+            chmod(dir.path(), directory);
+            put(&FileStore::new(dir.path()), "a").await;
+            for path in [&dir.path().join("a"), &side_files(dir.path())[0]] {
+                assert_eq!(fs::metadata(path).unwrap().mode() & 0o777, file, "in {directory:o}");
+            }
+        }
+    }
+
+    #[tokio::test]
+    async fn other_users_files_serve_or_are_named() {
+        if !is_private_process("other_users_files_serve_or_are_named") {
+            return;
+        }
+        let dir = tempdir().unwrap();
+        let store = FileStore::new(dir.path());
+        put(&store, "a").await;
+        let stripe = &side_files(dir.path())[0];
+        File::open(stripe).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
+        // How another user's files look under a umask of 022, and then of 077.
+        [&dir.path().join("a"), stripe].iter().for_each(|path| chmod(path, 0o444));
+        let version = put(&store, "a").await;
+        chmod(stripe, 0);
+        assert_rejected(store.write("a", body(), Some(&version)).await, ".stripe-");
+        assert_eq!(severity(&store, "sharing").await, Severity::Risk);
+        chmod(stripe, 0o444);
+
+        faults::assert_repairs(Arc::new(store.clone()), async |key| {
+            chmod(&dir.path().join(key), 0);
+            let object = store.read(key).await.unwrap().unwrap();
+            assert!(object.why_unreadable().unwrap().contains("Permission denied"));
+        })
+        .await;
+
+        chmod(dir.path(), 0);
+        assert_rejected(store.read("a").await, "Permission denied");
+        chmod(dir.path(), 0o700);
+    }
+
+    #[tokio::test]
+    async fn a_sticky_directory_is_a_risk() {
+        let dir = tempdir().unwrap();
+        for (mode, expected) in [(0o1777, Severity::Risk), (0o2775, Severity::Ok)] {
+            chmod(dir.path(), mode);
+            assert_eq!(severity(&FileStore::new(dir.path()), "sharing").await, expected);
+        }
+    }
 }

@@ -12,6 +12,7 @@ use serde_json::json;
 
 use crate::bucket::{self, assert_does_not_open, create_in_child, failure};
 use crate::common::{SECRET, assert_conforms, assert_rejected, body, open, put, severity};
+use crate::faults;
 
 /// The fake behind a fault proxy.
 pub(crate) struct Proxied {
@@ -148,6 +149,84 @@ async fn a_user_trades_a_refresh_token() {
 }
 
 #[tokio::test]
+async fn a_workforce_user_trades_one_too() {
+    let fake = GcsFake::start();
+    fake.require_token();
+    put(&*open_as(&fake, &fake.workforce_user()).await, "key").await;
+}
+
+#[tokio::test]
+async fn slow_hung_and_broken_token_fetches_are_outlasted() {
+    let Proxied { fake, proxy, .. } = Proxied::new(GcsFake::start());
+    fake.require_token();
+    let user = fake.user(GcsFake::REFRESH_TOKEN, proxy.address());
+    faults::assert_logs_in(&proxy, "/token", async || open_as(&fake, &user).await).await;
+    // These replies hold no token, like one that was cut short.
+    (0..3).for_each(|_| proxy.inject(Fault::Status(200)));
+    faults::assert_gets_through(&*open_as(&fake, &user).await).await;
+}
+
+#[tokio::test]
+async fn a_token_that_is_revoked_or_expires_is_fetched_anew() {
+    const LIFETIME: Duration = Duration::from_secs(2);
+    let Proxied { fake, proxy, .. } = Proxied::new(GcsFake::start());
+    fake.require_token();
+    let store = open_as(&fake, &fake.user(GcsFake::REFRESH_TOKEN, proxy.address())).await;
+    store.read("a").await.unwrap();
+    fake.revoke_tokens();
+    fake.set_token_lifetime(LIFETIME);
+    faults::assert_gets_through(&*store).await;
+
+    fake.set_token_lifetime(LIFETIME * 1000);
+    proxy.inject(Fault::DropRequest);
+    tokio::time::sleep(LIFETIME).await;
+    faults::assert_gets_through(&*store).await;
+    assert_eq!(proxy.fired(Fault::DropRequest), 1);
+}
+
+#[tokio::test]
+async fn a_rewritten_key_file_is_read_again() {
+    let fake = GcsFake::start();
+    fake.require_token();
+    let file = fake.user(SECRET, fake.address());
+    let store = open_as(&fake, &file).await;
+    assert_rejected(store.read("key").await, "invalid_grant");
+    std::fs::rename(fake.user(GcsFake::REFRESH_TOKEN, fake.address()), file).unwrap();
+    put(&*store, "key").await;
+}
+
+#[tokio::test]
+async fn denied_credentials_are_not_final_at_first_sight() {
+    let Proxied { fake: _fake, proxy, url } = Proxied::new(GcsFake::start());
+    bucket::assert_outlasts_a_denial(&url, &proxy, 401).await;
+}
+
+#[tokio::test]
+async fn a_bare_404_is_believed_only_if_a_listing_agrees() {
+    let Proxied { fake, proxy, url } = Proxied::new(unhurried());
+    let store = open(&url).await;
+    let version = put(&*store, "key").await;
+    let misdirected = open(&format!("{url}/storage/v1")).await;
+    assert_rejected(misdirected.read("key").await, "/storage/v1");
+    assert_rejected(misdirected.delete("key", &version).await, "/storage/v1");
+    proxy.inject(Fault::Status(404));
+    assert_eq!(failure(store.read("key").await), Failure::NotApplied);
+
+    fake.be_terse();
+    assert_eq!(store.read("ke").await.unwrap(), None);
+    assert_eq!(store.delete("other", &version).await.unwrap(), Deleted::Refused);
+    let lost = open(&url.replace(GcsFake::BUCKET, "absent")).await;
+    assert_rejected(lost.read("key").await, "check the bucket");
+}
+
+#[tokio::test]
+async fn an_oversized_object_can_be_repaired() {
+    let fake = GcsFake::start();
+    let spoil = async |key: &str| fake.overwrite(&format!("test/{key}"), vec![b'0'; 5 << 20]);
+    faults::assert_repairs(open(&fake.url()).await, spoil).await;
+}
+
+#[tokio::test]
 async fn the_environment_names_an_emulator_or_a_key_file() {
     let fake = GcsFake::start();
     let absent = ("GOOGLE_APPLICATION_CREDENTIALS", "/absent.json".to_owned());
@@ -175,6 +254,9 @@ async fn diagnose_reads_the_buckets_settings() {
         (rule("Delete", json!({ "age": 30 })), "lifecycle", Severity::Risk),
         (rule("Delete", json!({ "matchesPrefix": ["x", "te"] })), "lifecycle", Severity::Risk),
         (rule("Delete", json!({ "matchesPrefix": ["logs/"] })), "lifecycle", Severity::Ok),
+        (rule("Delete", json!({ "matchesSuffix": [".log"] })), "lifecycle", Severity::Ok),
+        (rule("Delete", json!({ "matchesSuffix": [".log", "son"] })), "lifecycle", Severity::Risk),
+        (rule("Delete", json!({ "matchesSuffix": ["r.json"] })), "lifecycle", Severity::Risk),
         (rule("Delete", json!({ "age": 1, "isLive": false })), "lifecycle", Severity::Ok),
         (rule("SetStorageClass", json!({ "age": 30 })), "lifecycle", Severity::Ok),
     ] {

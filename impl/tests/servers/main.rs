@@ -4,6 +4,7 @@ mod broken;
 #[cfg(any(feature = "gcs", feature = "s3"))]
 mod bucket;
 mod common;
+mod faults;
 mod file;
 #[cfg(feature = "gcs")]
 mod gcs;

@@ -1,8 +1,9 @@
+use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use leasehold::store::{Failure, Severity, Store, Written};
 use leasehold::stores::MongoStore;
-use leasehold_testkit::{Mongo, PATIENCE};
+use leasehold_testkit::{Mongo, PATIENCE, Proxy};
 use mongodb::bson::{Document, doc};
 use tokio::time::timeout;
 
@@ -10,6 +11,7 @@ use crate::common::{
     SECRET, assert_conforms, assert_hinted, assert_rejected, body, eventually, next_hint, open,
     put, severity,
 };
+use crate::faults;
 
 async fn database(url: &str) -> mongodb::Database {
     mongodb::Client::with_uri_str(url).await.unwrap().database("test")
@@ -153,4 +155,86 @@ async fn foreign_documents_and_collections() {
     assert_eq!(severity(&store, "eviction").await, Severity::Ok);
     database.run_command(doc! { "create": "ring", "capped": true, "size": 4096 }).await.unwrap();
     assert_eq!(severity(&MongoStore::new(database, "ring"), "eviction").await, Severity::Risk);
+}
+
+#[tokio::test]
+async fn a_foreign_document_can_be_repaired() {
+    let mongo = Mongo::standalone();
+    let locks = database(&mongo.url()).await.collection("locks");
+    faults::assert_repairs(open(&mongo.url()).await, async |key| {
+        locks.replace_one(doc! { "_id": key }, doc! { "body": [1] }).await.unwrap();
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn slow_hung_and_interrupted_logins_are_outlasted() {
+    let mongo = Mongo::standalone();
+    mongo.run(0, "test", doc! { "createUser": "u", "pwd": SECRET, "roles": [] }).await.unwrap();
+    let proxy = Proxy::tcp((Ipv4Addr::LOCALHOST, mongo.nodes[0].port()).into());
+    let url = format!("mongodb://u:{SECRET}@{}/test", proxy.address());
+    faults::assert_logs_in(&proxy, "saslContinue", async || open(&url).await).await;
+
+    const SHUTDOWN_IN_PROGRESS: i32 = 91;
+    fail_once(&mongo, "saslContinue", doc! { "errorCode": SHUTDOWN_IN_PROGRESS }).await;
+    let store = open(&url).await;
+    let error = store.read("a").await.unwrap_err();
+    assert_eq!(error.failure(), Failure::NotApplied, "{error}");
+    put(&*store, "a").await;
+}
+
+#[tokio::test]
+async fn the_drivers_optional_parts_are_there() {
+    let mongo = Mongo::standalone();
+    for compressor in ["snappy", "zlib", "zstd"] {
+        put(&*open(&format!("{}?compressors={compressor}", mongo.url())).await, "a").await;
+        let status = mongo.run(0, "admin", doc! { "serverStatus": 1 }).await.unwrap();
+        let path = ["network", "compression", compressor, "decompressor"];
+        let counts = path.iter().fold(&status, |parent, name| parent.get_document(name).unwrap());
+        assert!(counts.get_i64("bytesIn").unwrap() > 0, "{compressor}");
+    }
+
+    let url = mongo.url().replace("://", &format!("://key:{SECRET}@"));
+    let url = format!("{url}?authMechanism=MONGODB-AWS&authSource=%24external");
+    let opened = leasehold::stores::open(&url).await;
+    if cfg!(feature = "mongodb-aws") {
+        // The login reaches the server, whose community edition lacks the mechanism.
+        assert_rejected(opened.unwrap().read("a").await, "mechanism MONGODB-AWS");
+    } else {
+        assert!(opened.unwrap_err().to_string().contains("`mongodb-aws` cargo feature"));
+    }
+}
+
+#[tokio::test]
+async fn a_set_that_commits_before_it_journals_is_a_risk() {
+    let mongo = Mongo::replica_set(1).await;
+    let store = open(&mongo.url()).await;
+    put(&*store, "a").await;
+    assert_eq!(severity(&*store, "journal").await, Severity::Ok);
+    let reconfigure = async || {
+        let reply = mongo.run(0, "admin", doc! { "replSetGetConfig": 1 }).await.ok()?;
+        let mut config = reply.get_document("config").unwrap().clone();
+        config.insert("writeConcernMajorityJournalDefault", false);
+        config.insert("version", config.get_i32("version").unwrap() + 1);
+        mongo.run(0, "admin", doc! { "replSetReconfig": config }).await.ok()
+    };
+    eventually("the set is reconfigured", reconfigure).await;
+    assert_eq!(severity(&*store, "journal").await, Severity::Risk);
+}
+
+#[tokio::test]
+async fn a_listing_names_no_collation_and_is_right_under_any() {
+    let mongo = Mongo::standalone();
+    let database = database(&mongo.url()).await;
+    let collation = doc! { "locale": "en", "numericOrdering": true };
+    database.run_command(doc! { "create": "locks", "collation": collation }).await.unwrap();
+    database.run_command(doc! { "profile": 2 }).await.unwrap();
+    let store = MongoStore::new(database.clone(), "locks");
+    for key in ["a.1", "a.z", "ax", "b"] {
+        put(&store, key).await;
+    }
+    assert_eq!(store.list("a.", None).await.unwrap().keys, ["a.1", "a.z"]);
+    let sent = database.collection::<Document>("system.profile");
+    let find = sent.find_one(doc! { "command.find": "locks" }).await.unwrap().unwrap();
+    assert!(!find.get_document("command").unwrap().contains_key("collation"), "{find}");
 }

@@ -1,15 +1,17 @@
+use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use leasehold::store::{Failure, Severity, Store, Written};
 use leasehold::stores::RedisStore;
-use leasehold_testkit::{Redis, RedisCluster, RedisSentinel};
+use leasehold_testkit::{Proxy, Redis, RedisCluster, RedisSentinel};
 use tokio::time::timeout;
 
 use crate::common::{
     SECRET, assert_conforms, assert_hinted, assert_rejected, body, conform, drain, eventually,
     next_hint, open, put, severity,
 };
+use crate::faults;
 
 /// The rules that docs/stores/redis.md gives as the least permissions.
 const LEAST: &str = "~leasehold:* &leasehold:* +get +set +del +eval +evalsha +scan \
@@ -348,5 +350,76 @@ async fn simultaneous_writes_have_one_winner_a_key() {
         assert_eq!(redis.cli(&["get", "leasehold:k39"]), "");
         assert!(!redis.cli(&["mget", "leasehold:k5", "leasehold:k30"]).contains("{}"));
         assert_eq!(redis.cli(&["info", "commandstats"]).contains("cmdstat_mset:calls="), batched);
+    }
+}
+
+#[tokio::test]
+async fn slow_hung_and_broken_logins_are_outlasted() {
+    let redis = Redis::with(&["--requirepass", SECRET]);
+    let proxy = Proxy::tcp((Ipv4Addr::LOCALHOST, redis.port()).into());
+    let url = format!("redis://:{SECRET}@{}", proxy.address());
+    faults::assert_logs_in(&proxy, "AUTH", async || open(&url).await).await;
+}
+
+#[tokio::test]
+async fn a_frozen_replica_among_the_seeds_is_passed_over() {
+    let cluster = RedisCluster::start();
+    let replica = cluster.add_replica();
+    replica.server.freeze();
+    let store = open(&format!("{},{}", cluster.url(), replica.address())).await;
+    faults::assert_gets_through(&*store).await;
+    put(&*store, "a").await;
+}
+
+#[tokio::test]
+async fn a_primary_that_becomes_a_replica_is_left() {
+    for redis in [Redis::old(), Redis::start()] {
+        let store = open(&redis.url()).await;
+        let version = put(&*store, "a").await;
+        let nobody = leasehold_testkit::ClosedPort::reserve();
+        let port = nobody.address().port().to_string();
+        assert_eq!(redis.cli(&["replicaof", "127.0.0.1", &port]), "OK");
+        let error = store.write("a", body(), Some(&version)).await.unwrap_err();
+        assert_eq!(error.failure(), Failure::NotApplied, "{error}");
+        assert!(error.to_string().contains("): READONLY"), "{error}");
+        // Only `redis-cli` is still connected, so the next request looks the name up again.
+        let is_alone = async || (redis.cli(&["client", "list"]).lines().count() == 1).then_some(());
+        eventually("the connection is closed", is_alone).await;
+    }
+}
+
+#[tokio::test]
+async fn a_full_server_says_so() {
+    for redis in [Redis::old(), Redis::start(), Redis::valkey()] {
+        let fill = |full| {
+            assert_eq!(
+                redis.cli(&["config", "set", "maxmemory", if full { "1" } else { "0" }]),
+                "OK"
+            );
+        };
+        faults::assert_outlasts_being_full(&*open(&redis.url()).await, "maxmemory", fill).await;
+    }
+}
+
+#[tokio::test]
+async fn a_key_of_another_type_can_be_repaired() {
+    for redis in [Redis::old(), Redis::start()] {
+        let store = open(&redis.url()).await;
+        let spoil = async |key: &str| {
+            redis.cli(&["del", &store.locate(key)]);
+            assert_eq!(redis.cli(&["hset", &store.locate(key), "field", "value"]), "1");
+        };
+        faults::assert_repairs(store.clone(), spoil).await;
+
+        // Nor is such a key reported as absent, by a write that goes alone or by those in a batch.
+        let mut versions = Vec::new();
+        for key in ["a", "b", "c"] {
+            versions.push((key, put(&*store, key).await));
+            spoil(key).await;
+        }
+        let writes = versions.iter().map(|(key, version)| store.write(key, body(), Some(version)));
+        for written in futures_util::future::join_all(writes).await {
+            assert!(matches!(written, Ok(Written::RefusedWith(Some(_)))), "{written:?}");
+        }
     }
 }

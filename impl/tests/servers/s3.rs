@@ -1,7 +1,10 @@
 //! The S3 store against MinIO and SeaweedFS.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, SystemTime};
 
+use aws_credential_types::credential_fn::provide_credentials_fn;
 use aws_sdk_s3::Client;
 use aws_sdk_s3::config::retry::RetryConfig;
 use aws_sdk_s3::config::{BehaviorVersion, Credentials, Region};
@@ -10,12 +13,17 @@ use aws_sdk_s3::types::{
     LifecycleRule, LifecycleRuleFilter, VersioningConfiguration,
 };
 use futures_util::future::join_all;
+use leasehold::Locker;
 use leasehold::store::{Deleted, Failure, Severity, Store, Written};
 use leasehold::stores::S3Store;
-use leasehold_testkit::{Fault, Proxy, S3Server, Vendor};
+use leasehold_testkit::{Fault, PATIENCE, Proxy, S3Server, Vendor};
+use tokio::time::{sleep, timeout};
 
 use crate::bucket::{self, assert_does_not_open, create_in_child, failure};
-use crate::common::{SECRET, assert_conforms, assert_rejected, body, conform, open, put, severity};
+use crate::common::{
+    SECRET, assert_conforms, assert_rejected, body, conform, eventually, open, put, severity,
+};
+use crate::faults::{self, SLOW_LOGIN};
 
 /// MinIO behind a fault proxy, with its bucket made.
 pub(crate) struct Proxied {
@@ -47,6 +55,26 @@ impl Proxied {
             .credentials_provider(keys)
             .retry_config(RetryConfig::standard().with_max_attempts(5));
         Client::from_conf(config.force_path_style(true).build())
+    }
+
+    /// A store whose credentials last `lifetime`, and take `delay(n)` to fetch for the nth time.
+    fn store_fetching(
+        &self,
+        lifetime: Duration,
+        delay: fn(usize) -> Duration,
+    ) -> (S3Store, Arc<AtomicUsize>) {
+        let fetches = Arc::new(AtomicUsize::new(0));
+        let counter = Arc::clone(&fetches);
+        let provider = provide_credentials_fn(move || {
+            let delay = delay(counter.fetch_add(1, Ordering::Relaxed));
+            async move {
+                sleep(delay).await;
+                let (key, secret) = (S3Server::ACCESS_KEY, S3Server::SECRET_KEY);
+                Ok(Credentials::new(key, secret, None, Some(SystemTime::now() + lifetime), "test"))
+            }
+        });
+        let config = self.client().config().to_builder().credentials_provider(provider).build();
+        (S3Store::new(&Client::from_conf(config), S3Server::BUCKET, "test").unwrap(), fetches)
     }
 }
 
@@ -156,11 +184,93 @@ async fn racing_clients_create_the_bucket() {
 }
 
 #[tokio::test]
-async fn an_oversized_object_is_not_read() {
+async fn an_oversized_object_can_be_repaired() {
     let minio = Proxied::minio().await;
-    let put = minio.client().put_object().bucket(S3Server::BUCKET).key("test/huge");
-    put.body(vec![b'0'; (4 << 20) + 1].into()).send().await.unwrap();
-    assert_rejected(minio.store.read("huge").await, "s3://locks/test/huge is over 4 MiB");
+    faults::assert_repairs(minio.store.clone(), async |key| {
+        let put = minio.client().put_object().bucket(S3Server::BUCKET).key(format!("test/{key}"));
+        put.body(vec![b'0'; 5 << 20].into()).send().await.unwrap();
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn slow_and_hung_sources_of_credentials_are_outlasted() {
+    const HOUR: Duration = Duration::from_secs(3600);
+    let hangs_first = |fetch| if fetch == 0 { HOUR } else { Duration::ZERO };
+    let hangs_later = |fetch| if fetch == 0 { Duration::ZERO } else { HOUR };
+    let minio = Proxied::minio().await;
+    faults::assert_gets_through(&minio.store_fetching(HOUR, |_| SLOW_LOGIN).0).await;
+    faults::assert_gets_through(&minio.store_fetching(HOUR, hangs_first).0).await;
+
+    let (store, fetches) = minio.store_fetching(Duration::from_secs(10), hangs_later);
+    let read = async || timeout(PATIENCE / 2, store.read("a")).await.unwrap().unwrap();
+    eventually("a refresh hangs", async || {
+        read().await;
+        (fetches.load(Ordering::Relaxed) > 1).then_some(())
+    })
+    .await;
+    read().await;
+}
+
+#[tokio::test]
+async fn denied_credentials_are_not_final_at_first_sight() {
+    let Proxied { server: _server, proxy, url, .. } = Proxied::minio().await;
+    for status in [400, 401] {
+        bucket::assert_outlasts_a_denial(&url, &proxy, status).await;
+    }
+}
+
+#[tokio::test]
+async fn a_rewritten_credentials_file_is_read_again() {
+    let Proxied { server, .. } = Proxied::minio().await;
+    let path = server.server.dir().join("credentials").display().to_string();
+    let keys = |key| {
+        let secret = S3Server::SECRET_KEY;
+        format!("[default]\naws_access_key_id={key}\naws_secret_access_key={secret}\n")
+    };
+    for options in ["", "?profile=default"] {
+        std::fs::write(&path, keys("retired")).unwrap();
+        std::fs::write(format!("{path}.new"), keys(S3Server::ACCESS_KEY)).unwrap();
+        let env = server.env().into_iter().filter(|(name, _)| !name.contains("ACCESS_KEY"));
+        let files =
+            ["AWS_SHARED_CREDENTIALS_FILE", "CHILD_ROTATES"].map(|name| (name, path.clone()));
+        let printed = create_in_child(&format!("s3://locks/test{options}"), env.chain(files));
+        assert!(printed.contains("InvalidAccessKeyId"), "{printed}");
+        assert!(printed.contains("then Ok(Applied"), "{printed}");
+    }
+}
+
+#[tokio::test]
+async fn a_server_that_allows_one_write_a_second_holds_locks() {
+    const SECOND: Duration = Duration::from_secs(1);
+    let Proxied { server, .. } = Proxied::minio().await;
+    let proxy = Proxy::rate_limited(server.address(), Vendor::S3, SECOND);
+    for (prefix, option, interval) in
+        [("told", "&write_interval=1s", SECOND), ("untold", "", Duration::ZERO)]
+    {
+        let url = S3Server::url_via(proxy.address()).replace("/test?", &format!("/{prefix}?"));
+        let store = open(&(url + option)).await;
+        assert_eq!(store.limits().write_interval, interval);
+        let builder = Locker::builder().connect_timeout(PATIENCE).request_timeout(PATIENCE);
+        let locker = builder.timeout(PATIENCE).build(store).unwrap();
+        locker.lock("a").acquire().await.unwrap().release().await.unwrap();
+    }
+    proxy.inject(Fault::Status(429));
+    let throttled = open(&S3Server::url_via(proxy.address())).await.write("a", body(), None).await;
+    assert!(throttled.unwrap_err().to_string().contains("write_interval=1s"));
+}
+
+#[tokio::test]
+async fn a_directory_bucket_is_asked_for_whole_folders() {
+    let minio = Proxied::minio().await;
+    let config = minio.client().config().to_builder().disable_s3_express_session_auth(true);
+    let client = Client::from_conf(config.build());
+    for (count, bucket) in (1..).zip(["a--usw2-az1--x-s3", "a--usw2-az1--xa-s3"]) {
+        minio.proxy.inject_always("prefix=test%2Flock", Fault::Status(501));
+        minio.proxy.inject_always("prefix=test%2F", Fault::Status(409));
+        let listed = S3Store::new(&client, bucket, "test").unwrap().list("lock", None).await;
+        assert_eq!(minio.proxy.fired(Fault::Status(409)), count, "{listed:?}");
+    }
 }
 
 #[tokio::test]
@@ -235,6 +345,8 @@ async fn bad_urls_are_explained() {
         ("s3://bucket?endpoint=localhost:9000", "http://host:port"),
         ("s3://bucket?endpoint=http://key:hunter2@localhost", "http://host:port"),
         ("s3://bucket?path_style=maybe", "true or false"),
+        ("s3://bucket?write_interval=1", "a time such as 1s"),
+        ("s3://bucket?write_interval=2d", "up to a day"),
         ("s3://bucket?colour=red", "unknown option"),
         ("s3://mfzwi23gnjvgw.mrap/locks", "Multi-Region Access Point"),
     ] {

@@ -9,7 +9,7 @@ use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 
 use super::GcsFake;
-use super::auth::{self, Auth};
+use super::auth::Auth;
 use super::bucket::{Bucket, Denial};
 use crate::http::{Request, Response, gcs_error, json_response, response};
 
@@ -27,6 +27,7 @@ pub(super) struct Api {
     pub(super) bucket: Bucket,
     pub(super) metadata: Value,
     pub(super) denied: Vec<&'static str>,
+    pub(super) terse: bool,
     pub(super) requests: u64,
 }
 
@@ -34,9 +35,10 @@ impl Api {
     pub(super) fn answer(&mut self, request: &Request) -> Response {
         self.requests += 1;
         if request.uri().path() == "/token" {
-            return auth::grant(request);
+            return self.auth.grant(request);
         }
         self.route(request).unwrap_or_else(|Failed(status, reason, message)| {
+            let message = if self.terse && status == 404 { not_found().2 } else { message };
             // A download's errors are plain text.
             if query(request).contains_key("alt") {
                 response(status, "text/html", message)
@@ -52,7 +54,7 @@ impl Api {
         }
         let path = request.uri().path();
         let (upload, path) = path.strip_prefix("/upload").map_or((false, path), |p| (true, p));
-        let path = path.strip_prefix("/storage/v1/b/").ok_or_else(|| invalid("path"))?;
+        let path = path.strip_prefix("/storage/v1/b/").ok_or_else(not_found)?;
         let segments: Vec<_> = path.split('/').collect();
         if segments[0] != GcsFake::BUCKET {
             return Err(Failed(404, "notFound", "The specified bucket does not exist.".into()));
@@ -65,7 +67,7 @@ impl Api {
             ("GET", false, ["o", name]) => self.download(&decode(name), &query),
             ("DELETE", false, ["o", name]) => self.delete(&decode(name), &query),
             ("POST", true, ["o"]) => self.insert(request, &query),
-            _ => Err(invalid("route")),
+            _ => Err(not_found()),
         }
     }
 
@@ -158,6 +160,10 @@ fn split_upload(request: &Request) -> Option<(Value, Bytes)> {
     let (_, metadata) = metadata.split_once("\r\n\r\n")?;
     let (_, data) = data.split_once("\r\n\r\n")?;
     Some((serde_json::from_str(metadata).ok()?, request.body().slice_ref(data.as_bytes())))
+}
+
+fn not_found() -> Failed {
+    Failed(404, "notFound", "Not Found".into())
 }
 
 fn invalid(what: &str) -> Failed {

@@ -1,7 +1,8 @@
 //! The fake's bearer tokens: those of its OAuth endpoint, and JWTs that service accounts sign.
 
+use std::collections::HashMap;
 use std::process::Command;
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
 use hyper::header::AUTHORIZATION;
@@ -12,7 +13,6 @@ use super::GcsFake;
 use crate::http::{Request, Response, json_response};
 use crate::program;
 
-const ACCESS_TOKEN: &str = "fake-access-token";
 const WRITING_SCOPES: [&str; 3] =
     ["cloud-platform", "devstorage.full_control", "devstorage.read_write"];
 
@@ -20,13 +20,36 @@ const WRITING_SCOPES: [&str; 3] =
 pub(super) struct Auth {
     pub(super) required: bool,
     pub(super) public_keys: Vec<Vec<u8>>,
+    /// When each access token expires.
+    pub(super) tokens: HashMap<String, Instant>,
+    /// How long new tokens last, if not an hour.
+    pub(super) lifetime: Option<Duration>,
 }
 
 impl Auth {
     pub(super) fn admits(&self, request: &Request) -> bool {
         let header = request.headers().get(AUTHORIZATION).and_then(|value| value.to_str().ok());
         let token = header.and_then(|value| value.strip_prefix("Bearer "));
-        !self.required || token.is_some_and(|token| token == ACCESS_TOKEN || self.accepts(token))
+        let is_live = |token| self.tokens.get(token).is_some_and(|end| Instant::now() < *end);
+        !self.required || token.is_some_and(|token| is_live(token) || self.accepts(token))
+    }
+
+    /// Answers OAuth's refresh-token grant, which comes as JSON or as a form.
+    pub(super) fn grant(&mut self, request: &Request) -> Response {
+        let form = || url::form_urlencoded::parse(request.body()).collect();
+        let asked: Value = serde_json::from_slice(request.body()).unwrap_or_else(|_| form());
+        if asked["grant_type"] != "refresh_token"
+            || asked["refresh_token"] != GcsFake::REFRESH_TOKEN
+        {
+            return json_response(400, &json!({ "error": "invalid_grant" }));
+        }
+        let lifetime = self.lifetime.unwrap_or(Duration::from_secs(3600));
+        let (token, seconds) = (format!("fake-{}", fastrand::u64(..)), lifetime.as_secs());
+        self.tokens.insert(token.clone(), Instant::now() + lifetime);
+        json_response(
+            200,
+            &json!({ "access_token": token, "token_type": "Bearer", "expires_in": seconds }),
+        )
     }
 
     fn accepts(&self, jwt: &str) -> bool {
@@ -46,18 +69,6 @@ impl Auth {
         })?;
         let (_, claims) = signed.split_once('.')?;
         serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(claims).ok()?).ok()
-    }
-}
-
-/// Answers OAuth's refresh-token grant.
-pub(super) fn grant(request: &Request) -> Response {
-    let asked: Value = serde_json::from_slice(request.body()).unwrap_or_default();
-    if asked["grant_type"] == "refresh_token" && asked["refresh_token"] == GcsFake::REFRESH_TOKEN {
-        let token =
-            json!({ "access_token": ACCESS_TOKEN, "token_type": "Bearer", "expires_in": 3600 });
-        json_response(200, &token)
-    } else {
-        json_response(400, &json!({ "error": "invalid_grant" }))
     }
 }
 

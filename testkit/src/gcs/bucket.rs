@@ -61,9 +61,13 @@ impl Bucket {
         condition: Option<u64>,
     ) -> Result<u64, Denial> {
         self.admit(name, condition)?;
+        Ok(self.put(name, metadata, body))
+    }
+
+    pub(super) fn put(&mut self, name: &str, metadata: Value, body: Bytes) -> u64 {
         let generation = self.generations.u64(1..1 << 63);
         self.objects.insert(name.to_owned(), Object { body, generation, metadata });
-        Ok(generation)
+        generation
     }
 
     pub(super) fn delete(&mut self, name: &str, condition: Option<u64>) -> Result<(), Denial> {

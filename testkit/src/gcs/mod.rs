@@ -83,6 +83,26 @@ impl GcsFake {
         lock(&self.api).auth.required = true;
     }
 
+    /// Makes the access tokens that are issued from now on last this long.
+    pub fn set_token_lifetime(&self, lifetime: Duration) {
+        lock(&self.api).auth.lifetime = Some(lifetime);
+    }
+
+    /// Ends every access token that has been issued.
+    pub fn revoke_tokens(&self) {
+        lock(&self.api).auth.tokens.clear();
+    }
+
+    /// Words every 404 as "Not Found", as some emulators do.
+    pub fn be_terse(&self) {
+        lock(&self.api).terse = true;
+    }
+
+    /// Stores `body` under this full name, past every condition and check.
+    pub fn overwrite(&self, name: &str, body: Vec<u8>) {
+        lock(&self.api).bucket.put(name, Value::Null, body.into());
+    }
+
     /// Writes the key file of a new service account, whose signature the fake accepts if `known`.
     pub fn service_account(&self, known: bool) -> PathBuf {
         let (private_key, public_key) = auth::generate_key();
@@ -107,6 +127,17 @@ impl GcsFake {
             "client_secret": "fake-client-secret",
             "refresh_token": refresh_token,
             "token_uri": format!("http://{address}/token"),
+        }))
+    }
+
+    /// As [`GcsFake::user`], for someone who logged in through workforce identity federation.
+    pub fn workforce_user(&self) -> PathBuf {
+        self.save(&json!({
+            "type": "external_account_authorized_user",
+            "client_id": "fake-client",
+            "client_secret": "fake-client-secret",
+            "refresh_token": Self::REFRESH_TOKEN,
+            "token_url": format!("http://{}/token", self.address()),
         }))
     }
 

@@ -1,8 +1,10 @@
 //! Relays one HTTP/1.1 connection, request by request.
 
+use std::collections::HashMap;
 use std::io;
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use http_body_util::Full;
 use hyper::client::conn::http1;
@@ -26,6 +28,8 @@ impl Vendor {
     fn error(self, status: u16) -> Response {
         const MESSAGE: &str = "Injected by the fault proxy.";
         let (code, reason) = match status {
+            400 => ("ExpiredToken", "invalid"),
+            401 => ("Unauthorized", "authError"),
             403 => ("AccessDenied", "forbidden"),
             404 => ("NoSuchKey", "notFound"),
             409 => ("ConditionalRequestConflict", "conflict"),
@@ -44,15 +48,39 @@ impl Vendor {
     }
 }
 
+/// The least time between two writes to one path.
+pub(super) struct WriteLimit {
+    interval: Duration,
+    passed: Mutex<HashMap<String, Instant>>,
+}
+
+impl WriteLimit {
+    pub(super) fn new(interval: Duration) -> Self {
+        Self { interval, passed: Mutex::default() }
+    }
+
+    fn admits(&self, request: &Request) -> bool {
+        if self.interval.is_zero() || !matches!(request.method().as_str(), "PUT" | "DELETE") {
+            return true;
+        }
+        let mut passed = self.passed.lock().expect("no panic under the lock");
+        passed.retain(|_, at| at.elapsed() < self.interval);
+        let path = request.uri().path();
+        !passed.contains_key(path) && passed.insert(path.to_owned(), Instant::now()).is_none()
+    }
+}
+
 pub(super) async fn relay(
     mut client: TcpStream,
     server: SocketAddr,
     vendor: Vendor,
     plan: Arc<Plan>,
+    limit: Arc<WriteLimit>,
 ) {
     let answer = |request: Request| {
         let line = format!("{} {}", request.method(), request.uri());
         let fault = plan.draw(&[line.as_bytes(), request.body()].concat());
+        let fault = fault.or_else(|| (!limit.admits(&request)).then_some(Fault::Status(429)));
         async move {
             if fault == Some(Fault::DropRequest) {
                 return std::future::pending().await;

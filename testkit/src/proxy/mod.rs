@@ -64,7 +64,17 @@ impl Proxy {
     /// A proxy for plain HTTP/1.1, which words its errors as `vendor` does.
     #[cfg(feature = "http")]
     pub fn http(server: SocketAddr, vendor: Vendor) -> Self {
-        Self::start(move |client, plan| http::relay(client, server, vendor, plan))
+        Self::rate_limited(server, vendor, Duration::ZERO)
+    }
+
+    /// As [`Proxy::http`], but answers 429 to a `PUT` or `DELETE` that comes within `interval` of the
+    /// last one that it passed on for the same path.
+    #[cfg(feature = "http")]
+    pub fn rate_limited(server: SocketAddr, vendor: Vendor, interval: Duration) -> Self {
+        let limit = Arc::new(http::WriteLimit::new(interval));
+        Self::start(move |client, plan| {
+            http::relay(client, server, vendor, plan, Arc::clone(&limit))
+        })
     }
 
     fn start<F>(relay: impl Fn(tokio::net::TcpStream, Arc<Plan>) -> F + Send + 'static) -> Self
@@ -90,6 +100,11 @@ impl Proxy {
     /// heartbeats. An HTTP request is searched as its method, a space, its target and its body.
     pub fn inject_on(&self, text: &str, fault: Fault) {
         self.plan.inject(text, fault);
+    }
+
+    /// As [`Proxy::inject_on`], for every such request until [`Proxy::heal`].
+    pub fn inject_always(&self, text: &str, fault: Fault) {
+        self.plan.inject_always(text, fault);
     }
 
     /// From now on, gives each request one of `faults` with probability `rate`.

@@ -19,6 +19,7 @@ pub(super) struct Plan {
 struct State {
     spell: Option<(Fault, Instant)>,
     queued: Vec<(String, Fault)>,
+    standing: Vec<(String, Fault)>,
     mix: Option<Mix>,
     requests: u64,
     fired: HashMap<Fault, u64>,
@@ -45,6 +46,10 @@ impl Plan {
         self.state().queued.push((text.to_owned(), fault));
     }
 
+    pub(super) fn inject_always(&self, text: &str, fault: Fault) {
+        self.state().standing.push((text.to_owned(), fault));
+    }
+
     pub(super) fn mix(&self, seed: u64, rate: f64, faults: &[Fault]) {
         let random = fastrand::Rng::with_seed(seed);
         self.state().mix = Some(Mix { random, rate, faults: faults.to_vec() });
@@ -60,6 +65,7 @@ impl Plan {
         state.spell = None;
         state.mix = None;
         state.queued.clear();
+        state.standing.clear();
     }
 
     pub(super) fn cut_connections(&self) {
@@ -94,6 +100,9 @@ impl State {
         let wanted = |(text, _): &(String, _)| String::from_utf8_lossy(request).contains(text);
         if let Some(index) = self.queued.iter().position(wanted) {
             return Some(self.queued.remove(index).1);
+        }
+        if let Some((_, fault)) = self.standing.iter().find(|rule| wanted(rule)) {
+            return Some(*fault);
         }
         let Mix { random, rate, faults } = self.mix.as_mut()?;
         if random.f64() < *rate { random.choice(faults.iter().copied()) } else { None }

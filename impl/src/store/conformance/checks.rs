@@ -7,13 +7,19 @@ use futures_util::future::{join, join_all};
 
 use super::subject::{Checked, Subject, for_each, nonce};
 use crate::store::probe::probe;
-use crate::store::{Bytes, Deleted, Object, Version, Written};
+use crate::store::{Bytes, Deleted, MAX_BODY, Object, Version, Written};
 
 const RACERS: usize = 8;
 const ROUNDS: usize = 4;
 const LISTED: usize = 1050;
 const MAX_KEY: usize = 128;
-const MAX_BODY: usize = 4 << 20;
+
+/// A request that is dropped while the store connects leaves it able to connect.
+pub(super) async fn dropped_first_request(s: &Subject<'_>) -> Checked {
+    let key = s.key("never-written");
+    s.store.read(&key).now_or_never();
+    holds(s, &key, None).await
+}
 
 /// Returns whether deletes are safe.
 pub(super) async fn conditions(s: &Subject<'_>) -> Checked<bool> {
@@ -101,7 +107,7 @@ async fn race_writers(s: &Subject<'_>, round: usize) -> Checked {
     let mut winners = Vec::new();
     for (written, body) in writes.into_iter().zip(bodies) {
         if let Written::Applied(version) = written? {
-            winners.push(Object { body, version });
+            winners.push(Object::new(body, version));
         }
     }
     let [winner] = winners.as_slice() else {
@@ -124,7 +130,7 @@ pub(super) async fn safe_deletes(s: &Subject<'_>) -> Checked {
         let version = applied(s, &key, s.body(), None).await?.version;
         let race = join(s.delete(&key, &version), s.write(&key, &body, Some(&version))).await;
         let written = match race.1? {
-            Written::Applied(version) => Some(Object { body, version }),
+            Written::Applied(version) => Some(Object::new(body, version)),
             _ => None,
         };
         let one_won = (race.0? == Deleted::Applied) != written.is_some();
@@ -159,6 +165,10 @@ pub(super) async fn awkward_names(s: &Subject<'_>) -> Checked {
     for (key, object) in keys.iter().zip(&objects) {
         holds(s, key, Some(object)).await?;
     }
+    // The first begins other keys, and the others begin with one.
+    for absent in ["a.", "a.bc", "a.json.new"] {
+        holds(s, &format!("{prefix}{absent}"), None).await?;
+    }
     for start in ["", "a", "a.", "a_", "a.b", "b"] {
         let prefix = format!("{prefix}{start}");
         lists(s, &prefix, keys.iter().filter(|key| key.starts_with(&prefix)).cloned().collect())
@@ -183,7 +193,7 @@ async fn applied(
     expected: Option<&Version>,
 ) -> Checked<Object> {
     match s.write(key, &body, expected).await? {
-        Written::Applied(version) => Ok(Object { body, version }),
+        Written::Applied(version) => Ok(Object::new(body, version)),
         _ => Err(format!("a write to {key} on its current version was refused")),
     }
 }
@@ -216,7 +226,7 @@ async fn holds(s: &Subject<'_>, key: &str, expected: Option<&Object>) -> Checked
         return Ok(());
     }
     let describe = |object: Option<&Object>| match object {
-        Some(Object { body, version }) => format!("{} bytes at {version:?}", body.len()),
+        Some(Object { body, version, .. }) => format!("{} bytes at {version:?}", body.len()),
         None => "nothing".to_owned(),
     };
     let (found, expected) = (describe(found.as_ref()), describe(expected));

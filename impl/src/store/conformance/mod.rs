@@ -62,6 +62,7 @@ pub async fn run(store: &dyn Store) -> Result<Report, Failed> {
 }
 
 async fn run_checks(subject: &Subject<'_>) -> Result<Report, Failed> {
+    named("dropped first request", checks::dropped_first_request(subject).await)?;
     let safe_deletes = named("conditions", checks::conditions(subject).await)?;
     named("bodies", checks::bodies(subject).await)?;
     named("stale versions", checks::stale_versions(subject).await)?;

@@ -1,6 +1,8 @@
 //! A store in a directory: a file a key, replaced by rename under a short lock.
 
+mod diagnose;
 mod directory;
+mod entry;
 mod platform;
 
 use std::io::{self, ErrorKind};
@@ -52,11 +54,12 @@ impl FileStore {
     /// Runs `work` where it may block. Once begun it runs to its end, even if the request is dropped.
     async fn run<T: Send + 'static>(
         &self,
+        key: &str,
         work: impl FnOnce(&Directory) -> io::Result<T> + Send + 'static,
     ) -> Result<T, StoreError> {
         let directory = self.directory.clone();
         let done = tokio::task::spawn_blocking(move || work(&directory)).await;
-        done.map_err(io::Error::other).flatten().map_err(|error| self.failed(&error))
+        done.map_err(io::Error::other).flatten().map_err(|error| self.failed(key, &error))
     }
 
     /// Runs `change` while no other process can change `key`.
@@ -70,10 +73,10 @@ impl FileStore {
         let mut pause = Duration::from_millis(1);
         // The waiting is async, so that a dropped request holds no thread and lands no later.
         while start.elapsed() < STRIPE_DEADLINE {
-            let (key, change) = pending;
-            let attempt = self.run(move |directory| match directory.try_lock(&key)? {
+            let (owned_key, change) = pending;
+            let attempt = self.run(key, move |directory| match directory.try_lock(&owned_key)? {
                 Some(stripe) => change(stripe).map(Ok),
-                None => Ok(Err((key, change))),
+                None => Ok(Err((owned_key, change))),
             });
             match attempt.await? {
                 Ok(done) => return Ok(done),
@@ -87,12 +90,13 @@ impl FileStore {
         Err(StoreError::new(Failure::NotApplied, message))
     }
 
-    fn failed(&self, error: &io::Error) -> StoreError {
+    fn failed(&self, key: &str, error: &io::Error) -> StoreError {
         let failure = match error.kind() {
             ErrorKind::PermissionDenied
             | ErrorKind::ReadOnlyFilesystem
             | ErrorKind::NotADirectory
             | ErrorKind::IsADirectory
+            | ErrorKind::DirectoryNotEmpty
             | ErrorKind::FileTooLarge
             | ErrorKind::InvalidFilename
             | ErrorKind::InvalidInput
@@ -100,15 +104,15 @@ impl FileStore {
             ErrorKind::StorageFull | ErrorKind::QuotaExceeded => Failure::NotApplied,
             _ => Failure::Unknown,
         };
-        StoreError::new(failure, format!("{}: {error}", self.directory.path().display()))
+        StoreError::new(failure, format!("{}: {error}", self.locate(key)))
     }
 }
 
 #[async_trait]
 impl Store for FileStore {
     async fn read(&self, key: &str) -> Result<Option<Object>, StoreError> {
-        let key = key.to_owned();
-        self.run(move |directory| directory.read(&key)).await
+        let owned_key = key.to_owned();
+        self.run(key, move |directory| directory.read(&owned_key)).await
     }
 
     async fn write(
@@ -128,7 +132,7 @@ impl Store for FileStore {
 
     async fn list(&self, prefix: &str, _cursor: Option<&str>) -> Result<Page, StoreError> {
         let prefix = prefix.to_owned();
-        Ok(Page { keys: self.run(move |directory| directory.keys(&prefix)).await?, next: None })
+        Ok(Page { keys: self.run("", move |directory| directory.keys(&prefix)).await?, next: None })
     }
 
     fn locate(&self, key: &str) -> String {
@@ -140,47 +144,19 @@ impl Store for FileStore {
     }
 
     async fn diagnose(&self) -> Vec<Finding> {
-        let kind = self.run(|directory| {
-            let existing = directory.path().ancestors().find(|path| path.exists());
-            platform::filesystem(existing.unwrap_or(directory.path()))
-        });
-        vec![match kind.await {
-            Ok(kind) => judge_filesystem(&kind),
-            Err(error) => Finding::unknown("filesystem", error),
-        }]
-    }
-}
-
-fn judge_filesystem(kind: &str) -> Finding {
-    const NETWORK: [&str; 14] = [
-        "nfs", "smb", "cifs", "afp", "afs", "webdav", "9p", "ceph", "lustre", "gpfs", "gluster",
-        "virtiofs", "fuse", "macfuse",
-    ];
-    if NETWORK.iter().any(|network| kind.starts_with(network)) {
-        Finding::risk(
-            "filesystem",
-            format!("{kind} is a network or FUSE mount, which may cache reads or not share locks"),
-            "use a directory on a local disk, or, between hosts, another kind of store",
-        )
-    } else if matches!(kind, "tmpfs" | "ramfs") {
-        let detail = format!("{kind} loses every record at a reboot, detached leases included");
-        Finding::note("filesystem", detail)
-    } else {
-        Finding::ok("filesystem", format!("{kind} is a local filesystem"))
+        let findings = self.run("", |directory| Ok(diagnose::examine(directory))).await;
+        findings.unwrap_or_else(|error| vec![Finding::unknown("filesystem", error)])
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::store::Severity;
 
     #[test]
-    fn network_mounts_are_a_risk() {
-        for kind in ["nfs4", "cifs", "smbfs", "fuse.sshfs"] {
-            assert_eq!(judge_filesystem(kind).severity, Severity::Risk, "{kind}");
-        }
-        assert_eq!(judge_filesystem("tmpfs").severity, Severity::Note);
-        assert_eq!(judge_filesystem("ext4").severity, Severity::Ok);
+    fn a_full_disk_is_named_and_may_pass() {
+        let error = FileStore::new("/locks").failed("a", &ErrorKind::StorageFull.into());
+        assert_eq!(error.failure(), Failure::NotApplied);
+        assert!(error.to_string().ends_with("a: no storage space"), "{error}");
     }
 }

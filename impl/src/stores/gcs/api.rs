@@ -7,8 +7,9 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::GcsStore;
-use crate::store::{Bytes, Failure, Store, StoreError, Version};
-use crate::stores::bucket::{check_size, explain, failure_of, quote};
+use crate::store::{Bytes, Failure, Page, Store, StoreError, Version};
+use crate::stores::bucket::{append, explain, failure_of, quote};
+use crate::stores::credentials::Attempt;
 
 impl GcsStore {
     /// A request for `resource` of the bucket. Every `POST` is an upload.
@@ -47,31 +48,75 @@ impl<'a> Call<'a> {
         Self { store, verb, key, needs }
     }
 
-    /// Any reply at all is `Ok`.
-    pub(super) async fn send(&self, request: RequestBuilder) -> Result<Reply, StoreError> {
+    /// Any reply is `Ok`, unless it denies the credentials.
+    pub(super) async fn send(
+        &self,
+        request: impl Fn() -> RequestBuilder,
+    ) -> Result<Reply, StoreError> {
+        self.store.auth.credentials.send(|| self.attempt(request())).await
+    }
+
+    async fn attempt(&self, request: RequestBuilder) -> Attempt<Reply> {
+        let unusable = |error: StoreError| {
+            self.error(error.failure(), format!("cannot use the Google credentials: {error}"))
+        };
+        let headers = match self.store.auth.headers().await.map_err(unusable) {
+            Ok(headers) => headers,
+            Err(error) if error.failure() == Failure::Rejected => return Attempt::Denied(error),
+            Err(error) => return Attempt::Unanswered(error),
+        };
+        match self.exchange(request.headers(headers)).await {
+            Ok(reply) if reply.status == 401 => Attempt::Denied(self.failed(&reply)),
+            Ok(reply) => Attempt::Answered(reply),
+            Err(error) => Attempt::Unanswered(error),
+        }
+    }
+
+    async fn exchange(&self, request: RequestBuilder) -> Result<Reply, StoreError> {
         let broken = |error: reqwest::Error| {
             let failure = if error.is_connect() { Failure::NotApplied } else { Failure::Unknown };
             self.error(failure, explain(&error.without_url()))
         };
-        let headers = self.store.auth.headers().await.map_err(|error| {
-            self.error(error.failure(), format!("cannot use the Google credentials: {error}"))
-        })?;
-        let mut response = request.headers(headers).send().await.map_err(broken)?;
+        let mut response = request.send().await.map_err(broken)?;
         let generation = response.headers().get("x-goog-generation");
         let generation = generation.and_then(|value| value.to_str().ok()).map(str::to_owned);
         let mut body = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(broken)? {
-            check_size(body.len() + chunk.len(), || self.store.locate(self.key))?;
-            body.extend_from_slice(&chunk);
-        }
+        while let Some(chunk) = response.chunk().await.map_err(broken)?
+            && append(&mut body, &chunk)
+        {}
         Ok(Reply { status: response.status().as_u16(), generation, body: body.into() })
     }
 
     pub(super) fn success(&self, reply: Reply) -> Result<Reply, StoreError> {
-        let status = reply.status;
-        if matches!(status, 200 | 204) {
-            return Ok(reply);
+        if matches!(reply.status, 200 | 204) { Ok(reply) } else { Err(self.failed(&reply)) }
+    }
+
+    /// Whether `reply` shows that the object is absent.
+    ///
+    /// A missing bucket, a wrong endpoint and a proxy all answer 404 too. Google's own words settle
+    /// it. Emulators use others, and then only a listing without the object is believed.
+    pub(super) async fn finds_no_object(&self, reply: &Reply) -> Result<bool, StoreError> {
+        if reply.status != 404 {
+            return Ok(false);
         }
+        if reply.complaint().1.starts_with("No such object") {
+            return Ok(true);
+        }
+        match self.store.list(self.key, None).await {
+            // A name is listed before all that begin with it, though a page may be empty.
+            Ok(Page { keys, next })
+                if keys.first().map_or(next.is_none(), |key| key != self.key) =>
+            {
+                Ok(true)
+            }
+            Ok(_) => Err(self.error(Failure::NotApplied, "the server lists it, but answers 404")),
+            Err(error) if error.failure() == Failure::Rejected => Err(self.failed(reply)),
+            Err(error) => Err(error),
+        }
+    }
+
+    fn failed(&self, reply: &Reply) -> StoreError {
+        let status = reply.status;
         let (reason, message) = reply.complaint();
         let (failure, advice) = match status {
             403 if reason.to_ascii_lowercase().ends_with("ratelimitexceeded") => {
@@ -79,10 +124,14 @@ impl<'a> Call<'a> {
             }
             401 => (Failure::Rejected, "; the credentials are missing or wrong".into()),
             403 => (Failure::Rejected, format!("; this needs {}", self.needs)),
+            404 => (
+                Failure::Rejected,
+                "; check the bucket, and that the endpoint does not end in /storage/v1".into(),
+            ),
             _ => (failure_of(status), String::new()),
         };
         let code = quote(&format!("HTTP {status} {reason}"));
-        Err(self.error(failure, format!("{} ({code}){advice}", quote(&message))))
+        self.error(failure, format!("{} ({code}){advice}", quote(&message)))
     }
 
     pub(super) fn parse<T: DeserializeOwned>(&self, reply: Reply) -> Result<T, StoreError> {
@@ -106,12 +155,6 @@ impl Reply {
     /// The generation did not match. An organisation's policy is the other source of 412.
     pub(super) fn is_refusal(&self) -> bool {
         self.status == 412 && self.complaint().0 != "orgPolicyConstraintFailed"
-    }
-
-    /// Only the message tells a missing object from a missing bucket. Should its words change,
-    /// the write that follows the read still finds the bucket missing.
-    pub(super) fn finds_no_object(&self) -> bool {
-        self.status == 404 && !self.complaint().1.starts_with("The specified bucket does not exist")
     }
 
     /// An error's reason and message. A download's errors are plain text, with no reason.

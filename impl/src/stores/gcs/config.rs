@@ -30,7 +30,7 @@ impl GcsStore {
         bucket: &str,
         prefix: &str,
     ) -> Result<Self, OpenError> {
-        Self::build(http, Auth::new(credentials), bucket, prefix)
+        Self::build(http, Auth::given(credentials), bucket, prefix)
     }
 
     fn build(
@@ -66,8 +66,8 @@ impl GcsStore {
         install_provider();
         let auth = match options.get("credentials") {
             Some(path) => Auth::from_file(path)?,
-            None if emulated => Auth::new(anonymous::Builder::new().build()),
-            None => Auth::default(),
+            None if emulated => Auth::given(anonymous::Builder::new().build()),
+            None => Auth::application_default(),
         };
         let http = Client::builder().connect_timeout(CONNECT_TIMEOUT);
         Ok(Self { endpoint, ..Self::build(http, auth, url.host, &url.path()?)? })

@@ -11,7 +11,7 @@ use crate::stores::bucket::{self, Folder};
 pub(super) async fn examine(store: &GcsStore) -> Vec<Finding> {
     let access = bucket::access(store).await;
     let call = Call::new(store, "examine the settings of", "", "storage.buckets.get");
-    let reply = call.send(store.request(Method::GET, &[])).await;
+    let reply = call.send(|| store.request(Method::GET, &[])).await;
     let settings: Value = match reply.and_then(|reply| call.parse(reply)) {
         Ok(settings) => settings,
         Err(error) => return vec![access, Finding::unknown("settings", error)],
@@ -32,10 +32,13 @@ fn deletes(rule: &Value, folder: &Folder) -> bool {
         || condition["numNewerVersions"].as_u64() > Some(0)
         || !condition["daysSinceNoncurrentTime"].is_null()
         || !condition["noncurrentTimeBefore"].is_null();
-    let reaches = condition["matchesPrefix"].as_array().is_none_or(|prefixes| {
-        prefixes.is_empty()
-            || prefixes.iter().filter_map(Value::as_str).any(|p| folder.is_reached_by(p))
-    });
+    let matches = |name, can_match: &dyn Fn(&str) -> bool| {
+        let texts = condition[name].as_array().filter(|texts| !texts.is_empty());
+        texts.is_none_or(|texts| texts.iter().filter_map(Value::as_str).any(can_match))
+    };
+    // Every record's name ends in `.json`.
+    let reaches = matches("matchesPrefix", &|prefix| folder.is_reached_by(prefix))
+        && matches("matchesSuffix", &|end| ".json".ends_with(end) || end.ends_with(".json"));
     rule["action"]["type"] == "Delete" && reaches && !noncurrent_only
 }
 

@@ -56,14 +56,16 @@ struct Item {
 impl Store for GcsStore {
     async fn read(&self, key: &str) -> Result<Option<Object>, StoreError> {
         let call = Call::new(self, "read", key, "storage.objects.get");
-        let request = self.request(Method::GET, &["o", &self.folder.object(key)]);
-        let reply = call.send(request.query(&[("alt", "media")])).await?;
-        if reply.finds_no_object() {
+        let request = || {
+            self.request(Method::GET, &["o", &self.folder.object(key)]).query(&[("alt", "media")])
+        };
+        let reply = call.send(request).await?;
+        if call.finds_no_object(&reply).await? {
             return Ok(None);
         }
         let reply = call.success(reply)?;
         let version = call.version(reply.generation.as_deref())?;
-        Ok(Some(Object { body: reply.body, version }))
+        Ok(Some(Object::new(reply.body, version)))
     }
 
     async fn write(
@@ -80,12 +82,13 @@ impl Store for GcsStore {
         };
         let needs = "storage.objects.create, and storage.objects.delete to overwrite";
         let call = Call::new(self, "write", key, needs);
-        let request = self
-            .request(Method::POST, &["o"])
-            .query(&[("uploadType", "multipart"), ("fields", "generation")])
-            .query(&[("ifGenerationMatch", condition)])
-            .header(CONTENT_TYPE, format!("multipart/related; boundary={BOUNDARY}"))
-            .body(upload(&self.folder.object(key), &body));
+        let request = || {
+            self.request(Method::POST, &["o"])
+                .query(&[("uploadType", "multipart"), ("fields", "generation")])
+                .query(&[("ifGenerationMatch", condition)])
+                .header(CONTENT_TYPE, format!("multipart/related; boundary={BOUNDARY}"))
+                .body(upload(&self.folder.object(key), &body))
+        };
         let reply = call.send(request).await?;
         if reply.is_refusal() {
             return Ok(Written::Refused);
@@ -97,9 +100,12 @@ impl Store for GcsStore {
     async fn delete(&self, key: &str, expected: &Version) -> Result<Deleted, StoreError> {
         let Some(generation) = generation(expected) else { return Ok(Deleted::Refused) };
         let call = Call::new(self, "delete", key, "storage.objects.delete");
-        let request = self.request(Method::DELETE, &["o", &self.folder.object(key)]);
-        let reply = call.send(request.query(&[("ifGenerationMatch", generation)])).await?;
-        if reply.is_refusal() || reply.finds_no_object() {
+        let request = || {
+            let request = self.request(Method::DELETE, &["o", &self.folder.object(key)]);
+            request.query(&[("ifGenerationMatch", generation)])
+        };
+        let reply = call.send(request).await?;
+        if reply.is_refusal() || call.finds_no_object(&reply).await? {
             return Ok(Deleted::Refused);
         }
         call.success(reply).map(|_| Deleted::Applied)
@@ -107,10 +113,11 @@ impl Store for GcsStore {
 
     async fn list(&self, prefix: &str, cursor: Option<&str>) -> Result<Page, StoreError> {
         let call = Call::new(self, "list", prefix, "storage.objects.list");
-        let request = self
-            .request(Method::GET, &["o"])
-            .query(&[("delimiter", "/"), ("fields", "items(name),nextPageToken")])
-            .query(&[("prefix", Some(&*self.folder.object(prefix))), ("pageToken", cursor)]);
+        let request = || {
+            self.request(Method::GET, &["o"])
+                .query(&[("delimiter", "/"), ("fields", "items(name),nextPageToken")])
+                .query(&[("prefix", Some(&*self.folder.object(prefix))), ("pageToken", cursor)])
+        };
         let Listing { items, next_page_token } = call.parse(call.send(request).await?)?;
         let keys = self.folder.keys(prefix, items.iter().map(|item| item.name.as_str()));
         Ok(Page { keys, next: next_page_token.filter(|token| !token.is_empty()) })

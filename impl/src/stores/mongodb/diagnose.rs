@@ -11,6 +11,7 @@ use crate::store::{Finding, StoreError};
 
 const DEADLINE: Duration = Duration::from_secs(10);
 const CONCERN: &str = "write-concern";
+const JOURNAL: &str = "journal";
 
 impl Table {
     pub(super) async fn diagnose(&self) -> Vec<Finding> {
@@ -20,12 +21,13 @@ impl Table {
                 Err(error) => Finding::note("hints", format!("waiters can only poll: {error}")),
             })
         };
-        let findings = futures_util::future::join3(
+        let findings = futures_util::future::join4(
             examined(CONCERN, self.write_concern()),
+            examined(JOURNAL, self.journal()),
             examined("eviction", self.eviction()),
             examined("hints", hints),
         );
-        <[_; 3]>::from(findings.await).into()
+        <[_; 4]>::from(findings.await).into()
     }
 
     async fn write_concern(&self) -> Result<Finding, StoreError> {
@@ -40,6 +42,33 @@ impl Table {
         let detail = "writes wait for a majority's journals and reads are linearizable, \
                       whatever the URL or the client asks for";
         Ok(Finding::ok(CONCERN, detail))
+    }
+
+    /// Writes ask for the journal themselves, but reads see whatever the set counts as committed.
+    async fn journal(&self) -> Result<Finding, StoreError> {
+        const SETTING: &str = "writeConcernMajorityJournalDefault";
+        if !self.is_replicated().await? {
+            return Ok(Finding::ok(JOURNAL, "reads wait for the journal"));
+        }
+        let admin = self.database().await?.client().database("admin");
+        let reply = match admin.run_command(doc! { "replSetGetConfig": 1 }).await {
+            Ok(reply) => reply,
+            Err(error) => {
+                let remedy = format!(
+                    "run doctor with the clusterMonitor role, or see in rs.conf() of each \
+                     replica set that {SETTING} is true"
+                );
+                return Ok(Finding::unknown(JOURNAL, errors::of_driver(&error)).with_remedy(remedy));
+            }
+        };
+        let config = reply.get_document("config").map_err(|_| errors::malformed())?;
+        Ok(if config.get_bool(SETTING) == Ok(false) {
+            let detail =
+                format!("{SETTING} is false, so a read can show a grant that a crash undoes");
+            Finding::risk(JOURNAL, detail, format!("set {SETTING} to true with rs.reconfig()"))
+        } else {
+            Finding::ok(JOURNAL, "a write is committed only once a majority has journaled it")
+        })
     }
 
     /// Records have no date, so a TTL index spares them. A cap does not.

@@ -36,7 +36,7 @@ impl MongoStore {
     /// A store in `collection`, which the first write creates, through the database's own client.
     pub fn new(database: Database, collection: &str) -> Self {
         let name = database.name().to_owned();
-        Self::on(Table::new(Origin::Client(database), name, collection.to_owned()))
+        Self::on(Table::new(Origin::Client(database.into()), name, collection.to_owned()))
     }
 
     pub(super) fn from_url(url: &StoreUrl<'_>) -> Result<Self, OpenError> {
@@ -60,7 +60,11 @@ impl Store for MongoStore {
             // An update that changes nothing returns the document only once it is on disk.
             let nothing = doc! { "$setOnInsert": { "body": "" } };
             let update = doc! { "query": filter, "update": nothing };
-            table.change("findAndModify", update).await?.get_document("value").ok().cloned()
+            match table.change("findAndModify", update).await?.remove("value") {
+                Some(Bson::Document(document)) => Some(document),
+                Some(Bson::Null) => None,
+                _ => return Err(errors::malformed()),
+            }
         };
         Ok(document.as_ref().map(object))
     }
@@ -89,14 +93,14 @@ impl Store for MongoStore {
     }
 
     async fn list(&self, prefix: &str, cursor: Option<&str>) -> Result<Page, StoreError> {
-        // `~` sorts after every character of a key.
-        let range =
-            doc! { "$gte": prefix, "$gt": cursor.unwrap_or(""), "$lt": format!("{prefix}~") };
+        // A range would depend on the collection's collation, and not every server lets a query name
+        // its own. A pattern never does.
+        let pattern = format!("^{}", escape_regex(prefix));
+        let range = doc! { "$regex": pattern, "$gt": cursor.unwrap_or("") };
         let query = doc! {
             "filter": { "_id": range },
             "projection": { "_id": 1 },
             "sort": { "_id": 1 },
-            "collation": { "locale": "simple" },
             "limit": PAGE_SIZE,
             "batchSize": PAGE_SIZE,
         };
@@ -134,7 +138,12 @@ impl fmt::Debug for MongoStore {
 /// A document of another shape reads as an empty body, which is a damaged record, never a free one.
 fn object(document: &Document) -> Object {
     let text = |field| document.get_str(field).unwrap_or_default().to_owned();
-    Object { body: text("body").into(), version: Version::new(text("version")) }
+    Object::new(text("body"), Version::new(text("version")))
+}
+
+fn escape_regex(text: &str) -> String {
+    let escape = |c| r"\^$.|?*+()[]{}".contains(c).then_some('\\');
+    text.chars().flat_map(|c| escape(c).into_iter().chain([c])).collect()
 }
 
 /// The empty version matches a document that has none, so that it can be repaired.

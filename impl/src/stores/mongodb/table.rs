@@ -2,6 +2,7 @@
 //!
 //! The driver's typed writes inherit the client's concerns and retries. A command has neither.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
@@ -12,6 +13,7 @@ use tokio::sync::OnceCell;
 
 use super::errors;
 use crate::store::{Failure, StoreError};
+use crate::stores::cached::{Cached, Fetched};
 use crate::stores::url::{OpenError, StoreUrl};
 
 /// How long the server may wait for a majority. Without a limit it would wait for ever.
@@ -23,9 +25,9 @@ const SELECTION_DEADLINE: Duration = Duration::from_secs(3);
 const CONNECTIONS: u32 = 100;
 
 pub(super) enum Origin {
-    Client(Database),
+    Client(Arc<Database>),
     /// The driver's connection string, which holds the password.
-    Url(String, OnceCell<Database>),
+    Url(String, Cached<Database>),
 }
 
 pub(super) struct Table {
@@ -58,30 +60,21 @@ impl Table {
         let uri = format!("{}://{login}{}/{database}?{query}", url.scheme, url.host);
         let parsed = ConnectionString::parse(&uri).map_err(|error| errors::unusable(&error))?;
         let database = parsed.default_database.unwrap_or_else(|| "leasehold".to_owned());
-        Ok(Self::new(Origin::Url(uri, OnceCell::new()), database, collection.to_owned()))
+        let client = Cached::new("MongoDB: looking up the servers", SELECTION_DEADLINE);
+        Ok(Self::new(Origin::Url(uri, client), database, collection.to_owned()))
     }
 
     pub(super) fn namespace(&self) -> String {
         format!("{}.{}", self.database_name, self.collection)
     }
 
-    pub(super) async fn database(&self) -> Result<&Database, StoreError> {
-        let (uri, database) = match &self.origin {
-            Origin::Client(database) => return Ok(database),
-            Origin::Url(uri, database) => (uri, database),
-        };
-        let connect = || async {
-            let mut options = ClientOptions::parse(uri).await?;
-            options.server_selection_timeout.get_or_insert(SELECTION_DEADLINE);
-            // A check of the server that hangs keeps it out of use until this has passed.
-            options.connect_timeout.get_or_insert(SELECTION_DEADLINE);
-            options.max_connecting.get_or_insert(CONNECTIONS);
-            options
-                .max_pool_size
-                .get_or_insert(CONNECTIONS.max(options.min_pool_size.unwrap_or(0)));
-            Ok(Client::with_options(options)?.database(&self.database_name))
-        };
-        database.get_or_try_init(connect).await.map_err(|error| errors::of_driver(&error))
+    pub(super) async fn database(&self) -> Result<Arc<Database>, StoreError> {
+        match &self.origin {
+            Origin::Client(database) => Ok(Arc::clone(database)),
+            Origin::Url(uri, client) => {
+                client.get(|| open(uri.clone(), self.database_name.clone())).await
+            }
+        }
     }
 
     /// Whether this is a replica set or a sharded cluster. The server is asked once.
@@ -152,6 +145,19 @@ impl Table {
             },
         }
     }
+}
+
+/// Makes a client, which for `mongodb+srv://` waits for DNS. The driver connects and logs in by itself,
+/// in tasks that outlive a request.
+async fn open(uri: String, database: String) -> Result<Fetched<Database>, StoreError> {
+    let mut options = ClientOptions::parse(uri).await.map_err(|error| errors::of_driver(&error))?;
+    options.server_selection_timeout.get_or_insert(SELECTION_DEADLINE);
+    // A check of the server that hangs keeps it out of use until this has passed.
+    options.connect_timeout.get_or_insert(SELECTION_DEADLINE);
+    options.max_connecting.get_or_insert(CONNECTIONS);
+    options.max_pool_size.get_or_insert(CONNECTIONS.max(options.min_pool_size.unwrap_or(0)));
+    let client = Client::with_options(options).map_err(|error| errors::of_driver(&error))?;
+    Ok(Fetched { value: client.database(&database), refresh_after: None })
 }
 
 pub(super) fn first_batch(mut reply: Document) -> Result<Vec<Document>, StoreError> {

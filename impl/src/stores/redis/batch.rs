@@ -10,7 +10,7 @@ use std::task::Poll;
 use redis::{Cmd, Value};
 use tokio::sync::oneshot;
 
-use super::link::{Link, Target, Topology};
+use super::link::{Link, Target};
 use super::script::Script;
 use super::{Answer, SWAPPED};
 use crate::store::{Bytes, Failure, StoreError, Version};
@@ -94,6 +94,8 @@ impl Batcher {
         .map(Vec::into_iter);
         for write in writes {
             let answer = replies.as_mut().map(Iterator::next).map_err(|error| error.clone());
+            // MGET takes a key of another type for an absent one, so such a write asks again alone.
+            let answer = answer.map(|reply| reply.filter(|reply| *reply != Value::Nil));
             let _ = write.answer.send(answer);
         }
     }
@@ -139,8 +141,7 @@ impl Writing<'_> {
         expected: &Version,
         body: &Bytes,
     ) -> Answer {
-        let allowed = !matches!(link.topology, Topology::Cluster { .. })
-            && !self.batcher.refused.load(Ordering::Relaxed);
+        let allowed = !link.is_cluster() && !self.batcher.refused.load(Ordering::Relaxed);
         if self.alone || !allowed {
             return Ok(None);
         }

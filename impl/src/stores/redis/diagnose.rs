@@ -35,7 +35,7 @@ impl Namespace {
         let mut config = redis::cmd("CONFIG");
         config.arg("GET").arg("*appendfsync*");
         let config = self.ask::<BTreeMap<String, String>>(&config, Target::Slot(slot)).await;
-        let can_fail_over = !matches!(self.link.topology, Topology::Single(_));
+        let can_fail_over = !matches!(self.link.server.topology, Topology::Single(_));
         [
             ("eviction", eviction(field)),
             ("persistence", persistence(field, config)),

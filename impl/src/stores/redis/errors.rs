@@ -12,7 +12,7 @@ pub(super) fn of_request(error: &RedisError) -> Failure {
     // With TLS 1.3, the refusal of a client certificate arrives in place of the first reply.
     const ALERTS: [&str; 3] =
         ["alert: CertificateRequired", "alert: UnknownCA", "alert: BadCertificate"];
-    match error.code() {
+    match code(error) {
         None if mentions(error, &ALERTS) => Failure::Rejected,
         Some("NOAUTH" | "WRONGPASS" | "NOPERM" | "WRONGTYPE" | "DENIED") => Failure::Rejected,
         Some("ERR") if mentions(error, &REJECTIONS) => Failure::Rejected,
@@ -47,11 +47,12 @@ pub(super) fn of_connecting(error: &RedisError) -> Failure {
 
 /// Whether the next request should connect afresh. READONLY means that the primary has moved.
 pub(super) fn spoils_connection(error: &RedisError) -> bool {
-    matches!(error.code(), None | Some("READONLY" | "NOAUTH"))
+    matches!(code(error), None | Some("READONLY" | "NOAUTH"))
 }
 
 pub(super) fn describe(error: &RedisError) -> String {
     let mut text = match (error.code(), error.detail()) {
+        _ if let Some(inner) = within_script(error) => inner.to_owned(),
         (Some(code), Some(detail)) => format!("{code} {detail}"),
         _ => error.to_string(),
     };
@@ -62,6 +63,17 @@ pub(super) fn describe(error: &RedisError) -> String {
 
 pub(super) fn unusable(error: &RedisError) -> OpenError {
     OpenError::new(format!("the Redis settings cannot be used: {}", describe(error)))
+}
+
+fn code(error: &RedisError) -> Option<&str> {
+    within_script(error).map_or(error.code(), |inner| inner.split(' ').next())
+}
+
+/// The error of a script's command. Redis 6.2 wraps it, as in
+/// `ERR Error running script (…): @user_script: 4: -READONLY You can't write …`.
+fn within_script(error: &RedisError) -> Option<&str> {
+    let wrapped = error.detail()?.strip_prefix("Error running script")?;
+    Some(wrapped.split_once(": -")?.1.trim_end())
 }
 
 fn mentions(error: &RedisError, causes: &[&str]) -> bool {

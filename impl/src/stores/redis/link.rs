@@ -1,7 +1,7 @@
 //! One multiplexed connection, made on first use and replaced whenever it is in doubt.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
+use std::sync::{Arc, Once};
 use std::time::Duration;
 
 use redis::aio::{ConnectionLike, MultiplexedConnection, PubSub};
@@ -15,10 +15,15 @@ use redis::{
 
 use super::errors;
 use crate::store::{Failure, StoreError};
+use crate::stores::cached::{Cached, Fetched};
 use crate::stores::url::OpenError;
 
 /// The limit on connecting, and on any exchange that no caller is timing.
 pub(super) const DEADLINE: Duration = Duration::from_secs(5);
+/// The limit on connecting to one node of a cluster. The client waits for every seed and then for every
+/// node, so a frozen one costs this twice, which must fit within a request.
+pub(super) const NODE_DEADLINE: Duration = Duration::from_secs(2);
+const SLOW_CONNECT: Duration = Duration::from_secs(2);
 
 #[expect(clippy::large_enum_variant, reason = "a store has only one")]
 pub(super) enum Topology {
@@ -55,25 +60,25 @@ enum Connection {
 }
 
 pub(super) struct Link {
+    pub(super) server: Arc<Server>,
+    connection: Cached<Connection>,
+}
+
+/// What a connection is made to.
+pub(super) struct Server {
     pub(super) topology: Topology,
     /// For messages.
     pub(super) address: String,
-    current: Mutex<Option<Arc<Connection>>>,
-    connecting: tokio::sync::Mutex<()>,
     next_seed: AtomicUsize,
     warning: Once,
 }
 
 impl Link {
     pub(super) fn new(topology: Topology, address: String) -> Self {
-        Self {
-            topology,
-            address,
-            current: Mutex::default(),
-            connecting: tokio::sync::Mutex::default(),
-            next_seed: AtomicUsize::new(0),
-            warning: Once::new(),
-        }
+        let connection = Cached::new(format!("Redis ({address}): connecting"), SLOW_CONNECT);
+        let server =
+            Server { topology, address, next_seed: AtomicUsize::new(0), warning: Once::new() };
+        Self { server: Arc::new(server), connection }
     }
 
     pub(super) async fn query<T: FromRedisValue>(
@@ -122,7 +127,7 @@ impl Link {
         &self,
         send: impl FnOnce(Connection) -> F,
     ) -> Result<RedisResult<Value>, StoreError> {
-        let connection = self.connection().await?;
+        let connection = self.connection.get(|| Arc::clone(&self.server).connect()).await?;
         let handle = Connection::clone(&connection);
         let doubt = Doubt { link: self, connection: Some(connection) };
         let reply = send(handle).await.and_then(Value::extract_error);
@@ -134,7 +139,7 @@ impl Link {
 
     /// For a request that another sends on its behalf.
     pub(super) fn doubt(&self) -> Doubt<'_> {
-        Doubt { link: self, connection: self.current().clone() }
+        Doubt { link: self, connection: self.connection.peek() }
     }
 
     pub(super) fn parse<T: FromRedisValue>(&self, reply: Value) -> Result<T, StoreError> {
@@ -142,22 +147,32 @@ impl Link {
     }
 
     pub(super) fn failed(&self, error: &RedisError) -> StoreError {
-        if error.code() == Some("MOVED") && !matches!(self.topology, Topology::Cluster { .. }) {
+        if error.code() == Some("MOVED") && !self.is_cluster() {
             return self.error(Failure::Rejected, "this is a cluster; use redis+cluster://");
         }
         self.error(errors::of_request(error), &errors::describe(error))
     }
 
     pub(super) fn error(&self, failure: Failure, cause: &str) -> StoreError {
-        StoreError::new(failure, format!("Redis ({}): {cause}", self.address))
+        self.server.error(failure, cause)
+    }
+
+    pub(super) fn is_cluster(&self) -> bool {
+        matches!(self.server.topology, Topology::Cluster { .. })
     }
 
     pub(super) fn can_subscribe(&self) -> bool {
-        !matches!(&self.topology, Topology::Cluster { seeds, .. } if seeds.is_empty())
+        !matches!(&self.server.topology, Topology::Cluster { seeds, .. } if seeds.is_empty())
     }
 
     pub(super) async fn subscriber(&self) -> RedisResult<PubSub> {
-        self.node().await?.get_async_pubsub().await
+        self.server.node().await?.get_async_pubsub().await
+    }
+}
+
+impl Server {
+    fn error(&self, failure: Failure, cause: &str) -> StoreError {
+        StoreError::new(failure, format!("Redis ({}): {cause}", self.address))
     }
 
     /// The server, the sentinels' current primary, or the next seed of the cluster.
@@ -171,16 +186,8 @@ impl Link {
         }
     }
 
-    async fn connection(&self) -> Result<Arc<Connection>, StoreError> {
-        if let Some(connection) = self.current().clone() {
-            return Ok(connection);
-        }
-        let _turn = self.connecting.lock().await;
-        if let Some(connection) = self.current().clone() {
-            return Ok(connection);
-        }
-        let connection = Box::pin(self.connect()).await;
-        let connection = connection.map_err(|error| {
+    async fn connect(self: Arc<Self>) -> Result<Fetched<Connection>, StoreError> {
+        let value = self.dial().await.map_err(|error| {
             self.error(errors::of_connecting(&error), &errors::describe(&error))
         })?;
         if !matches!(self.topology, Topology::Single(_)) {
@@ -191,10 +198,10 @@ impl Link {
                 );
             });
         }
-        Ok(self.current().insert(Arc::new(connection)).clone())
+        Ok(Fetched { value, refresh_after: None })
     }
 
-    async fn connect(&self) -> RedisResult<Connection> {
+    async fn dial(&self) -> RedisResult<Connection> {
         if let Topology::Cluster { client, .. } = &self.topology {
             return client.get_async_connection().await.map(Connection::Cluster);
         }
@@ -209,10 +216,6 @@ impl Link {
         let tcp = info.tcp_settings().clone().set_nodelay(true);
         let node = Client::open(info.set_tcp_settings(tcp))?;
         node.get_multiplexed_async_connection_with_config(&config).await.map(Connection::Node)
-    }
-
-    fn current(&self) -> MutexGuard<'_, Option<Arc<Connection>>> {
-        self.current.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -232,7 +235,7 @@ impl Doubt<'_> {
 impl Drop for Doubt<'_> {
     fn drop(&mut self) {
         if let Some(doubted) = &self.connection {
-            self.link.current().take_if(|current| Arc::ptr_eq(current, doubted));
+            self.link.connection.discard(doubted);
         }
     }
 }

@@ -32,11 +32,13 @@ use crate::store::{
 };
 
 /// Sets the key to `ARGV[2]`, or without one deletes it, if its version is `ARGV[1]`. Returns 1,
-/// or else what the key holds. A user who may not publish can still write.
+/// or else what the key holds. A key that is not a string counts as an empty one. A user who may not
+/// publish can still write.
 static SWAP: LazyLock<Script> = LazyLock::new(|| {
     Script::new(
         "\
-local held = redis.call('GET', KEYS[1])
+local held = redis.pcall('GET', KEYS[1])
+if type(held) == 'table' then held = held.err:find('WRONGTYPE') and '' or redis.call('GET', KEYS[1]) end
 local version = held and (ARGV[1]:sub(1, 1) == '{' and held or redis.sha1hex(held))
 if (version or 'absent') ~= ARGV[1] then return held end
 if ARGV[2] then redis.call('SET', KEYS[1], ARGV[2]) else redis.call('DEL', KEYS[1]) end
@@ -130,9 +132,13 @@ impl RedisStore {
 impl Store for RedisStore {
     async fn read(&self, key: &str) -> Result<Option<Object>, StoreError> {
         let (link, key) = (&self.namespace.link, self.locate(key));
-        let body: Option<Vec<u8>> =
-            link.query(redis::cmd("GET").arg(&key), Target::Key(&key)).await?;
-        Ok(body.map(object_of))
+        match link.send(redis::cmd("GET").arg(&key), Target::Key(&key)).await? {
+            Ok(reply) => Ok(link.parse::<Option<Vec<u8>>>(reply)?.map(object_of)),
+            Err(error) if error.code() == Some("WRONGTYPE") => {
+                Ok(Some(Object::unreadable("its Redis type is not string", version_of(b""))))
+            }
+            Err(error) => Err(link.failed(&error)),
+        }
     }
 
     async fn write(
@@ -173,7 +179,7 @@ impl Store for RedisStore {
     }
 
     fn server(&self) -> Option<String> {
-        Some(self.namespace.link.address.clone())
+        Some(self.namespace.link.server.address.clone())
     }
 
     fn limits(&self) -> Limits {
@@ -192,7 +198,7 @@ impl Store for RedisStore {
 impl fmt::Debug for RedisStore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("RedisStore")
-            .field("address", &self.namespace.link.address)
+            .field("address", &self.namespace.link.server.address)
             .field("prefix", &self.namespace.prefix)
             .finish_non_exhaustive()
     }

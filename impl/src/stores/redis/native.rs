@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use redis::{Cmd, Pipeline, Value};
 
-use super::link::{Link, Topology};
+use super::link::Link;
 use super::{Answer, SWAPPED};
 use crate::store::Failure;
 
@@ -17,8 +17,7 @@ pub(super) struct Native {
 impl Native {
     /// The hint is published even if the write is refused, which costs a waiter one read.
     pub(super) async fn swap(&self, link: &Link, key: &str, old: &str, body: &[u8]) -> Answer {
-        if self.lacking.load(Ordering::Relaxed) || matches!(link.topology, Topology::Cluster { .. })
-        {
+        if self.lacking.load(Ordering::Relaxed) || link.is_cluster() {
             return Ok(None);
         }
         let mut set = Cmd::with_capacity(6, key.len() + body.len() + old.len() + 11);
@@ -35,6 +34,8 @@ impl Native {
                 self.lacking.store(true, Ordering::Relaxed);
                 Ok(None)
             }
+            // The script can tell what the key holds.
+            Err(error) if error.code() == Some("WRONGTYPE") => Ok(None),
             Err(error) => Err(link.failed(&error)),
         }
     }

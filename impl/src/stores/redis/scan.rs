@@ -3,7 +3,7 @@
 use redis::Value;
 
 use super::Namespace;
-use super::link::{Target, Topology};
+use super::link::Target;
 use crate::store::{Failure, Page, StoreError};
 use crate::stores::content::is_key;
 
@@ -36,7 +36,7 @@ impl Namespace {
 
     /// The first slot of each primary, in order.
     pub(super) async fn primaries(&self) -> Result<Vec<u16>, StoreError> {
-        if !matches!(self.link.topology, Topology::Cluster { .. }) {
+        if !self.link.is_cluster() {
             return Ok(vec![0]);
         }
         let ranges: Vec<Vec<Value>> =

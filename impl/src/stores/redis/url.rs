@@ -12,7 +12,7 @@ use redis::{
 
 use super::RedisStore;
 use super::errors::unusable;
-use super::link::{DEADLINE, Topology};
+use super::link::{NODE_DEADLINE, Topology};
 use crate::stores::url::{OpenError, Options, StoreUrl, decode};
 
 impl RedisStore {
@@ -100,7 +100,7 @@ impl Settings {
         let seeds = self.clients().map_err(|error| unusable(&error))?;
         let nodes = seeds.iter().map(|seed| seed.get_connection_info().clone());
         let mut builder = ClusterClientBuilder::new(nodes)
-            .connection_timeout(DEADLINE)
+            .connection_timeout(NODE_DEADLINE)
             .tcp_settings(TcpSettings::default().set_nodelay(true));
         if let Some(certificates) = &self.tls {
             builder = builder.certs(certificates.clone());

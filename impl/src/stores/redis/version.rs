@@ -16,7 +16,8 @@ pub(super) fn version_of(body: &[u8]) -> Version {
 }
 
 pub(super) fn object_of(body: Vec<u8>) -> Object {
-    Object { version: version_of(&body), body: body.into() }
+    let version = version_of(&body);
+    Object::new(body, version)
 }
 
 /// The body that `version` names, if it is that body itself.

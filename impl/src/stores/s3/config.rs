@@ -6,7 +6,10 @@ use aws_config::environment::EnvironmentVariableRegionProvider;
 use aws_config::meta::region::RegionProviderChain;
 use aws_config::profile::{ProfileFileCredentialsProvider, ProfileFileRegionProvider};
 use aws_config::provider_config::ProviderConfig;
-use aws_config::{BehaviorVersion, Region, imds};
+use aws_config::{BehaviorVersion, ConfigLoader, Region, imds};
+use aws_credential_types::credential_fn::provide_credentials_fn;
+use aws_credential_types::provider::error::CredentialsError;
+use aws_credential_types::provider::{self, ProvideCredentials};
 use aws_sdk_s3::Client;
 use aws_sdk_s3::config::{Credentials, RequestChecksumCalculation, SharedHttpClient};
 use aws_smithy_http_client::proxy::ProxyConfig;
@@ -19,13 +22,15 @@ use crate::stores::OpenError;
 use crate::stores::bucket::endpoint;
 use crate::stores::url::{Options, StoreUrl, decode};
 
-const OPTIONS: [&str; 5] = ["create_bucket", "endpoint", "path_style", "profile", "region"];
+const OPTIONS: [&str; 6] =
+    ["create_bucket", "endpoint", "path_style", "profile", "region", "write_interval"];
 
 impl S3Store {
     pub(crate) async fn from_url(url: &StoreUrl<'_>) -> Result<Self, OpenError> {
         let options = url.options(&OPTIONS)?;
         let (create_bucket, path_style) =
             (options.flag("create_bucket")?, options.flag("path_style")?);
+        let write_interval = options.duration("write_interval")?.unwrap_or_default();
         let (prefix, keys) = (url.path()?, url.userinfo.map(keys).transpose()?);
         Self::folder(url.host, &prefix)?;
         if keys.is_some() && options.get("profile").is_some() {
@@ -33,7 +38,7 @@ impl S3Store {
         }
         let client = client(&options, keys, path_style).await?;
         let store = Self::new(&client, url.host, &prefix)?;
-        Ok(Self { create_bucket: create_bucket.unwrap_or(false), ..store })
+        Ok(Self { create_bucket: create_bucket.unwrap_or(false), write_interval, ..store })
     }
 }
 
@@ -44,23 +49,17 @@ async fn client(
 ) -> Result<Client, OpenError> {
     let given = options.get("endpoint").map(|text| endpoint("endpoint", text)).transpose()?;
     let elsewhere = given.is_some() || has_endpoint_variable()?;
-    let http = http_client();
-    let providers = ProviderConfig::without_region()
-        .with_behavior_version(Some(BehaviorVersion::latest()))
-        .with_http_client(http.clone());
-    let region = region(options, &providers, elsewhere).await;
+    let (http, profile) = (http_client(), options.get("profile").map(str::to_owned));
+    let region = region(options, &providers(&http), elsewhere).await;
+    let sources = Sources { http, region, profile };
 
-    let mut loader = aws_config::defaults(BehaviorVersion::latest()).http_client(http);
-    loader = loader.region(region.clone());
-    if let Some(keys) = keys {
-        loader = loader.credentials_provider(keys);
-    }
-    if let Some(profile) = options.get("profile") {
-        // The SDK's chain would prefer keys in the environment to the profile that was named.
-        let provider = ProfileFileCredentialsProvider::builder().profile_name(profile);
-        let provider = provider.configure(&providers.with_region(region)).build();
-        loader = loader.profile_name(profile).credentials_provider(provider);
-    }
+    let loader = sources.loader();
+    let mut loader = match keys {
+        Some(keys) => loader.credentials_provider(keys),
+        None => {
+            loader.credentials_provider(provide_credentials_fn(move || sources.clone().fetch()))
+        }
+    };
     if let Some(given) = given {
         loader = loader.endpoint_url(given.as_str().trim_end_matches('/'));
     }
@@ -73,6 +72,43 @@ async fn client(
         config = config.request_checksum_calculation(RequestChecksumCalculation::WhenRequired);
     }
     Ok(Client::from_conf(config.force_path_style(path_style.unwrap_or(elsewhere)).build()))
+}
+
+/// Where the SDK looks for settings and credentials.
+#[derive(Clone)]
+struct Sources {
+    http: SharedHttpClient,
+    region: Option<Region>,
+    profile: Option<String>,
+}
+
+impl Sources {
+    fn loader(&self) -> ConfigLoader {
+        let loader = aws_config::defaults(BehaviorVersion::latest());
+        let loader = loader.http_client(self.http.clone()).region(self.region.clone());
+        match &self.profile {
+            Some(profile) => loader.profile_name(profile),
+            None => loader,
+        }
+    }
+
+    /// Builds the SDK's providers anew each time, since they read the shared files only once.
+    async fn fetch(self) -> provider::Result {
+        if let Some(profile) = &self.profile {
+            // The SDK's chain would prefer keys in the environment to the profile that was named.
+            let provider = ProfileFileCredentialsProvider::builder().profile_name(profile);
+            let provider = provider.configure(&providers(&self.http).with_region(self.region));
+            return provider.build().provide_credentials().await;
+        }
+        let chain = self.loader().load().await.credentials_provider();
+        chain.ok_or_else(CredentialsError::not_loaded_no_source)?.provide_credentials().await
+    }
+}
+
+fn providers(http: &SharedHttpClient) -> ProviderConfig {
+    ProviderConfig::without_region()
+        .with_behavior_version(Some(BehaviorVersion::latest()))
+        .with_http_client(http.clone())
 }
 
 fn keys(userinfo: &str) -> Result<Credentials, OpenError> {

@@ -11,8 +11,15 @@ use aws_smithy_http::endpoint::ResolveEndpointError;
 use crate::store::{Failure, StoreError};
 use crate::stores::bucket::{causes, explain, failure_of, quote};
 
-const WRONG_KEYS: [&str; 4] =
-    ["InvalidAccessKeyId", "SignatureDoesNotMatch", "InvalidToken", "ExpiredToken"];
+/// The credentials are wrong or have expired, which others from the same source may mend.
+const WRONG_KEYS: [&str; 6] = [
+    "InvalidAccessKeyId",
+    "SignatureDoesNotMatch",
+    "InvalidToken",
+    "InvalidTokenId",
+    "ExpiredToken",
+    "TokenRefreshRequired",
+];
 
 /// A kind of request, and the permissions that it needs.
 #[derive(Clone, Copy, Debug)]
@@ -39,6 +46,7 @@ pub(super) struct Failed {
     code: String,
     status: Option<u16>,
     cause: String,
+    denies_credentials: bool,
     /// The request that failed, if it came before the one that was asked for.
     instead: Option<Action>,
 }
@@ -48,9 +56,22 @@ impl Failed {
         self.code == code
     }
 
+    pub(super) fn is_answer(&self) -> bool {
+        self.status.is_some()
+    }
+
+    pub(super) fn denies_credentials(&self) -> bool {
+        self.denies_credentials
+    }
+
+    /// Any other 404 is about the bucket, or comes from something that is not S3.
+    pub(super) fn finds_no_key(&self) -> bool {
+        self.instead.is_none() && self.status == Some(404) && self.is("NoSuchKey")
+    }
+
     /// The condition did not hold. S3 answers `If-Match` on a missing key with 404.
     pub(super) fn is_refusal(&self) -> bool {
-        self.instead.is_none() && (self.status == Some(412) || self.is("NoSuchKey"))
+        self.finds_no_key() || (self.instead.is_none() && self.status == Some(412))
     }
 
     pub(super) fn while_creating_bucket(self) -> Self {
@@ -64,10 +85,14 @@ impl Failed {
         let advice = match self.code.as_str() {
             "AccessDenied" => format!("; this needs {needs}"),
             "NoSuchBucket" => "; create the bucket, or add create_bucket=true to the URL".into(),
-            code if WRONG_KEYS.contains(&code) => {
+            "NotImplemented" => "; the server may lack conditional requests".into(),
+            _ if self.denies_credentials && self.is_answer() => {
                 "; the credentials are wrong or have expired".into()
             }
-            "NotImplemented" => "; the server may lack conditional requests".into(),
+            _ if self.status == Some(429) => {
+                "; if the server limits writes to a key, add write_interval=1s to the URL".into()
+            }
+            _ if self.status == Some(404) => "; check the endpoint and the bucket".into(),
             _ => String::new(),
         };
         StoreError::new(self.failure, format!("cannot {verb} {place}: {}{advice}", self.cause))
@@ -81,6 +106,7 @@ impl Failed {
                 Failure::NotApplied
             }
             "KMS.ThrottlingException" | "ThrottlingException" => Failure::NotApplied,
+            "XMinioStorageFull" => Failure::NotApplied,
             // The SDK learns the server's time from this reply, and signs the next request by it.
             "RequestTimeTooSkewed" => Failure::NotApplied,
             _ => failure_of(status),
@@ -92,16 +118,30 @@ impl Failed {
         {
             cause += &format!("; add region={} to the URL", quote(region));
         }
-        Self { failure, code: code.to_owned(), status: Some(status), cause, instead: None }
+        let denies_credentials = status == 401 || WRONG_KEYS.contains(&code);
+        let (code, status) = (code.to_owned(), Some(status));
+        Self { failure, code, status, cause, denies_credentials, instead: None }
     }
 
-    fn unanswered(failure: Failure, cause: String) -> Self {
-        Self { failure, code: String::new(), status: None, cause, instead: None }
+    fn unanswered(failure: Failure, cause: String, denies_credentials: bool) -> Self {
+        Self {
+            failure,
+            code: String::new(),
+            status: None,
+            cause,
+            denies_credentials,
+            instead: None,
+        }
     }
 }
 
 impl<E: Error + ProvideErrorMetadata + 'static> From<SdkError<E>> for Failed {
     fn from(error: SdkError<E>) -> Self {
+        if let Some(fetching) = causes(&error).find_map(|cause| cause.downcast_ref::<StoreError>())
+        {
+            let failure = fetching.failure();
+            return Self::unanswered(failure, fetching.to_string(), failure == Failure::Rejected);
+        }
         let failure = match &error {
             SdkError::ServiceError(answer) => return Self::answered(answer.err(), answer.raw()),
             SdkError::ConstructionFailure(_) => Failure::Rejected,
@@ -110,13 +150,32 @@ impl<E: Error + ProvideErrorMetadata + 'static> From<SdkError<E>> for Failed {
         };
         // The two outer layers of a dispatch failure say only that it is one.
         let inner = matches!(error, SdkError::DispatchFailure(_)).then(|| causes(&error).nth(2));
-        let cause = explain(inner.flatten().unwrap_or(&error));
-        let absent = |cause: &(dyn Error + 'static)| {
-            matches!(cause.downcast_ref(), Some(CredentialsError::CredentialsNotLoaded(_)))
-        };
-        let headline = if causes(&error).any(absent) { "found no AWS credentials: " } else { "" };
-        Self::unanswered(failure, format!("{headline}{cause}"))
+        let denied = causes(&error).filter_map(session_code).any(|code| WRONG_KEYS.contains(&code));
+        Self::unanswered(failure, explain(inner.flatten().unwrap_or(&error)), denied)
     }
+}
+
+/// The failure to fetch credentials, which comes before any request.
+pub(super) fn of_fetching(error: &(dyn Error + 'static)) -> StoreError {
+    let verdicts = || causes(error).filter_map(|cause| cause.downcast_ref::<CredentialsError>());
+    let is_absent = |error: &_| matches!(error, &CredentialsError::CredentialsNotLoaded(_));
+    let lasts = verdicts().any(|error| {
+        is_absent(error)
+            || matches!(
+                error,
+                CredentialsError::InvalidConfiguration(_)
+                    | CredentialsError::NonRecoverable(_)
+                    | CredentialsError::SourceExpired(_)
+            )
+    });
+    let headline = if verdicts().any(is_absent) { "found no" } else { "cannot fetch the" };
+    let failure = if lasts { Failure::Rejected } else { Failure::NotApplied };
+    StoreError::new(failure, format!("{headline} AWS credentials: {}", explain(error)))
+}
+
+/// A directory bucket's credentials come from a request of their own, which may have failed so.
+fn session_code<'a>(cause: &'a (dyn Error + 'static)) -> Option<&'a str> {
+    cause.downcast_ref::<CreateSessionError>().map(|error| error.code().unwrap_or_default())
 }
 
 /// The SDK has one variant for every failure before a reply, so only the causes tell them apart.
@@ -131,19 +190,8 @@ fn dispatch_failure(error: &(dyn Error + 'static)) -> Failure {
 
 /// The verdict on a cause that can arise only before the request leaves.
 fn before_sending(cause: &(dyn Error + 'static)) -> Option<Failure> {
-    if let Some(credentials) = cause.downcast_ref::<CredentialsError>() {
-        return Some(match credentials {
-            CredentialsError::CredentialsNotLoaded(_)
-            | CredentialsError::InvalidConfiguration(_)
-            | CredentialsError::NonRecoverable(_)
-            | CredentialsError::SourceExpired(_) => Failure::Rejected,
-            _ => Failure::NotApplied,
-        });
-    }
-    if let Some(session) = cause.downcast_ref::<CreateSessionError>() {
-        // A directory bucket's credentials come from a request of their own.
-        let lasting = matches!(session.code(), Some(code) if WRONG_KEYS.contains(&code)
-            || matches!(code, "AccessDenied" | "NoSuchBucket"));
+    if let Some(code) = session_code(cause) {
+        let lasting = WRONG_KEYS.contains(&code) || matches!(code, "AccessDenied" | "NoSuchBucket");
         return Some(if lasting { Failure::Rejected } else { Failure::NotApplied });
     }
     if cause.is::<ResolveEndpointError>() {

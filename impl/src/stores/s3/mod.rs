@@ -1,20 +1,27 @@
 //! Amazon S3 and servers that speak its API. A version is an ETag.
 
 mod config;
+mod credentials;
 mod diagnose;
 mod error;
 mod minio;
+
+use std::sync::Arc;
+use std::time::Duration;
 
 use aws_sdk_s3::Client;
 use aws_sdk_s3::config::retry::RetryConfig;
 use aws_sdk_s3::primitives::ByteStream;
 use aws_sdk_s3::types::CreateBucketConfiguration;
+use aws_smithy_runtime_api::client::identity::Identity;
 
+use self::credentials::IdentityCache;
 use self::error::{Action, Failed};
 use super::OpenError;
-use super::bucket::{Folder, check_bucket_name, check_size, explain};
+use super::bucket::{Folder, append, check_bucket_name, check_size, explain};
+use super::credentials::{Attempt, Credentials};
 use crate::store::{
-    Bytes, Deleted, Failure, Finding, Object, Page, Store, StoreError, Version, Written,
+    Bytes, Deleted, Failure, Finding, Limits, Object, Page, Store, StoreError, Version, Written,
     async_trait,
 };
 
@@ -22,20 +29,38 @@ use crate::store::{
 #[derive(Clone)]
 pub struct S3Store {
     client: Client,
+    credentials: Arc<Credentials<Identity>>,
     folder: Folder,
     create_bucket: bool,
+    write_interval: Duration,
 }
 
 impl S3Store {
     /// Keeps records under `prefix` of `bucket`, with the settings of the application's `client`.
     ///
-    /// The store uses a copy of the client with retries off. `bucket` may be an access point's
-    /// ARN, but not a Multi-Region Access Point's, whose copies are not one register.
+    /// The store uses a copy of the client with retries off, and with a credentials cache of its own.
+    /// `bucket` may be an access point's ARN, but not a Multi-Region Access Point's, whose copies are
+    /// not one register.
     pub fn new(client: &Client, bucket: &str, prefix: &str) -> Result<Self, OpenError> {
         let folder = Self::folder(bucket, prefix)?;
         let config = client.config().to_builder().retry_config(RetryConfig::disabled());
-        let config = config.interceptor(minio::RetireConnection).build();
-        Ok(Self { client: Client::from_conf(config), folder, create_bucket: false })
+        let credentials = Arc::new(Credentials::new("AWS"));
+        let config = config.identity_cache(IdentityCache(Arc::clone(&credentials)));
+        let client = Client::from_conf(config.interceptor(minio::RetireConnection).build());
+        Ok(Self {
+            client,
+            credentials,
+            folder,
+            create_bucket: false,
+            write_interval: Duration::ZERO,
+        })
+    }
+
+    /// Leaves `interval` between writes to one key, for a server that limits them. Cloudflare R2
+    /// allows one a second.
+    #[must_use]
+    pub fn with_write_interval(self, interval: Duration) -> Self {
+        Self { write_interval: interval, ..self }
     }
 
     fn folder(bucket: &str, prefix: &str) -> Result<Folder, OpenError> {
@@ -51,8 +76,30 @@ impl S3Store {
         Folder::new(bucket, prefix)
     }
 
+    /// Sends a request that does `action` to `key`. The inner error is the server's own answer.
+    async fn send<T, E, F>(
+        &self,
+        action: Action,
+        key: &str,
+        request: impl Fn() -> F,
+    ) -> Result<Result<T, Failed>, StoreError>
+    where
+        F: Future<Output = Result<T, E>>,
+        Failed: From<E>,
+    {
+        let attempt = || async {
+            let report = |failed: Failed| failed.report(action, &self.locate(key));
+            match self.send_to_bucket(&request).await {
+                Err(failed) if failed.denies_credentials() => Attempt::Denied(report(failed)),
+                Err(failed) if !failed.is_answer() => Attempt::Unanswered(report(failed)),
+                answer => Attempt::Answered(answer),
+            }
+        };
+        self.credentials.send(attempt).await
+    }
+
     /// Sends a request, and once more if it found no bucket and this store may create one.
-    async fn send<T, E, F>(&self, request: impl Fn() -> F) -> Result<T, Failed>
+    async fn send_to_bucket<T, E, F>(&self, request: impl Fn() -> F) -> Result<T, Failed>
     where
         F: Future<Output = Result<T, E>>,
         Failed: From<E>,
@@ -86,11 +133,30 @@ impl S3Store {
             StoreError::new(Failure::Unknown, message)
         };
         let mut body = Vec::new();
-        while let Some(chunk) = stream.try_next().await.map_err(broken)? {
-            check_size(body.len() + chunk.len(), || self.locate(key))?;
-            body.extend_from_slice(&chunk);
-        }
+        while let Some(chunk) = stream.try_next().await.map_err(broken)?
+            && append(&mut body, &chunk)
+        {}
         Ok(body.into())
+    }
+
+    /// An archived object cannot be read, but it has an ETag, on which `repair` can replace it.
+    async fn archived(&self, key: &str) -> Result<Object, StoreError> {
+        let head = || {
+            self.client
+                .head_object()
+                .bucket(&self.folder.bucket)
+                .key(self.folder.object(key))
+                .send()
+        };
+        let found = self.send(Action::READ, key, head).await?;
+        let found = found.map_err(|failed| failed.report(Action::READ, &self.locate(key)))?;
+        let why = "it has been moved to an archive storage class";
+        Ok(Object::unreadable(why, self.version(key, found.e_tag)?))
+    }
+
+    /// Whether this is a directory bucket (S3 Express), by name or through an access point.
+    fn is_directory_bucket(&self) -> bool {
+        ["--x-s3", "--xa-s3"].iter().any(|suffix| self.folder.bucket.ends_with(suffix))
     }
 
     fn version(&self, key: &str, etag: Option<String>) -> Result<Version, StoreError> {
@@ -106,12 +172,15 @@ impl Store for S3Store {
         let get = || {
             self.client.get_object().bucket(&self.folder.bucket).key(self.folder.object(key)).send()
         };
-        match self.send(get).await {
+        match self.send(Action::READ, key, get).await? {
             Ok(found) => {
                 let version = self.version(key, found.e_tag)?;
-                Ok(Some(Object { body: self.collect(key, found.body).await?, version }))
+                Ok(Some(Object::new(self.collect(key, found.body).await?, version)))
             }
-            Err(failed) if failed.is("NoSuchKey") => Ok(None),
+            Err(failed) if failed.finds_no_key() => Ok(None),
+            Err(failed) if failed.is("InvalidObjectState") => {
+                Box::pin(self.archived(key)).await.map(Some)
+            }
             Err(failed) => Err(failed.report(Action::READ, &self.locate(key))),
         }
     }
@@ -132,7 +201,7 @@ impl Store for S3Store {
             let put = put.key(self.folder.object(key)).content_type("application/json");
             put.body(body.clone().into()).send()
         };
-        match self.send(put).await {
+        match self.send(Action::WRITE, key, put).await? {
             Ok(stored) => self.version(key, stored.e_tag).map(Written::Applied),
             Err(failed) if failed.is_refusal() => Ok(Written::Refused),
             Err(failed) => Err(failed.report(Action::WRITE, &self.locate(key))),
@@ -144,7 +213,7 @@ impl Store for S3Store {
             let delete = self.client.delete_object().bucket(&self.folder.bucket);
             delete.key(self.folder.object(key)).if_match(expected.as_str()).send()
         };
-        match self.send(delete).await {
+        match self.send(Action::DELETE, key, delete).await? {
             Ok(_) => Ok(Deleted::Applied),
             Err(failed) if failed.is_refusal() => Ok(Deleted::Refused),
             Err(failed) => Err(failed.report(Action::DELETE, &self.locate(key))),
@@ -152,14 +221,14 @@ impl Store for S3Store {
     }
 
     async fn list(&self, prefix: &str, cursor: Option<&str>) -> Result<Page, StoreError> {
-        // A directory bucket (S3 Express) lists only whole folders.
-        let asked = if self.folder.bucket.ends_with("--x-s3") { "" } else { prefix };
+        // A directory bucket lists only whole folders.
+        let asked = if self.is_directory_bucket() { "" } else { prefix };
         let list = || {
             let list = self.client.list_objects_v2().bucket(&self.folder.bucket);
             let list = list.prefix(self.folder.object(asked)).delimiter("/");
             list.set_continuation_token(cursor.map(str::to_owned)).send()
         };
-        let page = self.send(list).await;
+        let page = self.send(Action::LIST, prefix, list).await?;
         let page = page.map_err(|failed| failed.report(Action::LIST, &self.locate(prefix)))?;
         let objects = page.contents().iter().filter_map(|object| object.key());
         let keys = self.folder.keys(prefix, objects);
@@ -168,6 +237,10 @@ impl Store for S3Store {
 
     fn locate(&self, key: &str) -> String {
         format!("s3://{}/{}", self.folder.bucket, self.folder.object(key))
+    }
+
+    fn limits(&self) -> Limits {
+        Limits { write_interval: self.write_interval, ..Limits::default() }
     }
 
     async fn diagnose(&self) -> Vec<Finding> {

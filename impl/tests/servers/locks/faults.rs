@@ -26,6 +26,8 @@ pub(super) struct Route<'a> {
 
 pub(super) async fn all(url: &str, route: Route<'_>) {
     let site = Site::open(url).await;
+    #[cfg(any(feature = "gcs", feature = "s3"))]
+    crate::faults::assert_distrusts_a_stranger(route.url_via).await;
     // Outages leave a few seconds in which to renew, so they do not share the server with a load.
     outages(&route).await;
     nothing_is_lost_or_orphaned(&site, &route).await;
