@@ -8,6 +8,8 @@ mod cached;
 mod content;
 #[cfg(any(feature = "gcs", feature = "s3"))]
 mod credentials;
+#[cfg(any(feature = "mongodb", feature = "s3"))]
+mod examine;
 #[cfg(any(feature = "mongodb", feature = "redis"))]
 mod feed;
 mod file;

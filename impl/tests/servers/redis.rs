@@ -375,6 +375,8 @@ async fn a_frozen_replica_among_the_seeds_is_passed_over() {
 async fn a_primary_that_becomes_a_replica_is_left() {
     for redis in [Redis::old(), Redis::start()] {
         let store = open(&redis.url()).await;
+        // From the second write on, an old server is sent scripts.
+        put(&*store, "a").await;
         let version = put(&*store, "a").await;
         let nobody = leasehold_testkit::ClosedPort::reserve();
         let port = nobody.address().port().to_string();

@@ -330,6 +330,11 @@ async fn diagnose_finds_versioning_and_rules_that_expire_records() {
 
     minio.proxy.inject_on("?lifecycle", Fault::Status(403));
     assert_eq!(severity(store, "lifecycle").await, Severity::Unknown);
+
+    minio.proxy.inject_on("?replication", Fault::DropRequest);
+    let findings = store.diagnose().await;
+    let severities: Vec<_> = findings.iter().map(|finding| finding.severity).collect();
+    assert_eq!(severities, [Severity::Ok, Severity::Note, Severity::Ok, Severity::Unknown]);
 }
 
 #[tokio::test]

@@ -14,7 +14,10 @@ pub(super) async fn examine(store: &GcsStore) -> Vec<Finding> {
     let reply = call.send(|| store.request(Method::GET, &[])).await;
     let settings: Value = match reply.and_then(|reply| call.parse(reply)) {
         Ok(settings) => settings,
-        Err(error) => return vec![access, Finding::unknown("settings", error)],
+        Err(error) => {
+            let remedy = "run doctor as a user with storage.buckets.get on the bucket";
+            return vec![access, Finding::unknown("settings", error).with_remedy(remedy)];
+        }
     };
     let mut rules = settings["lifecycle"]["rule"].as_array().into_iter().flatten();
     vec![

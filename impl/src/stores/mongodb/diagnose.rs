@@ -1,15 +1,12 @@
 //! The settings under which MongoDB loses a record.
 
-use std::time::Duration;
-
 use mongodb::bson::{Document, doc};
-use tokio::time::timeout;
 
 use super::errors;
 use super::table::{Table, first_batch};
 use crate::store::{Finding, StoreError};
+use crate::stores::examine::examined;
 
-const DEADLINE: Duration = Duration::from_secs(10);
 const CONCERN: &str = "write-concern";
 const JOURNAL: &str = "journal";
 
@@ -86,16 +83,5 @@ impl Table {
         } else {
             Finding::ok("eviction", format!("{} is not capped", self.namespace()))
         })
-    }
-}
-
-async fn examined(
-    topic: &str,
-    check: impl Future<Output = Result<Finding, StoreError>>,
-) -> Finding {
-    match timeout(DEADLINE, check).await {
-        Ok(Ok(finding)) => finding,
-        Ok(Err(error)) => Finding::unknown(topic, error),
-        Err(_) => Finding::unknown(topic, "no answer in time"),
     }
 }

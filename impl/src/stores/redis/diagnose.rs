@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use futures_util::future::{OptionFuture, join, join_all};
 use redis::{Cmd, FromRedisValue, InfoDict};
 use tokio::time::timeout;
 
@@ -11,37 +12,39 @@ use crate::store::{Failure, Finding, StoreError};
 
 impl Namespace {
     pub(super) async fn diagnose(&self) -> Vec<Finding> {
-        let primaries = timeout(DEADLINE, self.primaries()).await;
+        // All at once, so that a node that hangs hides no other.
+        let nodes = async {
+            let primaries = timeout(DEADLINE, self.primaries()).await;
+            let slots = primaries.ok().and_then(Result::ok).unwrap_or(vec![0]);
+            join_all(slots.into_iter().map(|slot| self.examine(slot))).await
+        };
+        let hints = OptionFuture::from(self.link.can_subscribe().then(|| self.examine_hints()));
+        let (nodes, hints) = join(nodes, hints).await;
         let mut findings = Vec::new();
-        for slot in primaries.ok().and_then(Result::ok).unwrap_or(vec![0]) {
-            for finding in self.examine(slot).await {
-                if !findings.contains(&finding) {
-                    findings.push(finding);
-                }
+        for finding in nodes.into_iter().flatten().chain(hints) {
+            if !findings.contains(&finding) {
+                findings.push(finding);
             }
-        }
-        if self.link.can_subscribe() {
-            findings.push(self.examine_hints().await);
         }
         findings
     }
 
     async fn examine(&self, slot: u16) -> [Finding; 3] {
-        let info = self.ask::<InfoDict>(&redis::cmd("INFO"), Target::Slot(slot)).await;
+        let (info, mut config) = (redis::cmd("INFO"), redis::cmd("CONFIG"));
+        config.arg("GET").arg("*appendfsync*");
+        let node = Target::Slot(slot);
+        let (info, config) = join(self.ask::<InfoDict>(&info, node), self.ask(&config, node)).await;
         let field = |name: &str| match &info {
             Ok(info) => info.get::<String>(name).ok_or(format!("the server reports no {name}")),
             Err(error) => Err(error.to_string()),
         };
-        let mut config = redis::cmd("CONFIG");
-        config.arg("GET").arg("*appendfsync*");
-        let config = self.ask::<BTreeMap<String, String>>(&config, Target::Slot(slot)).await;
         let can_fail_over = !matches!(self.link.server.topology, Topology::Single(_));
         [
             ("eviction", eviction(field)),
             ("persistence", persistence(field, config)),
             ("failover", if can_fail_over { Ok(failover_risk()) } else { replication(field) }),
         ]
-        .map(|(topic, finding)| finding.unwrap_or_else(|why| Finding::unknown(topic, why)))
+        .map(|(topic, finding)| finding.unwrap_or_else(|why| unexamined(topic, &why)))
     }
 
     async fn examine_hints(&self) -> Finding {
@@ -71,6 +74,16 @@ impl Namespace {
 
 /// The error says why a setting could not be examined.
 type Examined<T = Finding> = Result<T, String>;
+
+fn unexamined(topic: &str, why: &str) -> Finding {
+    let finding = Finding::unknown(topic, why);
+    if why.contains("NOPERM") || why.contains("unknown command") {
+        return finding.with_remedy(
+            "run doctor as a user with +info and +config|get, or see the provider's settings",
+        );
+    }
+    finding
+}
 
 fn eviction(field: impl Fn(&str) -> Examined<String>) -> Examined {
     let policy = field("maxmemory_policy")?;

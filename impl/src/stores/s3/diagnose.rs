@@ -4,17 +4,24 @@ use aws_sdk_s3::types::{
     BucketVersioningStatus, ExpirationStatus, LifecycleRule, ReplicationRule,
     ReplicationRuleStatus, TransitionDefaultMinimumObjectSize, TransitionStorageClass,
 };
+use futures_util::FutureExt;
 use futures_util::future::join3;
 
 use super::S3Store;
 use super::error::{Action, Failed};
 use crate::store::{Finding, MAX_BODY, Store};
 use crate::stores::bucket::{self, Folder};
+use crate::stores::examine::examined;
 
 pub(super) async fn examine(store: &S3Store) -> Vec<Finding> {
     // First, since it creates the bucket if the URL says so.
-    let access = bucket::access(store).await;
-    let found = join3(versioning(store), lifecycle(store), replication(store)).await;
+    let access = examined("permissions", bucket::access(store).map(Ok)).await;
+    let found = join3(
+        examined("versioning", versioning(store).map(Ok)),
+        examined("lifecycle", lifecycle(store).map(Ok)),
+        examined("replication", replication(store).map(Ok)),
+    )
+    .await;
     vec![access, found.0, found.1, found.2]
 }
 
