@@ -10,7 +10,7 @@ use crate::output::{BAD, BOLD, GOOD, Output, Safe, WARN};
 /// Test a store, and say which guarantees hold there
 ///
 /// It tries conditional writes and deletes on a scratch key, and examines permissions and settings.
-/// Exits 3 if the store cannot hold locks.
+/// Exits 3 if the store cannot hold locks, or cannot be written to; it still says what it has learned.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:
   leasehold doctor --store redis://localhost")]
@@ -25,11 +25,16 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: Args, out: Output) -> Outcome {
     args.store.using(async |locks| {
-        let diagnosis = locks.diagnose().await?;
+        let (diagnosis, failure) = locks.examine().await;
         let Diagnosis { store, conditional_writes, safe_deletes, findings, .. } = &diagnosis;
         let worst = findings.iter().map(|finding| finding.severity).max();
         let in_doubt = if args.strict { Exit::BUSY } else { Exit::DONE };
         let (guarantees, verdict, exit) = match (conditional_writes, worst) {
+            _ if failure.is_some() => (
+                "none",
+                "Writes could not be tested, so no lock is granted until that is mended.",
+                Exit::SYSTEM,
+            ),
             (false, _) => ("none", "No guarantee holds here, so no lock is granted.", Exit::SYSTEM),
             (true, Some(Severity::Risk)) => (
                 "at_risk",
@@ -53,7 +58,7 @@ pub(crate) fn run(args: Args, out: Output) -> Outcome {
         });
         let rows: String = findings.iter().map(row).collect();
         out.result(&json, format_args!("{BOLD}{}{BOLD:#}\n{rows}{verdict}", Safe(store)))?;
-        Ok(exit)
+        failure.map_or(Ok(exit), |error| Err(error.into()))
     })
 }
 

@@ -154,10 +154,42 @@ fn doctor_names_a_risky_setting_and_its_remedy() {
 }
 
 #[test]
+fn doctor_reports_the_rest_when_it_cannot_write() {
+    for (setting, cause, remedy) in [
+        (["acl", "setuser", "default", "-@scripting"], "NOPERM", "credentials"),
+        (["config", "set", "maxmemory", "1"], "maxmemory", "full"),
+    ] {
+        let redis = Redis::start();
+        assert_eq!(redis.cli(&setting), "OK");
+        let doctor = sandbox_on(&redis).run("doctor --json --connect-timeout 3s");
+        let diagnosis = doctor.exits(3).complains(cause).json();
+        assert!(diagnosis["conditional_writes"] == false && diagnosis["guarantees"] == "none");
+        let findings = diagnosis["findings"].as_array().unwrap();
+        let on = |topic| findings.iter().find(|finding| finding["topic"] == topic).unwrap();
+        assert!(on("writes")["remedy"].as_str().unwrap().contains(remedy), "{diagnosis}");
+        assert_eq!(on("listing")["severity"], "ok");
+        assert_eq!(on("persistence")["severity"], "risk");
+    }
+}
+
+#[test]
+fn doctor_agrees_with_cleanup_after_a_first_user_who_could_not_delete() {
+    let redis = Redis::start();
+    let sandbox = sandbox_on(&redis);
+    redis.cli(&["acl", "setuser", "default", "-del"]);
+    sandbox.run("run job -- true").exits(0);
+    sandbox.run("doctor").exits(0).prints("free records stay");
+    redis.cli(&["acl", "setuser", "default", "+del"]);
+    sandbox.run("doctor").exits(0).prints("tests again and corrects that");
+    assert_eq!(sandbox.run("delete job --json").exits(0).json()["cleaned"], 1);
+    assert!(!sandbox.run("doctor").exits(0).stdout.contains("floor"));
+}
+
+#[test]
 fn doctor_does_not_vouch_for_settings_that_it_may_not_read() {
     let redis = Redis::start();
     redis.cli(&["acl", "setuser", "default", "-info", "-config"]);
     let sandbox = sandbox_on(&redis);
-    sandbox.run("doctor").exits(0).prints("not examined");
+    sandbox.run("doctor").exits(0).prints("not examined").prints("+config|get");
     assert_eq!(sandbox.run("doctor --strict --json").exits(1).json()["guarantees"], "unknown");
 }

@@ -148,6 +148,17 @@ impl Locker {
     ///
     /// If it is cancelled, the scratch key may be left behind.
     pub async fn diagnose(&self) -> Result<Diagnosis, Error> {
-        self.context().diagnose().await
+        let (diagnosis, failure) = self.examine().await;
+        failure.map_or(Ok(diagnosis), Err)
+    }
+
+    /// As [`Self::diagnose`], but if the test of writes fails, returns all else that could be learned
+    /// beside that error. `conditional_writes` and `safe_deletes` are then false.
+    ///
+    /// # Cancel safety
+    ///
+    /// If it is cancelled, the scratch key may be left behind.
+    pub async fn examine(&self) -> (Diagnosis, Option<Error>) {
+        self.context().examine().await
     }
 }

@@ -127,24 +127,21 @@ pub struct Object {
     pub body: Bytes,
     /// The version of that write.
     pub version: Version,
-    why_unreadable: Option<Arc<str>>,
 }
 
 impl Object {
     /// The bytes that were written as `version`.
     pub fn new(body: impl Into<Bytes>, version: Version) -> Self {
-        Self { body: body.into(), version, why_unreadable: None }
+        Self { body: body.into(), version }
     }
 
-    /// An entry whose content cannot be read, for the reason `why`. Its body is empty, so it counts
-    /// as a damaged record, which `repair` overwrites with a write on `version`.
+    /// An entry whose content cannot be read. It counts as a damaged record, which `repair` overwrites
+    /// with a write on `version`.
+    ///
+    /// Its body is `why` as a JSON string, so that the error about the record gives the reason.
     pub fn unreadable(why: &str, version: Version) -> Self {
-        Self { body: Bytes::new(), version, why_unreadable: Some(why.into()) }
-    }
-
-    /// The reason given to [`Object::unreadable`], if this is such an entry.
-    pub fn why_unreadable(&self) -> Option<&str> {
-        self.why_unreadable.as_deref()
+        let why = why.replace(|c: char| c.is_control() || matches!(c, '"' | '\\'), " ");
+        Self::new(format!("\"{why}\""), version)
     }
 }
 

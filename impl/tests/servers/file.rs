@@ -178,8 +178,9 @@ mod permissions {
 
         faults::assert_repairs(Arc::new(store.clone()), async |key| {
             chmod(&dir.path().join(key), 0);
-            let object = store.read(key).await.unwrap().unwrap();
-            assert!(object.why_unreadable().unwrap().contains("Permission denied"));
+            let error =
+                leasehold::Locker::new(store.clone()).unwrap().status("spoilt").await.unwrap_err();
+            assert!(error.to_string().contains("Permission denied"), "{error}");
         })
         .await;
 

@@ -176,12 +176,6 @@ impl Stripe<'_> {
             self.directory.make_durable(&self.key, current.as_ref())?;
             return Ok(Written::RefusedWith(current));
         }
-        // A rename replaces anything but a directory.
-        if current.is_some_and(|object| object.why_unreadable().is_some())
-            && fs::symlink_metadata(&self.record)?.is_dir()
-        {
-            fs::remove_dir(&self.record)?;
-        }
         if let Err(error) = self.replace(body) {
             let _ = fs::remove_file(&self.draft);
             return Err(error);
@@ -207,7 +201,15 @@ impl Stripe<'_> {
         let mut draft = self.directory.create_file(&self.draft)?;
         draft.write_all(body)?;
         draft.sync_data()?;
-        fs::rename(&self.draft, &self.record).map_err(|error| self.unreplaced(error))
+        let rename = || fs::rename(&self.draft, &self.record);
+        let renamed = match rename() {
+            // `repair` replaces an empty directory that is in a record's place.
+            Err(error) if error.kind() == ErrorKind::IsADirectory => {
+                fs::remove_dir(&self.record).and_then(|()| rename())
+            }
+            renamed => renamed,
+        };
+        renamed.map_err(|error| self.unreplaced(error))
     }
 
     fn unreplaced(&self, error: io::Error) -> io::Error {
