@@ -88,7 +88,7 @@ pub(super) fn share_like(file: &File, directory: &Metadata) -> io::Result<()> {
         new.gid() == directory.gid() || fchown(file, None, Some(directory.gid())).is_ok();
     let mut open = directory.mode() & 0o666;
     if !has_group {
-        open = open & 0o606 | (open & 0o006) << 3;
+        open = (open & 0o606) | ((open & 0o006) << 3);
     }
     if directory.mode() & STICKY != 0 {
         open &= 0o644;
