@@ -32,8 +32,8 @@ pub use lock::{
 };
 pub use pacing::{Pace, Pacer};
 pub use record::{
-    Claim, ClaimId, ConfirmedFloor, FLOOR_KEY, Floor, Heartbeat, Hold, InvalidName, Label,
-    MAX_CLAIMS, MAX_NAME_BYTES, MAX_RECORD_BYTES, Mode, Name, Raise, RaiseStep, Record, Tenure,
-    Token, Unreadable, Writer,
+    Claim, ClaimId, ConfirmedFloor, FLOOR_KEY, Floor, Heartbeat, Hold, InvalidName, Knock, Label,
+    MAX_CLAIMS, MAX_NAME_BYTES, MAX_RECORD_BYTES, Mode, Name, Raise, RaiseStep, Record,
+    Reservation, Tenure, Token, Unreadable, Writer,
 };
 pub use time::{Drift, Now, WallTime};

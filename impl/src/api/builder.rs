@@ -111,6 +111,8 @@ impl Builder {
             poll: limits.poll,
             connect_timeout: self.connect_timeout,
             request_timeout: self.request_timeout,
+            addressed_hints: store.shortcuts().addressed_hints,
+            guarded_creates: store.shortcuts().guarded_creates,
         };
         let client = Client::new(Arc::new(Context::new(store, host, settings)));
         if let Some((interval, older_than)) = self.cleanup {

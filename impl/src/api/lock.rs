@@ -220,7 +220,16 @@ impl Lock {
         }
         terms.label = Some(Arc::new(label));
         let (names, terms) = (self.names()?.to_vec(), Arc::new(terms));
-        Ok(Acquire { names, terms, intent, deadline, id, handle: self.handle, detach })
+        Ok(Acquire {
+            names,
+            terms,
+            intent,
+            deadline,
+            id,
+            handle: self.handle,
+            detach,
+            ephemeral: options.ephemeral,
+        })
     }
 
     fn names(&self) -> Result<&[Name], Error> {

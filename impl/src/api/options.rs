@@ -29,6 +29,7 @@ pub(crate) struct Options {
     pub(crate) hold_at_least: Duration,
     pub(crate) hold_at_most: Option<Duration>,
     pub(crate) manual_renewal: bool,
+    pub(crate) ephemeral: bool,
     pub(crate) id: Option<Arc<str>>,
     pub(crate) holding: Vec<Hold>,
 }
@@ -91,6 +92,11 @@ macro_rules! shared_setters {
 
             /// Free text of up to 4,096 bytes, which anyone who looks at the lock can read.
             fn tag(options, tag: impl AsRef<str>) { options.tag = Some(tag.as_ref().into()); }
+
+            /// Deletes a lock's record soon after it is released, unless somebody else wants the lock. Use
+            /// it for names that are locked once, such as one for each order, which would otherwise stay
+            /// until a cleanup.
+            fn ephemeral(options) { options.ephemeral = true; }
 
             /// Waiters enter by priority, highest first, and then by arrival; 0 by default.
             fn priority(options, priority: i32) { options.priority = priority; }

@@ -185,7 +185,9 @@ impl Reactor {
         match output {
             Output::Send(from, request) => self.requests.send(context, from, request),
             Output::Abort(from) => self.requests.abort(from),
-            Output::Subscribe(session, key) => self.requests.subscribe(context, session, &key),
+            Output::Subscribe(session, key, listener) => {
+                self.requests.subscribe(context, session, &key, listener)
+            }
             Output::Unsubscribe(session) => self.requests.unsubscribe(session),
             Output::CheckPassword { call, claim, holder, hash } => {
                 let (password, client) =

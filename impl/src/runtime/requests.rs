@@ -9,7 +9,8 @@ use futures_util::future::{AbortHandle, Abortable, abortable};
 use futures_util::stream::{self, BoxStream, FuturesUnordered, SelectAll};
 use futures_util::{FutureExt, StreamExt};
 use leasehold_protocol::{
-    self as protocol, FaultKind, Input, Operation, Requester, Response, SessionId, StoreRequest,
+    self as protocol, FLOOR_KEY, FaultKind, Input, Operation, Requester, Response, SessionId,
+    StoreRequest,
 };
 use tracing::Instrument;
 
@@ -57,8 +58,16 @@ impl Requests {
         count(None);
     }
 
-    pub(super) fn subscribe(&mut self, context: &Context, session: SessionId, key: &str) {
-        if let Some(hints) = context.store.watch(key) {
+    pub(super) fn subscribe(
+        &mut self,
+        context: &Context,
+        session: SessionId,
+        key: &str,
+        listener: Option<u64>,
+    ) {
+        let store = &context.store;
+        if let Some(hints) = listener.map_or_else(|| store.watch(key), |it| store.watch_as(key, it))
+        {
             let (hints, abort) = stream::abortable(hints.map(move |()| session).boxed());
             self.hints.push(hints);
             self.subscriptions.insert(session, abort);
@@ -95,13 +104,15 @@ impl Context {
             Operation::Read => Response::Read(store.read(key).await?.map(Object::into_protocol)),
             Operation::Write(body, expected) => {
                 let expected = expected.map(Version::from_protocol);
-                match store.write(key, body, expected.as_ref()).await? {
-                    Written::Applied(version) => Response::Applied(Some(version.into_protocol())),
-                    Written::Refused => Response::Refused,
-                    Written::RefusedWith(found) => {
-                        Response::RefusedWith(found.map(Object::into_protocol))
-                    }
-                }
+                let write = match self.settings.addressed_hints {
+                    true => store.write_for(key, body, expected.as_ref(), &request.listeners),
+                    false => store.write(key, body, expected.as_ref()),
+                };
+                write.await?.into_protocol()
+            }
+            Operation::Create(body, floor) => {
+                let guard = (FLOOR_KEY, &Version::from_protocol(floor));
+                store.create_guarded(key, body, guard).await?.into_protocol()
             }
             Operation::Delete(expected) => {
                 match store.delete(key, &Version::from_protocol(expected)).await? {
@@ -120,6 +131,16 @@ impl Context {
 
     pub(crate) async fn probe(&self) -> Result<Probe, StoreError> {
         probe(&*self.store, self.host.random(), |time| self.host.sleep(time)).await
+    }
+}
+
+impl Written {
+    fn into_protocol(self) -> Response {
+        match self {
+            Self::Applied(version) => Response::Applied(Some(version.into_protocol())),
+            Self::Refused => Response::Refused,
+            Self::RefusedWith(found) => Response::RefusedWith(found.map(Object::into_protocol)),
+        }
     }
 }
 

@@ -80,10 +80,60 @@ pub trait Store: Debug + Send + Sync + 'static {
         None
     }
 
+    /// Which of the hidden methods below this store has. None is part of the stable API.
+    #[doc(hidden)]
+    fn shortcuts(&self) -> Shortcuts {
+        Shortcuts::default()
+    }
+
+    /// [`write`](Self::write), whose hint concerns only these listeners, and may be left out if there
+    /// are none.
+    #[doc(hidden)]
+    async fn write_for(
+        &self,
+        key: &str,
+        body: Bytes,
+        expected: Option<&Version>,
+        listeners: &[u64],
+    ) -> Result<Written, StoreError> {
+        let _ = listeners;
+        self.write(key, body, expected).await
+    }
+
+    /// [`watch`](Self::watch), less the hints that are only for other listeners.
+    #[doc(hidden)]
+    fn watch_as(&self, key: &str, listener: u64) -> Option<Hints> {
+        let _ = listener;
+        self.watch(key)
+    }
+
+    /// Creates `key` if it is absent and, at the same instant, the key in `guard` has that version. It
+    /// concerns no listener. A refusal is always [`Written::RefusedWith`] what `key` holds.
+    #[doc(hidden)]
+    async fn create_guarded(
+        &self,
+        key: &str,
+        body: Bytes,
+        guard: (&str, &Version),
+    ) -> Result<Written, StoreError> {
+        let _ = (key, body, guard);
+        Ok(Written::Refused)
+    }
+
     /// Examines the server's settings for anything that puts a guarantee at risk.
     async fn diagnose(&self) -> Vec<Finding> {
         Vec::new()
     }
+}
+
+/// What a store can do beyond compare-and-swap, to save requests.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Shortcuts {
+    /// It has [`Store::write_for`] and [`Store::watch_as`].
+    pub addressed_hints: bool,
+    /// It has [`Store::create_guarded`].
+    pub guarded_creates: bool,
 }
 
 /// The stream that [`Store::watch`] returns.

@@ -7,8 +7,8 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio::time::{sleep, timeout};
 
 use crate::store::{
-    Bytes, Deleted, Failure, Hints, Limits, Object, Page, Store, StoreError, Version, Written,
-    async_trait,
+    Bytes, Deleted, Failure, Hints, Limits, Object, Page, Shortcuts, Store, StoreError, Version,
+    Written, async_trait,
 };
 
 const ATTEMPTS: u32 = 4;
@@ -98,6 +98,33 @@ impl Store for Prefixed {
         expected: Option<&Version>,
     ) -> Result<Written, StoreError> {
         self.store.write(&self.outer(key), body, expected).await
+    }
+
+    fn shortcuts(&self) -> Shortcuts {
+        self.store.shortcuts()
+    }
+
+    async fn write_for(
+        &self,
+        key: &str,
+        body: Bytes,
+        expected: Option<&Version>,
+        listeners: &[u64],
+    ) -> Result<Written, StoreError> {
+        self.store.write_for(&self.outer(key), body, expected, listeners).await
+    }
+
+    fn watch_as(&self, key: &str, listener: u64) -> Option<Hints> {
+        self.store.watch_as(&self.outer(key), listener)
+    }
+
+    async fn create_guarded(
+        &self,
+        key: &str,
+        body: Bytes,
+        (guard, version): (&str, &Version),
+    ) -> Result<Written, StoreError> {
+        self.store.create_guarded(&self.outer(key), body, (&self.outer(guard), version)).await
     }
 
     async fn delete(&self, key: &str, expected: &Version) -> Result<Deleted, StoreError> {

@@ -286,7 +286,7 @@ impl Session {
         self.subscribed = !self.subscribed;
         self.pacer.subscribed();
         fx.emit(match self.subscribed {
-            true => Output::Subscribe(self.id, Arc::clone(&self.key)),
+            true => Output::Subscribe(self.id, Arc::clone(&self.key), None),
             false => Output::Unsubscribe(self.id),
         });
         None

@@ -87,7 +87,8 @@ impl FloorKeeper {
             }
         };
         self.step = Some((step, fx.time()));
-        let request = StoreRequest { lock: None, key: FLOOR_KEY.into(), operation };
+        let request =
+            StoreRequest { lock: None, key: FLOOR_KEY.into(), operation, listeners: Vec::new() };
         fx.emit(Output::Send(Requester::Floor, request));
     }
 

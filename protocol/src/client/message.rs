@@ -32,6 +32,10 @@ pub struct Settings {
     pub connect_timeout: Duration,
     /// The longest that one request may take.
     pub request_timeout: Duration,
+    /// The store gives each hint only to the listeners that its write names.
+    pub addressed_hints: bool,
+    /// The store has [`Operation::Create`](super::Operation::Create).
+    pub guarded_creates: bool,
 }
 
 /// Where random numbers come from. An endpoint keeps no source of its own, which a fork would copy.
@@ -74,6 +78,8 @@ pub struct Acquire {
     pub handle: Option<HandleId>,
     /// It ends with a detached lease of this length, and not with a guard.
     pub detach: Option<Duration>,
+    /// Its locks' records are to be deleted once they are free.
+    pub ephemeral: bool,
 }
 
 /// A call that works on a record without claiming it.
@@ -144,8 +150,8 @@ pub enum Output {
     Send(Requester, StoreRequest),
     /// Drop this requester's request, and any later response to it.
     Abort(Requester),
-    /// Pass on the store's hints about this key, if it gives any.
-    Subscribe(SessionId, Arc<str>),
+    /// Pass on the store's hints about this key, if it gives any: all, or those for one listener.
+    Subscribe(SessionId, Arc<str>, Option<u64>),
     /// Stop that.
     Unsubscribe(SessionId),
     /// Try a call's password on a hash, which is slow.

@@ -181,7 +181,10 @@ impl Session {
         let is_write = operation != Operation::Read;
         self.request = Some(Outstanding { is_write, until: Some(fx.time() + timeout) });
         let (lock, key) = (Some(self.name.clone()), Arc::clone(&self.key));
-        fx.emit(Output::Send(Requester::Session(self.id), StoreRequest { lock, key, operation }));
+        fx.emit(Output::Send(
+            Requester::Session(self.id),
+            StoreRequest { lock, key, operation, listeners: Vec::new() },
+        ));
         Sending::Sent
     }
 

@@ -15,6 +15,8 @@ pub struct SessionId(pub(super) u64);
 pub enum Requester {
     /// It is about a lock's record.
     Session(SessionId),
+    /// It is about the key on which clients knock for that session's lock.
+    Knock(SessionId),
     /// It is about the floor.
     Floor,
 }
@@ -41,6 +43,8 @@ pub struct StoreRequest {
     pub key: Arc<str>,
     /// What to do with it.
     pub operation: Operation,
+    /// The listeners that need a hint of it, on a store that can address its hints.
+    pub listeners: Vec<u64>,
 }
 
 /// What a [`StoreRequest`] asks for.
@@ -50,6 +54,8 @@ pub enum Operation {
     Read,
     /// Write this, if the key has this version or, given none, is absent.
     Write(Bytes, Option<Version>),
+    /// Write this, if the key is absent and the floor has this version.
+    Create(Bytes, Version),
     /// Delete the key, if it has this version.
     Delete(Version),
     /// Find out, on a scratch key, which conditions the store enforces.

@@ -128,6 +128,7 @@ impl LocalClaim {
             takeover: false,
             lease: self.terms.timing.lease,
             renew_every: self.terms.timing.renew_every,
+            round_trip: Duration::ZERO,
             heartbeat,
             stamp: wall,
             since: wall,

@@ -25,6 +25,8 @@ pub struct Claim {
     pub lease: Duration,
     /// How often it means to renew, by which others leave it room (rule 8).
     pub renew_every: Duration,
+    /// How long its client's requests take, by which others leave it time; zero if next to none.
+    pub round_trip: Duration,
     /// Its latest heartbeat.
     pub heartbeat: Heartbeat,
     /// The claimant's wall clock when it sent that heartbeat.
@@ -245,5 +247,10 @@ impl Writer {
     /// Keeps 53 bits, so that any JSON library carries the number exactly.
     pub fn from_random(bits: u64) -> Self {
         Self(bits & MAX_EXACT)
+    }
+
+    /// As a number.
+    pub fn get(self) -> u64 {
+        self.0
     }
 }

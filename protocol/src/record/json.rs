@@ -10,7 +10,10 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use super::{Claim, ClaimId, Heartbeat, Hold, Label, Mode, Record, Tenure, UnknownFields, Writer};
+use super::{
+    Claim, ClaimId, Heartbeat, Hold, Label, Mode, Record, Reservation, Tenure, UnknownFields,
+    Writer,
+};
 use crate::{Name, Token, WallTime};
 
 /// The format that this release writes, and the newest that it reads.
@@ -52,6 +55,8 @@ struct RecordJson<'a> {
     unclean: bool,
     #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
     ousted: Cow<'a, [ClaimId]>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reserved: Option<ReservationJson>,
     claims: Vec<ClaimJson<'a>>,
     #[serde(flatten)]
     unknown: Cow<'a, UnknownFields>,
@@ -73,6 +78,8 @@ struct ClaimJson<'a> {
     lease_ms: Exact,
     renew_every_ms: Exact,
     #[serde(skip_serializing_if = "Option::is_none")]
+    round_trip_ms: Option<Exact>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     max_skew_ms: Option<Exact>,
     writer: Exact,
     beat: Exact,
@@ -91,6 +98,12 @@ struct ClaimJson<'a> {
     holding: Cow<'a, [Hold]>,
     #[serde(flatten)]
     unknown: Cow<'a, UnknownFields>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct ReservationJson {
+    writer: Exact,
+    ms: Exact,
 }
 
 /// A client that rounded somebody's heartbeat as it rewrote the record would make it look like another.
@@ -123,6 +136,7 @@ impl Record {
             checked: self.checked,
             unclean: self.unclean,
             ousted: Cow::Borrowed(&self.evicted),
+            reserved: self.reservation.map(Into::into),
             claims: claims.collect(),
             unknown: self.unknown.as_deref().map(Cow::Borrowed).unwrap_or_default(),
         })
@@ -137,6 +151,7 @@ impl Record {
             claims: json.claims.into_iter().map(Claim::from).collect(),
             unclean: json.unclean,
             evicted: json.ousted.into_owned(),
+            reservation: json.reserved.map(Into::into),
             updated: json.updated,
             unknown: (!json.unknown.is_empty()).then(|| Arc::new(json.unknown.into_owned())),
         };
@@ -219,6 +234,18 @@ fn millis(time: Duration) -> Exact {
     Exact(time.as_nanos().div_ceil(1_000_000).min(MAX_EXACT.into()) as u64)
 }
 
+impl From<Reservation> for ReservationJson {
+    fn from(reservation: Reservation) -> Self {
+        Self { writer: Exact(reservation.writer.0), ms: millis(reservation.time) }
+    }
+}
+
+impl From<ReservationJson> for Reservation {
+    fn from(json: ReservationJson) -> Self {
+        Self { writer: Writer(json.writer.0), time: Duration::from_millis(json.ms.0) }
+    }
+}
+
 impl<'a> ClaimJson<'a> {
     fn new(claim: &Claim, label: &'a Label) -> Self {
         Self {
@@ -233,6 +260,7 @@ impl<'a> ClaimJson<'a> {
             since: claim.since,
             lease_ms: millis(claim.lease),
             renew_every_ms: millis(claim.renew_every),
+            round_trip_ms: (!claim.round_trip.is_zero()).then(|| millis(claim.round_trip)),
             max_skew_ms: claim.max_skew.map(millis),
             writer: Exact(claim.heartbeat.writer.0),
             beat: Exact(claim.heartbeat.count),
@@ -258,6 +286,7 @@ impl From<ClaimJson<'_>> for Claim {
             lease: Duration::from_millis(json.lease_ms.0),
             renew_every: Duration::from_millis(json.renew_every_ms.0),
             heartbeat: Heartbeat { writer: Writer(json.writer.0), count: json.beat.0 },
+            round_trip: Duration::from_millis(json.round_trip_ms.map_or(0, |ms| ms.0)),
             stamp: json.stamp,
             since: json.since,
             max_skew: json.max_skew_ms.map(|skew| Duration::from_millis(skew.0)),

@@ -3,6 +3,7 @@
 mod claim;
 mod floor;
 mod json;
+mod knock;
 mod name;
 mod room;
 mod token;
@@ -14,6 +15,7 @@ pub use claim::{Claim, ClaimId, Heartbeat, Hold, Label, Mode, Tenure, Writer};
 pub use floor::{ConfirmedFloor, FLOOR_KEY, Floor, Raise, RaiseStep};
 pub(crate) use json::{FORMAT, decode_versioned, encode, write_id_text};
 pub use json::{MAX_RECORD_BYTES, Unreadable};
+pub use knock::Knock;
 pub use name::{InvalidName, MAX_NAME_BYTES, Name};
 pub use room::MAX_CLAIMS;
 pub use token::Token;
@@ -39,10 +41,21 @@ pub struct Record {
     pub unclean: bool,
     /// The latest detached claims that were evicted, so that their owners can be told so.
     pub evicted: Vec<ClaimId>,
+    /// The next write is kept for a client that keeps losing the race for it (rule 8).
+    pub reservation: Option<Reservation>,
     /// The last writer's wall clock.
     pub updated: WallTime,
     /// Fields of the record that a later release added.
     pub unknown: Option<Arc<UnknownFields>>,
+}
+
+/// Asks all other clients not to write for a moment. No safety decision reads it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Reservation {
+    /// Whom it is for.
+    pub writer: Writer,
+    /// For how long each waits, from when it sees this.
+    pub time: Duration,
 }
 
 impl Record {

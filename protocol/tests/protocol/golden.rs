@@ -72,6 +72,7 @@ fn every_field_of_a_claim_has_its_meaning() {
         ..Label::default()
     };
     let detached = Claim {
+        round_trip: Duration::ZERO,
         id: id("nightly-build"),
         mode: Mode::Shared,
         priority: 0,

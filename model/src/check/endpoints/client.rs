@@ -95,6 +95,8 @@ impl Client {
             poll: TICK,
             connect_timeout: TICK,
             request_timeout: TICK / 4,
+            addressed_hints: false,
+            guarded_creates: false,
         };
         Self {
             endpoint: Endpoint::new(settings).with_waiters_in_record(setup.waiters_in_record),

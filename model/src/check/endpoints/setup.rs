@@ -125,6 +125,7 @@ impl Setup {
             id: None,
             handle: script.has_handle.then_some(HandleId(0)),
             detach: None,
+            ephemeral: false,
         }
     }
 
