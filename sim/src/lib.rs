@@ -19,12 +19,12 @@
 
 // Hidden items serve the `leasehold` command and its tests, and any release may change them.
 
-mod character;
 mod check;
 mod client;
 mod fault;
 #[doc(hidden)]
 pub mod history;
+mod profile;
 mod resource;
 mod scenario;
 mod simulation;
@@ -34,12 +34,12 @@ pub mod torture;
 mod workload;
 mod world;
 
-pub use character::Character;
 #[doc(hidden)]
 pub use check::Coverage;
 pub use check::{Property, Violation};
 pub use client::{Client, Task};
 pub use fault::{Fault, FaultKind, Mishap, UnknownFault};
+pub use profile::Character;
 pub use resource::{Resource, StaleToken};
 pub use scenario::{Run, Scenario, ScenarioError};
 pub use simulation::{Requests, Sim, Simulation};

@@ -94,12 +94,12 @@ impl Sim {
     /// second of skew that detached leases declare. Safe to cancel.
     pub async fn random_faults(&self, kinds: &[FaultKind], lease: Duration, length: Duration) {
         let clients = self.0.state().history.clients.iter().map(|name| (**name).into()).collect();
-        let (kinds, latency, start) = (kinds.to_vec(), self.0.character.latency, self.now());
+        let (kinds, latency, start) = (kinds.to_vec(), self.0.profile.latency, self.now());
         let skew = Some(Duration::from_secs(1));
         let chaos = Chaos { kinds, clients, lease, latency, length, drift: 10_000, skew };
         let count = (3 * length.as_millis() / lease.as_millis().max(100)) as usize;
         let mut over = start + length;
-        for step in chaos.plan(count, &[], &mut Choices(self.0.dice(start))) {
+        for step in chaos.plan(count, &[], &mut Choices(self.0.rng(start))) {
             let Action::Fault(fault) = step.action else { continue };
             self.sleep_until(start + step.at).await;
             self.0.inject(step.who.map(|who| self.0.machine(&who)), fault);

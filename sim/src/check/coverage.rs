@@ -140,7 +140,7 @@ impl Coverage {
             count(Path::Takeover, stay.claim.takeover && stay.claim.token.is_some());
             count(Path::LateCreate, log.is_late_create(&stay));
         }
-        for stay in log.stays(Claim::has_beat_of) {
+        for stay in log.stays(Claim::has_heartbeat_of) {
             let (claim, Some(write)) = (stay.claim, log.writes.get(stay.end)) else { continue };
             let Some(last) = log.writes[stay.end - 1].claim(&claim.id) else { continue };
             if write.claim(&claim.id).is_some() {

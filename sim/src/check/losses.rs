@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use leasehold::LostReason;
 
-use super::calm::Troubles;
+use super::disturbances::Disturbances;
 use super::facts::{Facts, Guard};
 use super::records::Form;
 use super::{Property, Violation};
@@ -32,15 +32,15 @@ pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
     facts.guards.values().filter_map(judge).collect()
 }
 
-/// A calm stretch is long enough if it takes half of the time that is left, in which a request that
+/// An undisturbed stretch is long enough if it takes half of the time that is left, in which a request that
 /// went astray must be given up, and then a few round trips.
 fn could_renew(facts: &Facts<'_>, pace: Pace, guard: &Guard<'_>) -> Option<bool> {
     let (log, end) = (facts.logs.get(&*guard.grant.name)?, guard.valid_until());
     let write = log.writes[..log.writes.partition_point(|write| write.at < end)].last()?;
     let claim = write.holder(guard.grant.token).filter(|claim| !claim.revoked)?;
-    let troubles = Troubles::of(facts.history, guard.client?, log.key, Duration::ZERO);
+    let disturbances = Disturbances::of(facts.history, guard.client?, log.key, Duration::ZERO);
     let trips = pace.latency * 6 + pace.write_interval * 2 + Duration::from_millis(10);
     let needed = |start| guard.promised.saturating_sub(start) / 2 + trips;
     let due = guard.renewed + claim.renew_every();
-    Some(write.form == Form::Sound && troubles.calm(due, needed) < end)
+    Some(write.form == Form::Sound && disturbances.undisturbed_for(due, needed) < end)
 }

@@ -1,8 +1,8 @@
 //! Judges a history. Nothing here comes from `leasehold-protocol`: records are read as plain JSON,
 //! and each guarantee is stated afresh, so that one mistake cannot be made on both sides.
 
-mod calm;
 mod coverage;
+mod disturbances;
 mod exclusion;
 mod facts;
 mod fencing;

@@ -10,7 +10,9 @@ pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
     let mut found = Vec::new();
     for (name, log) in facts.logs.iter().filter(|_| facts.history.has_every_write) {
         overtakings(facts, name, log, &mut found);
-        for stay in log.stays(Claim::has_beat_of).filter(|stay| is_thrown_out(facts, log, stay)) {
+        for stay in
+            log.stays(Claim::has_heartbeat_of).filter(|stay| is_thrown_out(facts, log, stay))
+        {
             let detail =
                 format!("{}'s live claim is taken out of {name:?}'s queue", stay.claim.owner);
             found.push(Property::Order.violated(stay.until, detail));
@@ -55,7 +57,7 @@ fn overtakings(facts: &Facts<'_>, name: &str, log: &Log<'_>, found: &mut Vec<Vio
     }
 }
 
-/// Whether somebody else removed a waiter whose beat no clock could have found old. On a store with
+/// Whether somebody else removed a waiter whose heartbeat no clock could have found old. On a store with
 /// a write limit, a higher rank may displace it.
 fn is_thrown_out(facts: &Facts<'_>, log: &Log<'_>, stay: &Stay<'_>) -> bool {
     let claim = stay.claim;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::calm::Troubles;
+use super::disturbances::Disturbances;
 use super::facts::{CallSpan, Facts};
 use super::records::{Claim, Log, Stay, Tenure};
 use super::{Property, Violation};
@@ -40,7 +40,7 @@ fn renewed_after_the_end(log: &Log<'_>, stay: &Stay<'_>, span: &CallSpan<'_>) ->
             && !pair[0]
                 .claim(id)
                 .zip(pair[1].claim(id))
-                .is_some_and(|(a, b)| Claim::has_beat_of(a, b))
+                .is_some_and(|(a, b)| Claim::has_heartbeat_of(a, b))
     });
     renewal.map(|pair| pair[1].at)
 }
@@ -63,8 +63,8 @@ fn left_behind(
     if is_meant_to_stay || until.saturating_sub(from) <= pace.slack() || log.is_late_create(stay) {
         return None;
     }
-    let troubles = Troubles::of(facts.history, span.client, log.key, pace.recovery());
-    let due = troubles.calm(from, |_| pace.slack());
+    let disturbances = Disturbances::of(facts.history, span.client, log.key, pace.recovery());
+    let due = disturbances.undisturbed_for(from, |_| pace.slack());
     let crashed = facts.history.entries.iter().any(|entry| {
         matches!(entry.event, Event::Fault(Fault::Crash(_)))
             && entry.client.is_none_or(|client| client == span.client)
@@ -74,7 +74,7 @@ fn left_behind(
     let gave_up = facts.calls.values().any(|close| {
         (close.call.kind, close.client) == (CallKind::Close, span.client)
             && (span.began..=due).contains(&close.ended())
-            && troubles.touch(close.began..close.ended())
+            && disturbances.touch(close.began..close.ended())
     });
     (due < until && !crashed && !gave_up).then_some(due)
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use leasehold::ErrorKind;
 
-use super::calm::Troubles;
+use super::disturbances::Disturbances;
 use super::facts::{CallSpan, Facts};
 use super::records::{Claim, Log};
 use super::{Property, Violation};
@@ -58,7 +58,7 @@ pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
 }
 
 fn obstacles(log: &Log<'_>, pace: Pace) -> Vec<Obstacle> {
-    let dead = log.stays(Claim::has_beat_of).map(|stay| Obstacle {
+    let dead = log.stays(Claim::has_heartbeat_of).map(|stay| Obstacle {
         during: stay.from..stay.until,
         watch: Some(stay.claim.lease()),
         call: None,
@@ -104,8 +104,10 @@ fn overdue(
     {
         return None;
     }
-    let troubles = Troubles::of(facts.history, span.client, log.key, pace.recovery());
-    let seen = troubles.calm(from, |_| pace.slack());
-    let due = obstacle.watch.map_or(seen, |lease| troubles.calm(seen + lease, |_| pace.slack()));
+    let disturbances = Disturbances::of(facts.history, span.client, log.key, pace.recovery());
+    let seen = disturbances.undisturbed_for(from, |_| pace.slack());
+    let due = obstacle
+        .watch
+        .map_or(seen, |lease| disturbances.undisturbed_for(seen + lease, |_| pace.slack()));
     (due < until).then_some(due)
 }

@@ -97,7 +97,7 @@ impl Claim<'_> {
         Duration::from_millis(self.renew_every_ms)
     }
 
-    pub(crate) fn has_beat_of(&self, other: &Self) -> bool {
+    pub(crate) fn has_heartbeat_of(&self, other: &Self) -> bool {
         (self.writer, self.beat) == (other.writer, other.beat)
     }
 }
@@ -159,7 +159,7 @@ impl<'a> Log<'a> {
         stay.start > 1 && before.form == Form::Deleted && self.writes[stay.start].sent < before.at
     }
 
-    /// Whether it began with a beat from another writer than the claim's last.
+    /// Whether it began with a heartbeat from another writer than the claim's last.
     pub(crate) fn was_renewed_by_id(&self, stay: &Stay<'_>) -> bool {
         let before = self.writes[stay.start - 1].claim(&stay.claim.id);
         before.is_some_and(|before| before.writer != stay.claim.writer)

@@ -11,7 +11,7 @@ use crate::check::summarise;
 use crate::history::{Access, Answer, Entry, Event, Grant, History, Outcome, RequestKind};
 use crate::{Fault, Mishap, Violation};
 
-struct Artist<'a> {
+struct Renderer<'a> {
     timeline: Timeline,
     store: usize,
     resource: usize,
@@ -49,17 +49,17 @@ pub(super) fn draw(
     });
     let (changes, tokens) = (changes(entries), tokens.collect());
     let (requests, guards, renewal) = Default::default();
-    let mut artist =
-        Artist { timeline, store, resource, lanes, changes, tokens, requests, guards, renewal };
+    let mut renderer =
+        Renderer { timeline, store, resource, lanes, changes, tokens, requests, guards, renewal };
     for entry in entries {
-        artist.expire(entry.at);
-        artist.add(entry);
+        renderer.expire(entry.at);
+        renderer.add(entry);
     }
-    artist.expire(until);
+    renderer.expire(until);
     if let Some(violation) = violation {
-        artist.timeline.conclude(violation.property.to_string(), &violation.detail);
+        renderer.timeline.conclude(violation.property.to_string(), &violation.detail);
     }
-    artist.timeline
+    renderer.timeline
 }
 
 fn changes(entries: &[Entry]) -> BTreeMap<u64, String> {
@@ -78,7 +78,7 @@ fn changes(entries: &[Entry]) -> BTreeMap<u64, String> {
     changes
 }
 
-impl Artist<'_> {
+impl Renderer<'_> {
     fn add(&mut self, entry: &Entry) {
         let lane = entry.client.map(|client| self.lanes[&client]);
         let step = |text: String| match lane {

@@ -10,7 +10,7 @@ use crate::Character;
 use crate::history::HEALER;
 
 /// How long after the step before it a step with no time comes.
-const BEAT: Duration = Duration::from_secs(1);
+const DEFAULT_GAP: Duration = Duration::from_secs(1);
 const MAX_STEPS: usize = 10_000;
 const MAX_CLIENTS: usize = 1_000;
 /// Longer than any lock's name. A client's name is repeated in each of its rows of a timeline.
@@ -89,7 +89,7 @@ impl Parser {
         let Ok(word) = rest.next("") else { return Ok(false) };
         match word.to_ascii_lowercase().as_str() {
             "seed" => *seed = rest.number()?,
-            "store" if Words(rest.0).fault()?.is_none() => *store = character(&mut rest)?,
+            "store" if Words(rest.0).fault()?.is_none() => *store = profile(&mut rest)?,
             "latency" => store.latency = rest.time()?,
             "poll" => store.poll = rest.time()?,
             "hints" => store.hints = true,
@@ -116,7 +116,7 @@ impl Parser {
         } else if words.eat("after") {
             previous.map_or(Duration::ZERO, |step| step.at) + words.time()?
         } else {
-            previous.map_or(Duration::ZERO, |step| step.at + BEAT)
+            previous.map_or(Duration::ZERO, |step| step.at + DEFAULT_GAP)
         };
         let who = match previous.filter(|_| has_subject) {
             Some(previous) => previous.who.clone(),
@@ -174,7 +174,7 @@ impl Parser {
     }
 }
 
-fn character(words: &mut Words<'_>) -> Result<Character, String> {
+fn profile(words: &mut Words<'_>) -> Result<Character, String> {
     match words.next("redis, s3, minio or gcs")?.to_ascii_lowercase().as_str() {
         "redis" => Ok(Character::REDIS),
         "s3" => Ok(Character::S3),

@@ -12,7 +12,7 @@ use futures_util::stream::FuturesUnordered;
 use leasehold::{Builder, Locker};
 use leasehold_model::timeline::Timeline;
 
-use super::calls::{Caller, Stage};
+use super::calls::{Caller, RunState};
 use super::{Action, Key, Op, Scenario, ScenarioError, Step, Value, Verb};
 use crate::check::{self, Coverage};
 use crate::history::{HEALER, History, Pace};
@@ -42,7 +42,7 @@ pub struct Run {
 struct Player<'a> {
     scenario: &'a Scenario,
     sim: Sim,
-    stage: Arc<Stage>,
+    run_state: Arc<RunState>,
     lockers: BTreeMap<Arc<str>, Locker>,
     calls: Vec<Task<()>>,
 }
@@ -52,10 +52,15 @@ impl Scenario {
     /// take too much time or memory.
     pub fn run(&self) -> Result<Run, ScenarioError> {
         let sim = Sim(World::new(self.seed, self.store));
-        let stage = Arc::new(Stage::new(self.settings.lease));
+        let run_state = Arc::new(RunState::new(self.settings.lease));
         let (lockers, calls) = Default::default();
-        let player =
-            Player { scenario: self, sim: sim.clone(), stage: Arc::clone(&stage), lockers, calls };
+        let player = Player {
+            scenario: self,
+            sim: sim.clone(),
+            run_state: Arc::clone(&run_state),
+            lockers,
+            calls,
+        };
         let mut history = None;
         let (operations, mebibytes) = self.budget();
         let played = catch_unwind(AssertUnwindSafe(|| {
@@ -80,7 +85,7 @@ impl Scenario {
         let mut history = history.unwrap_or_else(|| sim.history());
         history.pace = Some(self.pace());
         let (mut violations, mut coverage) = check::judge_and_count(&history);
-        coverage.add(&lock(&stage.coverage));
+        coverage.add(&lock(&run_state.coverage));
         match played {
             Ok(played) => played.map_err(|message| ScenarioError { line: None, message })?,
             Err(panic) => {
@@ -163,7 +168,7 @@ impl Player<'_> {
         }
         sim.sleep_until(scenario.healed_at()).await;
         self.heal().await?;
-        lock(&self.stage.refused).take().map_or(Ok(()), Err)
+        lock(&self.run_state.refused).take().map_or(Ok(()), Err)
     }
 
     async fn heal(&mut self) -> Result<(), String> {
@@ -175,7 +180,7 @@ impl Player<'_> {
         if scenario.ops().any(|op| op.verb.holds() && !op.has(Key::For)) {
             self.sim.sleep(scenario.settings.lease * 2).await;
         }
-        self.stage.end_open_holds();
+        self.run_state.end_open_holds();
         if self.finish_calls().await {
             // Long enough to tell a claim that is being withdrawn from one that never will be.
             self.sim.sleep(pace.recovery() + pace.slack() * 2).await;
@@ -228,7 +233,8 @@ impl Player<'_> {
         if op.verb != Verb::Closes {
             self.lockers.insert(Arc::clone(who), locker.clone());
         }
-        let caller = Caller { client: client.clone(), locker, stage: Arc::clone(&self.stage), op };
+        let caller =
+            Caller { client: client.clone(), locker, run_state: Arc::clone(&self.run_state), op };
         self.calls.push(client.spawn(caller.run()));
         Ok(())
     }

@@ -2,10 +2,10 @@
 //!
 //! [`run`] starts the processes with a command of the caller's, which must call [`work`].
 
-mod crew;
 mod log;
 mod nemesis;
 mod page;
+mod process;
 mod report;
 mod set;
 mod wire;
@@ -45,7 +45,7 @@ pub struct Plan {
     pub workers: usize,
     /// Their lease. The default is as short as suits the store.
     pub lease: Option<Duration>,
-    /// Fixes the dice, though not the scheduler.
+    /// Fixes the random choices, though not the scheduler.
     pub seed: u64,
 }
 

@@ -6,8 +6,8 @@ use std::time::Duration;
 use tokio::sync::mpsc;
 use tokio::time::sleep;
 
-use super::crew::{Notes, Process};
 use super::log::Log;
+use super::process::{Notes, Process};
 use super::wire::{Brief, Note, Order};
 use super::{Error, Fault, FaultKind, Plan};
 
@@ -22,7 +22,7 @@ pub(super) struct Nemesis<'a> {
     prefix: &'a str,
     lease: Duration,
     command: &'a dyn Fn() -> Command,
-    dice: fastrand::Rng,
+    rng: fastrand::Rng,
     workers: Vec<Process>,
     freezes: Vec<Freeze>,
     /// The faults yet to come in this round, so that a short run has every kind.
@@ -53,7 +53,7 @@ impl<'a> Nemesis<'a> {
         Self {
             log: Log::begin(),
             faults: Vec::new(),
-            dice: fastrand::Rng::with_seed(plan.seed),
+            rng: fastrand::Rng::with_seed(plan.seed),
             workers: Vec::new(),
             freezes: Vec::new(),
             deck: Vec::new(),
@@ -86,7 +86,7 @@ impl<'a> Nemesis<'a> {
             self.thaw(|freeze| freeze.until <= now)?;
             if now >= next_fault {
                 self.strike().await?;
-                next_fault = now + self.lease.mul_f64(0.25 + self.dice.f64());
+                next_fault = now + self.lease.mul_f64(0.25 + self.rng.f64());
                 progress(self.log.waits.len(), self.faults.len());
             }
         }
@@ -113,8 +113,8 @@ impl<'a> Nemesis<'a> {
             store: self.plan.store.clone(),
             prefix: self.prefix.to_owned(),
             lease: self.lease,
-            clock_rate: 1.0 + MAX_RATE_ERROR * (self.dice.f64() * 2.0 - 1.0),
-            seed: self.dice.u64(..),
+            clock_rate: 1.0 + MAX_RATE_ERROR * (self.rng.f64() * 2.0 - 1.0),
+            seed: self.rng.u64(..),
         };
         let number = self.log.history.client(format!("worker {worker}"));
         Ok(Process::start((self.command)(), number, &brief, self.sender.clone()).await?)
@@ -139,7 +139,7 @@ impl<'a> Nemesis<'a> {
     async fn strike(&mut self) -> Result<(), Error> {
         if self.deck.is_empty() {
             self.deck = FaultKind::ALL.to_vec();
-            self.dice.shuffle(&mut self.deck);
+            self.rng.shuffle(&mut self.deck);
         }
         let worker = self.victim();
         match self.deck.pop() {
@@ -149,14 +149,14 @@ impl<'a> Nemesis<'a> {
                 std::mem::replace(&mut self.workers[worker], successor).kill().await?;
             }
             Some(FaultKind::Freeze) if self.may_freeze(worker) => {
-                let length = self.lease.mul_f64(self.dice.f64() * 2.0);
+                let length = self.lease.mul_f64(self.rng.f64() * 2.0);
                 self.freeze(worker, FaultKind::Freeze, length, None)?;
             }
             Some(FaultKind::PauseHolder) => self.ambush = true,
             Some(FaultKind::Skew) => {
                 let reach =
-                    if self.dice.bool() { HOUR_MS } else { self.lease.as_millis() as i64 * 2 };
-                let millis = self.dice.i64(-reach..=reach);
+                    if self.rng.bool() { HOUR_MS } else { self.lease.as_millis() as i64 * 2 };
+                let millis = self.rng.i64(-reach..=reach);
                 self.note(worker, FaultKind::Skew).skew_ms = Some(millis);
                 self.workers[worker].tell(&Order::Skew(millis)).await;
             }
@@ -169,9 +169,9 @@ impl<'a> Nemesis<'a> {
     fn victim(&mut self) -> usize {
         let mut running: Vec<_> =
             (0..self.workers.len()).filter(|&it| !self.is_frozen(it)).collect();
-        self.dice.shuffle(&mut running);
+        self.rng.shuffle(&mut running);
         let holds = |worker: &&usize| self.log.lock_of(self.workers[**worker].number).is_some();
-        let holder = running.iter().find(holds).filter(|_| self.dice.bool());
+        let holder = running.iter().find(holds).filter(|_| self.rng.bool());
         *holder.unwrap_or(&running[0])
     }
 

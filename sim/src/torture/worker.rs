@@ -30,7 +30,7 @@ pub async fn work() -> Result<std::convert::Infallible, Error> {
     let readings = obey(Arc::clone(&host));
     let store = Prefixed::new(leasehold::stores::open(&brief.store).await?, &brief.prefix);
     let locker = Locker::builder().host(host).lease(brief.lease).build(Arc::new(store))?;
-    let mut worker = Worker { dice: fastrand::Rng::with_seed(brief.seed), brief, locker, readings };
+    let mut worker = Worker { rng: fastrand::Rng::with_seed(brief.seed), brief, locker, readings };
     loop {
         match worker.turn().await {
             Err(error) if !matches!(error.kind(), ErrorKind::TimedOut | ErrorKind::Lost) => {
@@ -66,14 +66,14 @@ fn tell(note: &Note) {
 struct Worker {
     brief: Brief,
     locker: Locker,
-    dice: fastrand::Rng,
+    rng: fastrand::Rng,
     readings: mpsc::UnboundedReceiver<Reading>,
 }
 
 impl Worker {
     async fn turn(&mut self) -> Result<(), leasehold::Error> {
-        sleep(Duration::from_millis(self.dice.u64(..20))).await;
-        let lock = self.dice.usize(..LOCKS.len());
+        sleep(Duration::from_millis(self.rng.u64(..20))).await;
+        let lock = self.rng.usize(..LOCKS.len());
         if self.one_in(25) {
             return self.locker.delete(LOCKS[lock]).run().await.map(drop);
         }
@@ -93,8 +93,8 @@ impl Worker {
     }
 
     fn plan_call(&mut self, lock: usize) -> (Access, Lock) {
-        let timeout = self.brief.lease.mul_f64(self.dice.f64() * 8.0 + 0.01);
-        let call = self.locker.lock(LOCKS[lock]).priority(self.dice.i32(0..2)).timeout(timeout);
+        let timeout = self.brief.lease.mul_f64(self.rng.f64() * 8.0 + 0.01);
+        let call = self.locker.lock(LOCKS[lock]).priority(self.rng.i32(0..2)).timeout(timeout);
         match lock {
             1 if !self.one_in(3) => (Access::Shared, call.shared()),
             2 => (Access::Permit, call.permits(1, PERMITS)),
@@ -111,7 +111,7 @@ impl Worker {
             reading = self.readings.recv().await;
         }
         // A few holds are long enough to need renewals.
-        let short = Duration::from_millis(self.dice.u64(..20));
+        let short = Duration::from_millis(self.rng.u64(..20));
         let time = if self.one_in(200) { self.brief.lease * 3 / 2 } else { short };
         tokio::select! {
             () = sleep(time) => {}
@@ -141,6 +141,6 @@ impl Worker {
     }
 
     fn one_in(&mut self, odds: u32) -> bool {
-        self.dice.u32(..odds) == 0
+        self.rng.u32(..odds) == 0
     }
 }

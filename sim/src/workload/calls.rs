@@ -12,7 +12,7 @@ const NAMES: [&str; 5] = ["x", "y", "z", "v", "w"];
 
 struct Planner<'a> {
     chaos: &'a Chaos,
-    dice: &'a mut Choices,
+    rng: &'a mut Choices,
     names: Vec<Arc<str>>,
     /// The features of this seed. Leaving some out lets the others go deeper.
     keys: Vec<Key>,
@@ -28,39 +28,39 @@ pub(super) fn plan(
     chaos: &Chaos,
     store: Character,
     trusted: Option<Duration>,
-    dice: &mut Choices,
+    rng: &mut Choices,
 ) -> Vec<Step> {
-    let share = dice.pick(&[0.3, 0.6, 1.0]);
-    let mut keys: Vec<Key> = Key::ALL.iter().copied().filter(|_| dice.chance(share)).collect();
+    let share = rng.pick(&[0.3, 0.6, 1.0]);
+    let mut keys: Vec<Key> = Key::ALL.iter().copied().filter(|_| rng.chance(share)).collect();
     keys.extend((workload.priorities || workload.preempt).then_some(Key::Priority));
     keys.extend(workload.preempt.then_some(Key::Preempt));
-    let mut verbs: Vec<Verb> = Verb::ALL.iter().copied().filter(|_| dice.chance(share)).collect();
+    let mut verbs: Vec<Verb> = Verb::ALL.iter().copied().filter(|_| rng.chance(share)).collect();
     verbs.retain(|verb| *verb != Verb::Damages);
     verbs.extend(chaos.kinds.contains(&FaultKind::Damage).then_some(Verb::Damages));
     verbs.extend(vec![Verb::Acquires; verbs.len() + 1]);
 
-    let names = NAMES[..dice.between(2, NAMES.len())].iter().map(|name| (*name).into()).collect();
+    let names = NAMES[..rng.between(2, NAMES.len())].iter().map(|name| (*name).into()).collect();
     let limited = !store.write_interval.is_zero();
-    let count = if limited { dice.between(30, 70) } else { dice.between(80, 170) };
+    let count = if limited { rng.between(30, 70) } else { rng.between(80, 170) };
     let shortest_lease = (store.write_interval * 6).max(Duration::from_millis(100));
     let mut planner =
-        Planner { chaos, dice, names, keys, verbs, trusted, shortest_lease, steps: Vec::new() };
+        Planner { chaos, rng, names, keys, verbs, trusted, shortest_lease, steps: Vec::new() };
     let mut at = Duration::ZERO;
     for _ in 0..count {
         // Calls come in bursts, so that their requests race.
-        at = match planner.dice.chance(0.35) {
-            true => at + planner.dice.up_to(chaos.latency * 3),
-            false => planner.dice.up_to(chaos.length),
+        at = match planner.rng.chance(0.35) {
+            true => at + planner.rng.up_to(chaos.latency * 3),
+            false => planner.rng.up_to(chaos.length),
         };
-        planner.add_story(at);
+        planner.add_calls(at);
     }
     planner.steps
 }
 
 impl Planner<'_> {
     /// Adds one call, or a few that belong together.
-    fn add_story(&mut self, at: Duration) {
-        let (verb, name) = (self.dice.pick(&self.verbs), self.dice.pick(&self.names));
+    fn add_calls(&mut self, at: Duration) {
+        let (verb, name) = (self.rng.pick(&self.verbs), self.rng.pick(&self.names));
         let lease = self.chaos.lease;
         let mut op = Op::new(verb, [Arc::clone(&name)]);
         match verb {
@@ -70,18 +70,18 @@ impl Planner<'_> {
             Verb::Renews | Verb::Resumes | Verb::Releases => {
                 op = self.holding(Op::new(Verb::Tries, [name]))
             }
-            Verb::Deletes if self.dice.chance(0.4) => return self.add_job(at),
+            Verb::Deletes if self.rng.chance(0.4) => return self.add_job(at),
             Verb::Cleans | Verb::Deletes => {
                 op.names.retain(|_| verb == Verb::Deletes);
-                self.maybe(&mut op, Key::OlderThan, 0.3, |dice| Time(dice.up_to(lease)));
+                self.maybe(&mut op, Key::OlderThan, 0.3, |rng| Time(rng.up_to(lease)));
                 self.maybe(&mut op, Key::DryRun, 0.2, |_| Flag);
             }
             Verb::Damages => {
-                let later = at + self.dice.up_to(lease);
+                let later = at + self.rng.up_to(lease);
                 self.add(later, Op::new(Verb::Repairs, [name]));
             }
-            Verb::Awaits => op.set(Key::Timeout, Time(self.dice.up_to(lease * 3))),
-            Verb::Observes => op.set(Key::For, Time(self.dice.up_to(lease))),
+            Verb::Awaits => op.set(Key::Timeout, Time(self.rng.up_to(lease * 3))),
+            Verb::Observes => op.set(Key::For, Time(self.rng.up_to(lease))),
             Verb::Lists | Verb::Closes => op.names.clear(),
             Verb::Forces | Verb::Breaks | Verb::Repairs | Verb::Inspects => {}
         }
@@ -92,19 +92,19 @@ impl Planner<'_> {
         let (lease, latency) = (self.chaos.lease, self.chaos.latency);
         let cancels = self.chaos.kinds.contains(&FaultKind::Cancel)
             && !matches!(op.verb, Verb::Closes | Verb::Damages | Verb::Repairs);
-        match self.dice.between(0, 9) {
-            0 if cancels => op.set(Key::CancelAt, Number(self.dice.between(1, 4) as i32)),
+        match self.rng.between(0, 9) {
+            0 if cancels => op.set(Key::CancelAt, Number(self.rng.between(1, 4) as i32)),
             1 if cancels => {
-                op.set(Key::CancelAfter, Time(self.dice.up_to_one_of(&[latency * 4, lease])));
+                op.set(Key::CancelAfter, Time(self.rng.up_to_one_of(&[latency * 4, lease])));
             }
             _ => {}
         }
-        let who = Some(self.dice.pick(&self.chaos.clients));
+        let who = Some(self.rng.pick(&self.chaos.clients));
         self.steps.push(Step { at, who, action: Action::Call(op) });
     }
 
     fn uses(&mut self, key: Key, chance: f64) -> bool {
-        self.dice.chance(chance) && self.keys.contains(&key)
+        self.rng.chance(chance) && self.keys.contains(&key)
     }
 
     fn maybe(
@@ -115,7 +115,7 @@ impl Planner<'_> {
         value: impl FnOnce(&mut Choices) -> crate::scenario::Value,
     ) {
         if self.uses(key, chance) {
-            op.set(key, value(self.dice));
+            op.set(key, value(self.rng));
         }
     }
 
@@ -126,14 +126,14 @@ impl Planner<'_> {
     /// The options of any claim.
     fn claim(&mut self, op: &mut Op) {
         let (lease, leases) = (self.chaos.lease, self.leases());
-        self.maybe(op, Key::Lease, 0.15, |dice| Time(dice.pick(&leases)));
-        self.maybe(op, Key::Priority, 0.4, |dice| Number(dice.pick(&[-1, 1, 2])));
-        self.maybe(op, Key::Password, 0.12, |dice| Word(dice.pick(&["red", "red", "blue"]).into()));
+        self.maybe(op, Key::Lease, 0.15, |rng| Time(rng.pick(&leases)));
+        self.maybe(op, Key::Priority, 0.4, |rng| Number(rng.pick(&[-1, 1, 2])));
+        self.maybe(op, Key::Password, 0.12, |rng| Word(rng.pick(&["red", "red", "blue"]).into()));
         if self.uses(Key::Shared, 0.25) {
             op.set(Key::Shared, Flag);
         } else if self.uses(Key::Permits, 0.25) {
-            op.set(Key::Permits, Number(self.dice.pick(&[1, 1, 2])));
-            op.set(Key::Limit, Number(self.dice.pick(&[2, 3, 3])));
+            op.set(Key::Permits, Number(self.rng.pick(&[1, 1, 2])));
+            op.set(Key::Limit, Number(self.rng.pick(&[2, 3, 3])));
         }
         if op.verb == Verb::Tries || op.has(Key::NoWait) {
             return self.maybe(op, Key::Timeout, 0.2, |_| Time(Duration::ZERO));
@@ -141,11 +141,11 @@ impl Planner<'_> {
         if self.uses(Key::Preempt, 0.15) {
             op.set(Key::Preempt, Flag);
         } else {
-            self.maybe(op, Key::Attempts, 0.05, |dice| Number(dice.pick(&[1, 3, 8])));
+            self.maybe(op, Key::Attempts, 0.05, |rng| Number(rng.pick(&[1, 3, 8])));
         }
         // Without some limit, the queues of a busy seed would take long to drain.
-        if self.dice.chance(0.4) {
-            op.set(Key::Timeout, Time(self.chaos.latency + self.dice.up_to(lease * 2)));
+        if self.rng.chance(0.4) {
+            op.set(Key::Timeout, Time(self.chaos.latency + self.rng.up_to(lease * 2)));
         }
     }
 
@@ -153,25 +153,25 @@ impl Planner<'_> {
     fn holding(&mut self, mut op: Op) -> Op {
         let (lease, latency, leases) = (self.chaos.lease, self.chaos.latency, self.leases());
         let scales = [latency, latency * 4, lease / 8, lease / 4, lease / 2, lease * 2];
-        op.set(Key::For, Time(self.dice.up_to_one_of(&scales)));
-        let other = self.dice.pick(&self.names);
+        op.set(Key::For, Time(self.rng.up_to_one_of(&scales)));
+        let other = self.rng.pick(&self.names);
         if op.verb == Verb::Acquires && self.uses(Key::Then, 0.1) {
             op.set(Key::Then, Word(other));
-        } else if op.verb != Verb::Campaigns && op.names[0] != other && self.dice.chance(0.08) {
+        } else if op.verb != Verb::Campaigns && op.names[0] != other && self.rng.chance(0.08) {
             op.names.push(other);
         }
         self.claim(&mut op);
         if self.uses(Key::AtLeast, 0.08) {
-            op.set(Key::AtLeast, Time(self.dice.up_to(lease)));
+            op.set(Key::AtLeast, Time(self.rng.up_to(lease)));
         } else {
-            self.maybe(&mut op, Key::AtMost, 0.08, |dice| Time(lease / 4 + dice.up_to(lease)));
+            self.maybe(&mut op, Key::AtMost, 0.08, |rng| Time(lease / 4 + rng.up_to(lease)));
         }
         if let Some(skew) = self.trusted {
             self.maybe(&mut op, Key::MaxSkew, 0.3, |_| Time(skew));
         }
         if op.verb != Verb::Runs {
             self.maybe(&mut op, Key::Manual, 0.1, |_| Flag);
-            self.maybe(&mut op, Key::RenewFor, 0.15, |dice| Time(dice.pick(&leases)));
+            self.maybe(&mut op, Key::RenewFor, 0.15, |rng| Time(rng.pick(&leases)));
             self.maybe(&mut op, Key::Dropping, 0.3, |_| Flag);
         }
         self.maybe(&mut op, Key::Yielding, 0.3, |_| Flag);
@@ -181,7 +181,7 @@ impl Planner<'_> {
 
     /// Handles that take the same locks in a ring.
     fn add_deadlock(&mut self, at: Duration) {
-        let size = self.dice.between(2, self.names.len().min(3));
+        let size = self.rng.between(2, self.names.len().min(3));
         for index in 0..size {
             let mut op = Op::new(Verb::Acquires, [Arc::clone(&self.names[index])])
                 .with(Key::For, Time(self.chaos.lease / 4))
@@ -197,17 +197,17 @@ impl Planner<'_> {
         let (lease, id) = (self.chaos.lease, Word(format!("job{}", self.steps.len()).into()));
         let op = |verb| Op::new(verb, [Arc::clone(name)]).with(Key::Id, id.clone());
         let length =
-            |dice: &mut Choices| Time(Duration::from_millis(100) + dice.up_to(lease * 3 / 2));
+            |rng: &mut Choices| Time(Duration::from_millis(100) + rng.up_to(lease * 3 / 2));
         let mut take = op(Verb::Detaches).with(Key::MaxSkew, Time(skew));
-        take.set(Key::For, length(self.dice));
+        take.set(Key::For, length(self.rng));
         self.maybe(&mut take, Key::NoWait, 0.3, |_| Flag);
         self.claim(&mut take);
         self.add(at, take.clone());
-        for _ in 0..self.dice.between(0, 3) {
-            at += self.dice.up_to_one_of(&[self.chaos.latency * 4, lease / 2, lease]);
-            let next = match self.dice.between(0, 4) {
+        for _ in 0..self.rng.between(0, 3) {
+            at += self.rng.up_to_one_of(&[self.chaos.latency * 4, lease / 2, lease]);
+            let next = match self.rng.between(0, 4) {
                 0 => op(Verb::Renews),
-                1 => op(Verb::Renews).with(Key::For, length(self.dice)),
+                1 => op(Verb::Renews).with(Key::For, length(self.rng)),
                 2 => op(Verb::Releases),
                 3 => take.clone(),
                 _ => {
@@ -224,12 +224,12 @@ impl Planner<'_> {
     /// A name that is used in a burst and deleted, again and again, as one for each job would be.
     fn add_job(&mut self, mut at: Duration) {
         let name: Arc<str> = format!("job{}", self.steps.len()).into();
-        for _ in 0..self.dice.between(1, 3) {
-            let hold = Time(self.dice.up_to(self.chaos.latency));
+        for _ in 0..self.rng.between(1, 3) {
+            let hold = Time(self.rng.up_to(self.chaos.latency));
             self.add(at, Op::new(Verb::Acquires, [Arc::clone(&name)]).with(Key::For, hold));
-            at += self.dice.up_to(self.chaos.latency * 12);
+            at += self.rng.up_to(self.chaos.latency * 12);
             self.add(at, Op::new(Verb::Deletes, [Arc::clone(&name)]));
-            at += self.dice.up_to(self.chaos.latency * 6);
+            at += self.rng.up_to(self.chaos.latency * 6);
         }
     }
 }

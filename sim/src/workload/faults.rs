@@ -23,7 +23,7 @@ pub(crate) struct Chaos {
 
 impl Chaos {
     /// Most faults are aimed at a client while one of its `calls` begins, holds or ends.
-    pub(crate) fn plan(&self, count: usize, calls: &[Step], dice: &mut Choices) -> Vec<Step> {
+    pub(crate) fn plan(&self, count: usize, calls: &[Step], rng: &mut Choices) -> Vec<Step> {
         let mut steps = Vec::new();
         if self.kinds.is_empty() || self.clients.is_empty() {
             return steps;
@@ -31,54 +31,54 @@ impl Chaos {
         for who in self.clients.iter().filter(|_| self.kinds.contains(&FaultKind::Drift)) {
             let drift = Action::Fault(Fault::Drift(self.drift));
             let step = Step { at: Duration::ZERO, who: Some(Arc::clone(who)), action: drift };
-            steps.extend(dice.chance(0.5).then_some(step));
+            steps.extend(rng.chance(0.5).then_some(step));
         }
-        let mut moments: Vec<_> = (0..count).map(|_| self.moment(calls, dice)).collect();
+        let mut moments: Vec<_> = (0..count).map(|_| self.moment(calls, rng)).collect();
         moments.sort();
         // How far each clock is ahead of the slowest that is still allowed.
         let mut leads = vec![self.skew.unwrap_or_default(); self.clients.len()];
         for (at, client) in moments {
-            let (kind, mut who) = (dice.pick(&self.kinds), Some(Arc::clone(&self.clients[client])));
+            let (kind, mut who) = (rng.pick(&self.kinds), Some(Arc::clone(&self.clients[client])));
             let shared = matches!(kind, FaultKind::Outage | FaultKind::Throttle | FaultKind::Skew);
-            who.take_if(|_| dice.chance(if shared { 0.3 } else { 0.02 }));
+            who.take_if(|_| rng.chance(if shared { 0.3 } else { 0.02 }));
             let fault = match kind {
-                FaultKind::Skew if who.is_none() => Some(Fault::ClockForward(self.span(dice))),
-                FaultKind::Skew => Some(self.step_clock(client, &mut leads, dice)),
-                kind => self.fault(kind, dice),
+                FaultKind::Skew if who.is_none() => Some(Fault::ClockForward(self.span(rng))),
+                FaultKind::Skew => Some(self.step_clock(client, &mut leads, rng)),
+                kind => self.fault(kind, rng),
             };
             steps.extend(fault.map(|fault| Step { at, who, action: Action::Fault(fault) }));
         }
         steps
     }
 
-    fn moment(&self, calls: &[Step], dice: &mut Choices) -> (Duration, usize) {
-        let anywhere = (dice.up_to(self.length), dice.between(0, self.clients.len() - 1));
-        if calls.is_empty() || dice.chance(0.2) {
+    fn moment(&self, calls: &[Step], rng: &mut Choices) -> (Duration, usize) {
+        let anywhere = (rng.up_to(self.length), rng.between(0, self.clients.len() - 1));
+        if calls.is_empty() || rng.chance(0.2) {
             return anywhere;
         }
-        let call = &calls[dice.between(0, calls.len() - 1)];
+        let call = &calls[rng.between(0, calls.len() - 1)];
         let client = self.clients.iter().position(|client| call.who.as_ref() == Some(client));
         let hold = match &call.action {
             Action::Call(op) => op.time(Key::For).unwrap_or_default(),
             Action::Fault(_) => Duration::ZERO,
         };
-        let after = dice.up_to_one_of(&[self.latency, self.latency * 5, hold, hold + self.lease]);
+        let after = rng.up_to_one_of(&[self.latency, self.latency * 5, hold, hold + self.lease]);
         (call.at + after, client.unwrap_or(anywhere.1))
     }
 
     /// From a few round trips to a few leases.
-    fn span(&self, dice: &mut Choices) -> Duration {
-        dice.up_to_one_of(&[self.latency * 10, self.lease / 2, self.lease * 3 / 2, self.lease * 3])
+    fn span(&self, rng: &mut Choices) -> Duration {
+        rng.up_to_one_of(&[self.latency * 10, self.lease / 2, self.lease * 3 / 2, self.lease * 3])
     }
 
-    fn fault(&self, kind: FaultKind, dice: &mut Choices) -> Option<Fault> {
-        let span = self.span(dice);
-        let next = dice.pick(&[Fault::NextRequest, Fault::NextWrite, Fault::NextWrite]);
+    fn fault(&self, kind: FaultKind, rng: &mut Choices) -> Option<Fault> {
+        let span = self.span(rng);
+        let next = rng.pick(&[Fault::NextRequest, Fault::NextWrite, Fault::NextWrite]);
         Some(match kind {
             FaultKind::Crash => Fault::Crash(span),
             FaultKind::Pause => Fault::Pause(span),
             FaultKind::Suspend => Fault::Suspend(span),
-            FaultKind::Drift => Fault::Drift(dice.pick(&[0, self.drift / 2, self.drift])),
+            FaultKind::Drift => Fault::Drift(rng.pick(&[0, self.drift / 2, self.drift])),
             FaultKind::Partition => Fault::Partition(span),
             FaultKind::Outage => Fault::Outage(span),
             FaultKind::Throttle => Fault::Throttle(span),
@@ -92,14 +92,14 @@ impl Chaos {
     }
 
     /// Steps one clock, most often as far as the bound allows.
-    fn step_clock(&self, client: usize, leads: &mut [Duration], dice: &mut Choices) -> Fault {
+    fn step_clock(&self, client: usize, leads: &mut [Duration], rng: &mut Choices) -> Fault {
         let Some(bound) = self.skew else {
-            let step = dice.up_to_one_of(&[self.lease, self.lease * 3, self.lease * 1000]);
-            return dice.pick(&[Fault::ClockForward(step), Fault::ClockBack(step)]);
+            let step = rng.up_to_one_of(&[self.lease, self.lease * 3, self.lease * 1000]);
+            return rng.pick(&[Fault::ClockForward(step), Fault::ClockBack(step)]);
         };
         let highest = bound + leads.iter().copied().min().unwrap_or_default();
-        let (old, anywhere) = (leads[client], dice.up_to(highest));
-        let new = dice.pick(&[Duration::ZERO, highest, anywhere]);
+        let (old, anywhere) = (leads[client], rng.up_to(highest));
+        let new = rng.pick(&[Duration::ZERO, highest, anywhere]);
         leads[client] = new;
         // A new highest reading raises the slowest that is allowed from now on.
         leads.iter_mut().for_each(|lead| *lead -= new.saturating_sub(bound));

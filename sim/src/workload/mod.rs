@@ -12,7 +12,7 @@ use rand::{RngExt, SeedableRng};
 pub use sweep::{Failure, Summary};
 
 use crate::scenario::{Scenario, Settings};
-use crate::world::Dice;
+use crate::world::Rng;
 use crate::{Character, FaultKind};
 
 /// The built-in workload, which uses every feature of the library. A seed picks whatever is not fixed
@@ -44,69 +44,69 @@ pub struct Workload {
 }
 
 /// The random choices of one seed.
-pub(crate) struct Choices(pub(crate) Dice);
+pub(crate) struct Choices(pub(crate) Rng);
 
 impl Workload {
     /// The scenario of this seed.
     pub fn scenario(&self, seed: u64) -> Scenario {
-        let dice = &mut Choices(Dice::seed_from_u64(seed));
-        let (store, mut settings) = self.store_and_settings(dice);
+        let rng = &mut Choices(Rng::seed_from_u64(seed));
+        let (store, mut settings) = self.store_and_settings(rng);
         let lease = settings.lease;
-        let crowd = dice.pick(&[3, 3, 5, 5, 8, 8, 16, 50]);
-        let clients = self.clients.unwrap_or(dice.between(2, crowd)).max(1);
+        let crowd = rng.pick(&[3, 3, 5, 5, 8, 8, 16, 50]);
+        let clients = self.clients.unwrap_or(rng.between(2, crowd)).max(1);
         let clients: Vec<_> = (0..clients).map(client_name).collect();
 
         // Only where the clocks keep within some bound may any claim trust them.
         let usual =
-            dice.pick(&[None, Some(lease / 10), Some(lease / 2), Some(Duration::from_secs(1))]);
+            rng.pick(&[None, Some(lease / 10), Some(lease / 2), Some(Duration::from_secs(1))]);
         let trusted = self.max_skew.or(usual.filter(|usual| self.skew <= Some(*usual)));
-        settings.max_skew = self.max_skew.or(trusted.filter(|_| dice.chance(0.25)));
+        settings.max_skew = self.max_skew.or(trusted.filter(|_| rng.chance(0.25)));
         let chaos = Chaos {
-            kinds: self.fault_kinds(dice),
+            kinds: self.fault_kinds(rng),
             clients: clients.clone(),
             lease,
             latency: store.latency,
-            length: lease * dice.between(10, 13) as u32,
+            length: lease * rng.between(10, 13) as u32,
             drift: self.drift.map_or(settings.max_drift, parts_per_million),
             skew: self.skew.or(trusted),
         };
-        let mut steps = calls::plan(self, &chaos, store, trusted, dice);
-        let count = dice.pick(&[5, 15, 30, 60]);
-        steps.extend(chaos.plan(count, &steps, dice));
+        let mut steps = calls::plan(self, &chaos, store, trusted, rng);
+        let count = rng.pick(&[5, 15, 30, 60]);
+        steps.extend(chaos.plan(count, &steps, rng));
         steps.sort_by_key(|step| step.at);
         Scenario { seed, store, settings, steps }
     }
 
-    fn store_and_settings(&self, dice: &mut Choices) -> (Character, Settings) {
+    fn store_and_settings(&self, rng: &mut Choices) -> (Character, Settings) {
         let (second, mut store) = (Duration::from_secs(1), Character::S3);
-        let limited = dice.chance(0.15) && self.lease.is_none_or(|lease| lease >= second * 12);
+        let limited = rng.chance(0.15) && self.lease.is_none_or(|lease| lease >= second * 12);
         let leases: &[u32] = if limited { &[12, 12, 30] } else { &[1, 1, 2, 2, 2, 4, 4, 10, 30] };
-        let lease = self.lease.unwrap_or(second * dice.pick(leases));
+        let lease = self.lease.unwrap_or(second * rng.pick(leases));
         store.write_interval = if limited { second } else { Duration::ZERO };
-        store.hints = !limited && dice.chance(0.5);
-        store.refuses_with_record = !limited && dice.chance(0.5);
-        store.safe_deletes = dice.chance(0.8);
-        store.latency = lease / dice.pick(&[100, 250, 1000]);
-        store.poll = lease / dice.pick(&[4, 5, 10]);
-        store.page_size = dice.pick(&[2, 1000]);
-        let usual_drift = dice.pick(&[0, 10_000, 10_000, 100_000]);
+        store.hints = !limited && rng.chance(0.5);
+        store.refuses_with_record = !limited && rng.chance(0.5);
+        store.safe_deletes = rng.chance(0.8);
+        store.latency = lease / rng.pick(&[100, 250, 1000]);
+        store.poll = lease / rng.pick(&[4, 5, 10]);
+        store.page_size = rng.pick(&[2, 1000]);
+        let usual_drift = rng.pick(&[0, 10_000, 10_000, 100_000]);
         let settings = Settings {
             lease,
             max_drift: self.max_drift.map_or(usual_drift, parts_per_million),
             max_skew: None,
             // A margin would hide a lease that is a little too long.
-            margin: dice.chance(0.6).then_some(Duration::ZERO),
-            request_timeout: lease / dice.pick(&[1, 2, 5]),
-            cleanup_every: dice.chance(0.2).then(|| lease * dice.between(1, 3) as u32),
+            margin: rng.chance(0.6).then_some(Duration::ZERO),
+            request_timeout: lease / rng.pick(&[1, 2, 5]),
+            cleanup_every: rng.chance(0.2).then(|| lease * rng.between(1, 3) as u32),
         };
         (store, settings)
     }
 
     /// A seed leaves out some sorts of fault, since each can mask what another would show.
-    fn fault_kinds(&self, dice: &mut Choices) -> Vec<FaultKind> {
-        let share = dice.pick(&[0.2, 0.5, 0.5, 0.9]);
+    fn fault_kinds(&self, rng: &mut Choices) -> Vec<FaultKind> {
+        let share = rng.pick(&[0.2, 0.5, 0.5, 0.9]);
         let mut picked = FaultKind::ALL.to_vec();
-        picked.retain(|kind| dice.chance(if *kind == FaultKind::Damage { 0.1 } else { share }));
+        picked.retain(|kind| rng.chance(if *kind == FaultKind::Damage { 0.1 } else { share }));
         let mut kinds = self.only.clone().unwrap_or(picked);
         kinds.extend(self.drift.map(|_| FaultKind::Drift));
         kinds.extend(self.skew.map(|_| FaultKind::Skew));

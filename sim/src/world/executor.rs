@@ -14,7 +14,7 @@ use rand::RngExt;
 use tokio::sync::oneshot;
 
 use self::budget::{Budget, CHECK_EVERY};
-use super::agenda::Due;
+use super::schedule::Due;
 use super::{Dice, State, World, lock};
 
 /// Stands for the future that was given to [`World::block_on`].
@@ -87,10 +87,10 @@ impl World {
         let _teardown = Teardown(self);
         let (mut main, alarm) = (pin!(main), self.alarm(MAIN));
         let waker = Waker::from(Arc::clone(&alarm));
-        let (mut dice, mut polls, mut turns) = (self.dice(()), 0, 0_u64);
+        let (mut rng, mut polls, mut turns) = (self.rng(()), 0, 0_u64);
         waker.wake_by_ref();
         loop {
-            match self.pick(&mut dice) {
+            match self.pick(&mut rng) {
                 Some(MAIN) => {
                     alarm.queued.store(false, Ordering::Relaxed);
                     if let Poll::Ready(output) = main.poll_unpin(&mut Context::from_waker(&waker)) {
@@ -139,12 +139,12 @@ impl World {
             on.map_or(time, |on| on.clock.true_span(time).saturating_add(Duration::from_nanos(2)));
         let timer = Due::Timer(machine.zip(on.map(|on| on.suspended)), ring);
         let at = state.now.saturating_add(span);
-        state.agenda.plan(at, timer);
+        state.schedule.plan(at, timer);
         Box::pin(rung.map(drop))
     }
 
     /// Drops the tasks of the processes that have crashed.
-    pub(super) fn bury(&self) {
+    pub(super) fn drop_dead_tasks(&self) {
         let mut state = self.state();
         let mut dead = Vec::new();
         for place in 0..state.tasks.slots.len() {
@@ -162,11 +162,11 @@ impl World {
     }
 
     /// Any task that can run, so that seeds differ in their interleavings too.
-    fn pick(&self, dice: &mut Dice) -> Option<usize> {
+    fn pick(&self, rng: &mut Dice) -> Option<usize> {
         let mut ready = lock(&self.ready.0);
         match ready.len() {
             0 | 1 => ready.pop(),
-            count => Some(ready.swap_remove(dice.random_range(0..count as u32) as usize)),
+            count => Some(ready.swap_remove(rng.random_range(0..count as u32) as usize)),
         }
     }
 
@@ -190,10 +190,10 @@ impl World {
         }
     }
 
-    /// Does the next thing on the agenda, and returns whether time passed.
+    /// Does the next thing on the schedule, and returns whether time passed.
     fn advance(&self, time_limit: Duration) -> bool {
         let mut state = self.state();
-        let (at, due) = state.agenda.next().expect("the run waits for what can never happen");
+        let (at, due) = state.schedule.next().expect("the run waits for what can never happen");
         if matches!(&due, Due::Timer(_, ring) if ring.is_closed()) {
             return false;
         }
@@ -202,7 +202,7 @@ impl World {
         match due {
             Due::Timer(Some((machine, then)), ring) if state.machines[machine].suspended > then => {
                 let total = state.machines[machine].suspended;
-                state.agenda.plan(at + (total - then), Due::Timer(Some((machine, total)), ring));
+                state.schedule.plan(at + (total - then), Due::Timer(Some((machine, total)), ring));
             }
             Due::Timer(_, ring) => drop(ring.send(())),
             Due::Resume(machine) => lock(&self.ready.0).append(&mut state.machines[machine].parked),

@@ -51,7 +51,7 @@ impl Host for Process {
     fn is_current(&self) -> bool {
         let mut state = self.world.state();
         state.running == Some((self.machine, self.life))
-            && state.machines[self.machine].dice.random()
+            && state.machines[self.machine].rng.random()
     }
 
     fn compute(&self, job: Box<dyn FnOnce() + Send>) {
@@ -63,7 +63,7 @@ impl Host for Process {
     }
 
     fn random(&self) -> u64 {
-        self.world.state().machines[self.machine].dice.random()
+        self.world.state().machines[self.machine].rng.random()
     }
 
     fn identity(&self) -> Identity {
@@ -117,14 +117,14 @@ impl Store for Process {
 
     fn limits(&self) -> Limits {
         let mut limits = Limits::default();
-        limits.write_interval = self.world.character.write_interval;
-        limits.poll = self.world.character.poll;
+        limits.write_interval = self.world.profile.write_interval;
+        limits.poll = self.world.profile.poll;
         limits
     }
 
     fn watch(&self, key: &str) -> Option<Hints> {
         let mut hints =
-            self.world.character.hints.then(|| self.world.state().subscribe(self.machine, key))?;
+            self.world.profile.hints.then(|| self.world.state().subscribe(self.machine, key))?;
         Some(Box::pin(futures_util::stream::poll_fn(move |cx| hints.poll_recv(cx))))
     }
 }

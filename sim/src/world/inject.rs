@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::agenda::Due;
+use super::schedule::Due;
 use super::{Clock, Link, State, World};
 use crate::Fault;
 use crate::history::Event;
@@ -18,12 +18,12 @@ impl World {
         }
         if target.is_none() {
             let (clock, link) = &mut state.common;
-            afflict(clock, link, now, fault);
+            apply_fault(clock, link, now, fault);
         }
         let machines = target.map_or(0..state.machines.len(), |only| only..only + 1);
         drop(state);
         for machine in machines {
-            self.state().afflict(machine, fault);
+            self.state().apply_fault(machine, fault);
             if matches!(fault, Fault::Crash(_)) {
                 self.restart(machine);
             }
@@ -39,7 +39,7 @@ impl World {
             (crashed.life, crashed.services.clone(), crashed.locker.take());
         drop(state);
         drop(locker);
-        self.bury();
+        self.drop_dead_tasks();
         for service in services {
             self.spawn(Some((machine, life)), service());
         }
@@ -53,20 +53,20 @@ impl State {
         self.machines.iter_mut().for_each(|machine| machine.link.mishaps.clear());
     }
 
-    fn afflict(&mut self, index: usize, fault: Fault) {
+    fn apply_fault(&mut self, index: usize, fault: Fault) {
         let (now, machine) = (self.now, &mut self.machines[index]);
-        afflict(&mut machine.clock, &mut machine.link, now, fault);
+        apply_fault(&mut machine.clock, &mut machine.link, now, fault);
         if let Fault::Crash(time) | Fault::Pause(time) | Fault::Suspend(time) = fault {
             if matches!(fault, Fault::Suspend(_)) {
                 machine.suspended += (now + time).saturating_sub(machine.stopped_until.max(now));
             }
             machine.stopped_until = machine.stopped_until.max(now + time);
-            self.agenda.plan(now + time, Due::Resume(index));
+            self.schedule.plan(now + time, Due::Resume(index));
         }
     }
 }
 
-fn afflict(clock: &mut Clock, link: &mut Link, now: Duration, fault: Fault) {
+fn apply_fault(clock: &mut Clock, link: &mut Link, now: Duration, fault: Fault) {
     let extend = |until: &mut Duration, time| *until = (*until).max(now + time);
     match fault {
         Fault::Crash(_) | Fault::Pause(_) | Fault::Suspend(_) => {}

@@ -3,7 +3,6 @@
 //! The state is behind a mutex only because the client's seam is `Send + Sync`; one thread runs it.
 //! No future is polled or dropped while that mutex is held, since either may read a clock.
 
-mod agenda;
 mod clock;
 mod executor;
 mod guards;
@@ -11,13 +10,13 @@ mod host;
 mod inject;
 mod network;
 mod registers;
+mod schedule;
 
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use agenda::Agenda;
 use clock::Clock;
 use executor::{Ready, Tasks};
 pub(crate) use guards::Promise;
@@ -26,15 +25,16 @@ pub(crate) use host::Process;
 use leasehold::host::BoxFuture;
 use network::Link;
 use rand::SeedableRng;
-pub(crate) use rand::rngs::Xoshiro256PlusPlus as Dice;
+pub(crate) use rand::rngs::Xoshiro256PlusPlus as Rng;
 use registers::Registers;
+use schedule::Schedule;
 
 use crate::history::{Event, History};
 use crate::resource::Cell;
 use crate::{Character, Requests};
 
 pub(crate) struct World {
-    pub(crate) character: Character,
+    pub(crate) profile: Character,
     pub(crate) seed: u64,
     state: Mutex<State>,
     ready: Arc<Ready>,
@@ -49,7 +49,7 @@ pub(crate) struct State {
     /// What the faults that befell everyone have done, for machines that are added later.
     common: (Clock, Link),
     registers: Registers,
-    agenda: Agenda,
+    schedule: Schedule,
     tasks: Tasks,
     /// The process whose task is being polled.
     running: Option<(usize, u32)>,
@@ -68,7 +68,7 @@ pub(crate) struct Machine {
     clock: Clock,
     link: Link,
     /// Each machine has its own, so that shrinking one client's steps disturbs the others less.
-    dice: Dice,
+    rng: Rng,
     stopped_until: Duration,
     /// How long its timers have stood still, in all.
     suspended: Duration,
@@ -80,20 +80,20 @@ pub(crate) struct Machine {
 pub(crate) type Service = Arc<dyn Fn() -> BoxFuture<'static, ()> + Send + Sync>;
 
 impl World {
-    pub(crate) fn new(seed: u64, character: Character) -> Arc<Self> {
+    pub(crate) fn new(seed: u64, profile: Character) -> Arc<Self> {
         let state = State {
             now: Duration::ZERO,
             history: History { has_every_write: true, ..History::default() },
             machines: Vec::new(),
             resources: BTreeMap::new(),
             common: Default::default(),
-            registers: Registers::new(character),
-            agenda: Agenda::default(),
+            registers: Registers::new(profile),
+            schedule: Schedule::default(),
             tasks: Tasks::default(),
             running: None,
             numbers: 0,
         };
-        Arc::new(Self { character, seed, state: Mutex::new(state), ready: Arc::default() })
+        Arc::new(Self { profile, seed, state: Mutex::new(state), ready: Arc::default() })
     }
 
     pub(crate) fn state(&self) -> MutexGuard<'_, State> {
@@ -114,7 +114,7 @@ impl World {
             life: 0,
             clock,
             link,
-            dice: self.dice(name),
+            rng: self.rng(name),
             stopped_until: Duration::ZERO,
             suspended: Duration::ZERO,
             parked: Vec::new(),
@@ -124,9 +124,9 @@ impl World {
     }
 
     /// A stream of random numbers that depends only on the seed and on `purpose`.
-    pub(crate) fn dice(&self, purpose: impl std::hash::Hash) -> Dice {
+    pub(crate) fn rng(&self, purpose: impl std::hash::Hash) -> Rng {
         use std::hash::BuildHasher;
-        Dice::seed_from_u64(rustc_hash::FxBuildHasher.hash_one((self.seed, purpose)))
+        Rng::seed_from_u64(rustc_hash::FxBuildHasher.hash_one((self.seed, purpose)))
     }
 }
 

@@ -9,8 +9,8 @@ use rand::RngExt;
 use tokio::sync::{mpsc, oneshot};
 
 use super::State;
-use super::agenda::Due;
 use super::registers::{Operation, Response, TooSoon};
+use super::schedule::Due;
 use crate::Mishap;
 use crate::history::{Answer, Event};
 
@@ -71,7 +71,7 @@ impl State {
         if mishap != Some(Mishap::Lost) && !self.is_cut(machine) {
             let request = Request { number, machine, place, operation, sent, mishap, caller };
             let at = sent + delay + self.one_way(machine);
-            self.agenda.plan(at, Due::Request(Box::new(request)));
+            self.schedule.plan(at, Due::Request(Box::new(request)));
         }
         reply
     }
@@ -91,7 +91,7 @@ impl State {
             _ => Duration::ZERO,
         };
         let at = self.now + delay + self.one_way(machine);
-        self.agenda.plan(at, Due::Reply(request, reply));
+        self.schedule.plan(at, Due::Reply(request, reply));
     }
 
     fn answer(&mut self, request: &Request) -> (Answer, Reply) {
@@ -125,7 +125,7 @@ impl State {
     pub(super) fn subscribe(&mut self, machine: usize, key: &str) -> mpsc::Receiver<()> {
         let (hint, hints) = mpsc::channel(1);
         let (place, at) = (self.registers.place(key), self.now + self.one_way(machine));
-        self.agenda.plan(at, Due::Hint(machine, hint.clone()));
+        self.schedule.plan(at, Due::Hint(machine, hint.clone()));
         self.registers.all[place].watchers.push((machine, hint));
         hints
     }
@@ -164,7 +164,7 @@ impl State {
         watchers.retain(|(_, hint)| !hint.is_closed());
         for (machine, hint) in &watchers {
             let at = self.now + self.one_way(*machine);
-            self.agenda.plan(at, Due::Hint(*machine, hint.clone()));
+            self.schedule.plan(at, Due::Hint(*machine, hint.clone()));
         }
         self.registers.all[place].watchers = watchers;
     }
@@ -174,7 +174,7 @@ impl State {
     }
 
     pub(crate) fn one_way(&mut self, machine: usize) -> Duration {
-        let most = (self.registers.character.latency.as_micros() as u64 / 2).max(2);
-        Duration::from_micros(self.machines[machine].dice.random_range(most / 2..=most))
+        let most = (self.registers.profile.latency.as_micros() as u64 / 2).max(2);
+        Duration::from_micros(self.machines[machine].rng.random_range(most / 2..=most))
     }
 }

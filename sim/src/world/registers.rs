@@ -28,7 +28,7 @@ pub(super) enum Response {
 pub(super) struct TooSoon;
 
 pub(super) struct Registers {
-    pub(super) character: Character,
+    pub(super) profile: Character,
     places: BTreeMap<Arc<str>, usize>,
     pub(super) all: Vec<Register>,
     writes: u64,
@@ -59,8 +59,8 @@ impl Operation {
 }
 
 impl Registers {
-    pub(super) fn new(character: Character) -> Self {
-        Self { character, places: BTreeMap::new(), all: Vec::new(), writes: 0 }
+    pub(super) fn new(profile: Character) -> Self {
+        Self { profile, places: BTreeMap::new(), all: Vec::new(), writes: 0 }
     }
 
     /// The index of a key's register in `all`.
@@ -80,7 +80,7 @@ impl Registers {
         operation: &Operation,
         now: Duration,
     ) -> Result<Response, TooSoon> {
-        let Character { safe_deletes, refuses_with_record, .. } = self.character;
+        let Character { safe_deletes, refuses_with_record, .. } = self.profile;
         let object = &self.all[place].object;
         let version = object.as_ref().map(|object| &object.version);
         Ok(match operation {
@@ -114,7 +114,7 @@ impl Registers {
 
     /// A write may come half an interval early, as long as the rate holds on average.
     fn pay(&mut self, place: usize, now: Duration) -> Result<(), TooSoon> {
-        let (interval, register) = (self.character.write_interval, &mut self.all[place]);
+        let (interval, register) = (self.profile.write_interval, &mut self.all[place]);
         if now + interval / 2 < register.busy_until {
             return Err(TooSoon);
         }
@@ -123,7 +123,7 @@ impl Registers {
     }
 
     fn page(&self, prefix: usize, cursor: Option<&str>) -> Page {
-        let (prefix, size) = (&*self.all[prefix].key, self.character.page_size.max(1));
+        let (prefix, size) = (&*self.all[prefix].key, self.profile.page_size.max(1));
         let present = self.places.iter().filter(|(key, place)| {
             self.all[**place].object.is_some() && key.starts_with(prefix) && Some(&***key) > cursor
         });

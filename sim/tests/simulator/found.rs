@@ -9,10 +9,10 @@ fn assert_clean(scenario: &str) {
 }
 
 #[test]
-fn an_errand_ends_even_if_its_target_is_due_for_eviction() {
-    for errand in ["forces x", "breaks x", "releases x id job", "renews x id job"] {
-        assert_clean(&format!("A detaches x for 2s, id job; at 10s B {errand}"));
-        assert_clean(&format!("A acquires x for 0s, at-least 2s; at 10s B {errand}"));
+fn an_admin_operation_ends_even_if_its_target_is_due_for_eviction() {
+    for operation in ["forces x", "breaks x", "releases x id job", "renews x id job"] {
+        assert_clean(&format!("A detaches x for 2s, id job; at 10s B {operation}"));
+        assert_clean(&format!("A acquires x for 0s, at-least 2s; at 10s B {operation}"));
     }
 }
 

@@ -57,16 +57,16 @@ impl Caller {
         if let Some((_, token)) = outer.tokens().find(|(held, _)| *held == &**name) {
             let inner = self.with_mode(handle.lock(name)).acquire().await?;
             assert_eq!(inner.token(), token, "a reentrant hold keeps its token");
-            lock(&self.stage.coverage).count(Path::Reentered.name());
+            lock(&self.run_state.coverage).count(Path::Reentered.name());
             inner.release().await?;
-            self.client.sleep(self.stage.lease / 16).await;
+            self.client.sleep(self.run_state.lease / 16).await;
             return Ok(());
         }
         let mut call = self.begin(vec![Arc::clone(name)], format!("also acquires {name}"));
         let result = async {
             let inner = self.configure(handle.lock(name), &call).acquire().await?;
             self.watch(&inner, &call);
-            self.client.sleep(self.stage.lease / 16).await;
+            self.client.sleep(self.run_state.lease / 16).await;
             inner.release().await.map(|()| Outcome::Done)
         };
         call.outcome = self.outcome(result.await);
@@ -119,7 +119,7 @@ impl Caller {
             _ => None,
         });
         // That call may have died before it heard of its grant.
-        earlier.or_else(|| lock(&self.stage.modes).get(&id).copied()).unwrap_or(self.mode())
+        earlier.or_else(|| lock(&self.run_state.modes).get(&id).copied()).unwrap_or(self.mode())
     }
 
     fn watch(&self, lease: &Lease, call: &Ongoing<'_>) {
@@ -151,7 +151,9 @@ impl Caller {
     async fn hold(&self, lease: &Lease) {
         let over = match self.op.time(Key::For) {
             Some(time) => self.client.sleep(time).left_future(),
-            None => self.stage.hold_open(self.client.machine, self.op.names.clone()).right_future(),
+            None => {
+                self.run_state.hold_open(self.client.machine, self.op.names.clone()).right_future()
+            }
         };
         if self.op.has(Key::Yielding) {
             select(pin!(over), lease.revoked().boxed()).await;
@@ -162,14 +164,14 @@ impl Caller {
 
     /// Never ends.
     async fn renew_by_hand(&self, guard: &Guard) {
-        let mut lease = self.op.time(Key::Lease).unwrap_or(self.stage.lease);
+        let mut lease = self.op.time(Key::Lease).unwrap_or(self.run_state.lease);
         if let Some(new) = self.op.time(Key::RenewFor) {
             self.client.sleep(lease / 8).await;
             self.outcome(guard.renew_for(new).boxed().await.map(|()| Outcome::Done));
             lease = new;
         }
         while self.op.has(Key::Manual) && guard.renew().boxed().await.is_ok() {
-            lock(&self.stage.coverage).count(Path::RenewedByHand.name());
+            lock(&self.run_state.coverage).count(Path::RenewedByHand.name());
             self.client.sleep(lease / 2).await;
         }
         pending().await

@@ -1,7 +1,7 @@
 //! Turns each step into calls of the library, and writes what their caller sees into the history.
 
 mod holding;
-mod stage;
+mod run_state;
 
 use std::future::{pending, poll_fn};
 use std::pin::pin;
@@ -12,8 +12,8 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use futures_util::future::select;
 use leasehold::{Cleanup, DetachedLease, Error, ErrorKind, Locker};
-pub(super) use stage::Stage;
-use stage::{Id, UseOfId};
+pub(super) use run_state::RunState;
+use run_state::{Id, UseOfId};
 
 use super::{Key, Op, Verb};
 use crate::history::{Call, CallKind, Event, Grant, Outcome};
@@ -23,7 +23,7 @@ use crate::{Client, FaultKind};
 pub(super) struct Caller {
     pub(super) client: Client,
     pub(super) locker: Locker,
-    pub(super) stage: Arc<Stage>,
+    pub(super) run_state: Arc<RunState>,
     pub(super) op: Op,
 }
 
@@ -40,11 +40,11 @@ impl Caller {
         let op = &self.op;
         let mut call = self.begin(op.names.clone(), op.to_string());
         let Some(result) = self.unless_cancelled(self.perform(&call)).await else {
-            return lock(&self.stage.coverage).count(FaultKind::Cancel.name());
+            return lock(&self.run_state.coverage).count(FaultKind::Cancel.name());
         };
         call.outcome = self.outcome(result);
         if call.outcome == Outcome::Done && op.verb != Verb::Damages {
-            lock(&self.stage.coverage).count(op.verb.word());
+            lock(&self.run_state.coverage).count(op.verb.word());
         }
     }
 
@@ -68,7 +68,8 @@ impl Caller {
     fn outcome(&self, result: Result<Outcome, Error>) -> Outcome {
         result.unwrap_or_else(|error| {
             if error.kind() == ErrorKind::InvalidInput {
-                lock(&self.stage.refused).get_or_insert_with(|| format!("`{}`: {error}", self.op));
+                lock(&self.run_state.refused)
+                    .get_or_insert_with(|| format!("`{}`: {error}", self.op));
             }
             Outcome::Failed(error.kind())
         })
@@ -100,7 +101,7 @@ impl Caller {
                 let _use = self.use_id();
                 locker.release(name, id).boxed().await?;
             }
-            (Verb::Releases, None) => self.stage.end_holds(self.client.machine, name),
+            (Verb::Releases, None) => self.run_state.end_holds(self.client.machine, name),
             (Verb::Forces, _) => drop(locker.force_release(name, None).boxed().await?),
             (Verb::Breaks, _) => drop(locker.break_lock(name, None).boxed().await?),
             (Verb::Deletes, _) => self.clean(locker.delete(name)).boxed().await?,
@@ -129,7 +130,7 @@ impl Caller {
         let mut state = self.client.world.state();
         if let Some(body) = state.peek(key).filter(|body| body.ends_with(b"}\n")) {
             state.overwrite(key, body.slice(..body.len() - 2));
-            lock(&self.stage.coverage).count(FaultKind::Damage.name());
+            lock(&self.run_state.coverage).count(FaultKind::Damage.name());
         }
     }
 
@@ -143,7 +144,7 @@ impl Caller {
     }
 
     fn length(&self) -> Duration {
-        self.op.time(Key::For).unwrap_or(self.stage.lease)
+        self.op.time(Key::For).unwrap_or(self.run_state.lease)
     }
 
     /// Takes or renews a detached lease.
@@ -177,9 +178,9 @@ impl Caller {
     fn use_id(&self) -> Option<UseOfId<'_>> {
         let id = self.id()?;
         if self.op.verb == Verb::Detaches {
-            lock(&self.stage.modes).insert(id.clone(), self.mode());
+            lock(&self.run_state.modes).insert(id.clone(), self.mode());
         }
-        Some(self.stage.use_id(&self.client.world, id))
+        Some(self.run_state.use_id(&self.client.world, id))
     }
 }
 

@@ -13,7 +13,7 @@ use crate::world::{World, lock};
 /// A lock's name, and the id of a detached lease on it.
 pub(super) type Id = (Arc<str>, Arc<str>);
 
-pub(in crate::scenario) struct Stage {
+pub(in crate::scenario) struct RunState {
     pub(super) lease: Duration,
     pub(in crate::scenario) coverage: Mutex<Coverage>,
     /// The first call whose settings the library refused.
@@ -43,12 +43,12 @@ struct Uses {
 /// A call that names a detached lease's id. All such calls are one holder's, and each can shorten or
 /// end the lease, so what one of them was promised stands only until the next begins.
 pub(super) struct UseOfId<'a> {
-    stage: &'a Stage,
+    run_state: &'a RunState,
     world: &'a World,
     id: Id,
 }
 
-impl Stage {
+impl RunState {
     pub(in crate::scenario) fn new(lease: Duration) -> Self {
         let (coverage, refused, ids, modes) = Default::default();
         Self { lease, coverage, refused, open_holds: Mutex::new(Some(Vec::new())), ids, modes }
@@ -79,13 +79,13 @@ impl Stage {
         if let Some(guard) = uses.promise.take() {
             world.unwatch(guard);
         }
-        UseOfId { stage: self, world, id }
+        UseOfId { run_state: self, world, id }
     }
 }
 
 impl UseOfId<'_> {
     pub(super) fn promised(self, guard: u64) {
-        match lock(&self.stage.ids).get_mut(&self.id).filter(|uses| !uses.overlapped) {
+        match lock(&self.run_state.ids).get_mut(&self.id).filter(|uses| !uses.overlapped) {
             Some(uses) => uses.promise = Some(guard),
             None => self.world.unwatch(guard),
         }
@@ -94,7 +94,7 @@ impl UseOfId<'_> {
 
 impl Drop for UseOfId<'_> {
     fn drop(&mut self) {
-        if let Some(uses) = lock(&self.stage.ids).get_mut(&self.id) {
+        if let Some(uses) = lock(&self.run_state.ids).get_mut(&self.id) {
             uses.under_way -= 1;
         }
     }

@@ -11,7 +11,7 @@ use crate::history::{Answer, Event, History, Pace};
 const TICK: Duration = Duration::from_secs(1);
 
 /// The times at which a fault or a lost race kept a client back, in order of their start.
-pub(super) struct Troubles(Vec<Range<Duration>>);
+pub(super) struct Disturbances(Vec<Range<Duration>>);
 
 impl Pace {
     /// How long an undisturbed client may take to see a change and act on it.
@@ -26,10 +26,10 @@ impl Pace {
     }
 }
 
-impl Troubles {
-    /// Each fault counts for `aftermath` longer than it lasts.
-    pub(super) fn of(history: &History, client: usize, key: &str, aftermath: Duration) -> Self {
-        let (mut troubles, mut on_key) = (Vec::new(), BTreeSet::new());
+impl Disturbances {
+    /// Each fault counts for `recovery` longer than it lasts.
+    pub(super) fn of(history: &History, client: usize, key: &str, recovery: Duration) -> Self {
+        let (mut disturbances, mut on_key) = (Vec::new(), BTreeSet::new());
         let timeout = history.pace.map_or(Duration::ZERO, |pace| pace.request_timeout);
         let mut seems_slow_until = Duration::ZERO;
         let own = history.entries.iter().filter(|entry| entry.client.is_none_or(|it| it == client));
@@ -37,13 +37,13 @@ impl Troubles {
             let until = match &entry.event {
                 Event::Disturbed(until) => {
                     seems_slow_until = seems_slow_until.max(*until + timeout * 2);
-                    *until + aftermath
+                    *until + recovery
                 }
                 // A client that has just seen slow answers gives a probe up to six timeouts more.
                 Event::Sent { key, .. }
                     if **key == *"floor.json" && entry.at < seems_slow_until =>
                 {
-                    entry.at + aftermath + (timeout * 6).min(aftermath * 6)
+                    entry.at + recovery + (timeout * 6).min(recovery * 6)
                 }
                 Event::Fault(Fault::Suspend(time)) => entry.at + *time + TICK,
                 Event::Sent { request, key: sent_to, .. } if **sent_to == *key => {
@@ -51,7 +51,7 @@ impl Troubles {
                     continue;
                 }
                 // No lock can be granted until the store has been probed.
-                Event::Sent { key, .. } if key.starts_with("probe-") => entry.at + aftermath,
+                Event::Sent { key, .. } if key.starts_with("probe-") => entry.at + recovery,
                 Event::Served(request, Answer::Refused | Answer::TooSoon)
                     if on_key.contains(request) =>
                 {
@@ -59,24 +59,30 @@ impl Troubles {
                 }
                 _ => continue,
             };
-            troubles.push(entry.at..until);
+            disturbances.push(entry.at..until);
         }
-        Self(troubles)
+        Self(disturbances)
     }
 
-    /// When the first calm stretch from `from` on has lasted as long as `needed` says for its start.
-    pub(super) fn calm(&self, from: Duration, needed: impl Fn(Duration) -> Duration) -> Duration {
+    /// When the first undisturbed stretch from `from` on has lasted as long as `needed` says for its start.
+    pub(super) fn undisturbed_for(
+        &self,
+        from: Duration,
+        needed: impl Fn(Duration) -> Duration,
+    ) -> Duration {
         let mut start = from;
-        for trouble in &self.0 {
-            if trouble.start >= start + needed(start) {
+        for disturbance in &self.0 {
+            if disturbance.start >= start + needed(start) {
                 break;
             }
-            start = start.max(trouble.end);
+            start = start.max(disturbance.end);
         }
         start + needed(start)
     }
 
     pub(super) fn touch(&self, time: Range<Duration>) -> bool {
-        self.0.iter().any(|trouble| trouble.start <= time.end && time.start <= trouble.end)
+        self.0
+            .iter()
+            .any(|disturbance| disturbance.start <= time.end && time.start <= disturbance.end)
     }
 }

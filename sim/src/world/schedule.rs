@@ -18,7 +18,7 @@ pub(super) enum Due {
 }
 
 #[derive(Default)]
-pub(super) struct Agenda {
+pub(super) struct Schedule {
     /// Nanoseconds, the order of planning, and an index into `items`.
     order: BinaryHeap<Reverse<(u64, u64, usize)>>,
     items: Vec<Option<Due>>,
@@ -26,7 +26,7 @@ pub(super) struct Agenda {
     planned: u64,
 }
 
-impl Agenda {
+impl Schedule {
     pub(super) fn plan(&mut self, at: Duration, due: Due) {
         let place = self.free.pop().unwrap_or_else(|| {
             self.items.push(None);
