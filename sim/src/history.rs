@@ -20,7 +20,7 @@
 
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use leasehold::store::Bytes;
 use leasehold::{ErrorKind, LostReason, Mode};
@@ -41,8 +41,8 @@ pub struct History {
     /// Every write that took effect is here as [`Event::Stored`], with no gaps. Order, and whether
     /// each guard's token was really granted, are judged only then.
     pub has_every_write: bool,
-    /// Progress, No orphan and needless loss are judged only with these, and with every request,
-    /// call and disturbance among the entries.
+    /// What calls are promised, from Progress to the errors that they get, is judged only with these,
+    /// and with every request, call and disturbance among the entries.
     pub pace: Option<Pace>,
 }
 
@@ -79,6 +79,13 @@ pub enum Event {
     Called(Box<Call>),
     /// The call with this number is over, and its caller has let go of all that it was given.
     Finished(u64, Outcome),
+    /// A caller is about to release or drop its guard, whether or not that is still valid.
+    LetGo {
+        /// Its [`Call::number`].
+        call: u64,
+        /// It tells the library that its work was cut short.
+        abandons: bool,
+    },
     /// A caller got a guard or a detached lease.
     Granted(Box<Grant>),
     /// A guard now says that it is valid until another time, whether later or sooner.
@@ -137,6 +144,30 @@ pub struct Call {
     pub priority: i32,
     /// Its guard is renewed only when the caller asks.
     pub manual_renewal: bool,
+    /// Whom it can share its locks with.
+    pub mode: Mode,
+    /// It revokes the holders of a lower priority that are in its way.
+    pub preempt: bool,
+    /// It revokes a holder with the same password.
+    pub password: Option<Arc<str>>,
+    /// It takes its turn among its `Locker`'s calls for the first of its locks in sorted order.
+    pub queues_locally: bool,
+    /// How long it waits.
+    pub timeout: Option<Duration>,
+    /// It may give up before its timeout, after a number of attempts.
+    pub limits_attempts: bool,
+    /// The lease that it asks for.
+    pub lease: Duration,
+    /// The least margin that its guard ever has.
+    pub margin: Duration,
+    /// Its minimum hold.
+    pub hold_at_least: Duration,
+    /// Its maximum hold.
+    pub hold_at_most: Option<Duration>,
+    /// How far it trusts wall clocks, if it does.
+    pub max_skew: Option<Duration>,
+    /// What its caller's wall clock read when it began, if known.
+    pub wall: Option<SystemTime>,
     /// A few words for a timeline.
     pub text: String,
 }
@@ -147,6 +178,12 @@ pub struct Call {
 pub enum CallKind {
     /// It queues for its locks.
     Acquire,
+    /// It takes its locks only if they are free.
+    Try,
+    /// It waits for a lock to be free, and does not take it.
+    Wait,
+    /// It revokes the holders.
+    Force,
     /// It may remove holders whose guards are valid.
     Break,
     /// It closes the client's `Locker`.
@@ -190,6 +227,9 @@ pub struct Grant {
     pub call: Option<u64>,
     /// It is a detached lease, which several processes may rely on as one holder.
     pub detached: bool,
+    /// What its caller was told of the holder before it, if known. A guard of several locks has one
+    /// answer for all of them.
+    pub after_unclean: Option<bool>,
 }
 
 /// What a request asks of the store.
@@ -264,9 +304,28 @@ impl History {
 }
 
 impl Call {
-    /// A call of priority 0 whose guard, if it gets one, is renewed for it.
+    /// An exclusive call of priority 0 with no limits, whose guard is renewed for it.
     pub fn new(number: u64, kind: CallKind, names: Vec<Arc<str>>, text: impl Into<String>) -> Self {
-        Self { number, kind, names, priority: 0, manual_renewal: false, text: text.into() }
+        Self {
+            number,
+            kind,
+            names,
+            priority: 0,
+            manual_renewal: false,
+            mode: Mode::Exclusive,
+            preempt: false,
+            password: None,
+            queues_locally: false,
+            timeout: None,
+            limits_attempts: false,
+            lease: Duration::from_secs(30),
+            margin: Duration::ZERO,
+            hold_at_least: Duration::ZERO,
+            hold_at_most: None,
+            max_skew: None,
+            wall: None,
+            text: text.into(),
+        }
     }
 }
 
@@ -274,6 +333,16 @@ impl Grant {
     /// An exclusive guard.
     pub fn new(guard: u64, name: impl Into<Arc<str>>, token: u64, until: Duration) -> Self {
         let (name, mode) = (name.into(), Mode::Exclusive);
-        Self { guard, name, token, until, mode, asked: None, call: None, detached: false }
+        Self {
+            guard,
+            name,
+            token,
+            until,
+            mode,
+            asked: None,
+            call: None,
+            detached: false,
+            after_unclean: None,
+        }
     }
 }

@@ -6,7 +6,7 @@ use leasehold::{ErrorKind, LostReason};
 
 use super::facts::Facts;
 use super::records::{Claim, Form, Log, Tenure};
-use crate::history::{Answer, Event, Outcome, RequestKind};
+use crate::history::{Answer, CallKind, Event, Outcome, RequestKind};
 use crate::scenario::Verb;
 use crate::{Fault, FaultKind, Mishap};
 
@@ -48,6 +48,14 @@ paths! {
     Unavailable = "store given up on",
     Closed = "wait ended by close",
     StaleToken = "stale token refused",
+    AfterUnclean = "told of an unclean end",
+    QueuedLocally = "call queued locally",
+    MarginPassed = "lost guard kept through its margin",
+    RenewalRefused = "lease too short for its margin",
+    DeadlockTogether = "deadlock of simultaneous waits",
+    SeveralLimited = "hold limit on several locks",
+    SeveralClosed = "wait for several ended by close",
+    TryWatched = "try watched a dead claim",
 }
 
 impl Path {
@@ -120,7 +128,41 @@ impl Coverage {
             }
         }
         facts.logs.values().for_each(|log| coverage.count_in(facts, log));
+        coverage.count_calls(facts);
         coverage
+    }
+
+    fn count_calls(&mut self, facts: &Facts<'_>) {
+        let mut count = |path: Path, reached: bool| reached.then(|| self.count(path.name()));
+        for (guard, span) in facts.guards_of_calls() {
+            let (call, out) = (span.call, guard.ran_out());
+            let limited = call.hold_at_most.is_some() || !call.hold_at_least.is_zero();
+            count(Path::AfterUnclean, guard.grant.after_unclean == Some(true));
+            count(Path::SeveralLimited, call.names.len() > 1 && limited);
+            count(
+                Path::MarginPassed,
+                !call.margin.is_zero() && out.is_some_and(|at| at + call.margin < span.let_go()),
+            );
+            let Some(log) = facts.logs.get(&*guard.grant.name) else { continue };
+            let during = &log.writes[log.index_at(span.began)..=log.index_at(guard.granted())];
+            let own = |claim: &Claim<'_>| {
+                claim.token.is_none()
+                    && facts.call_of(claim).is_some_and(|it| it.client == span.client)
+            };
+            count(
+                Path::QueuedLocally,
+                call.queues_locally
+                    && during[0].claims.iter().filter(|claim| own(claim)).count() >= 4,
+            );
+            let watched = |claim: &Claim<'_>| claim.lease() <= guard.granted() - span.began;
+            count(Path::TryWatched, call.kind == CallKind::Try && during[0].holders().any(watched));
+        }
+        for span in facts.calls.values() {
+            count(
+                Path::SeveralClosed,
+                span.call.names.len() > 1 && span.error() == Some(ErrorKind::Closed),
+            );
+        }
     }
 
     fn count_in(&mut self, facts: &Facts<'_>, log: &Log<'_>) {
@@ -149,7 +191,7 @@ impl Coverage {
             let (holds, own) = (last.token.is_some(), facts.name_of(write.client) == claim.owner);
             let watched = stay.until - stay.from >= claim.lease().mul_f32(0.9);
             let unseen = facts.call_of(claim).is_some_and(|span| span.granted.is_none());
-            let by_wall = claim.max_skew_ms.is_some() && claim.tenure == Tenure::Attached;
+            let by_wall = claim.max_skew().is_some() && claim.tenure == Tenure::Attached;
             count(Path::GrantUnseen, own && holds && unseen);
             count(Path::HolderEvicted, !own && holds && watched);
             count(Path::WaiterEvicted, !own && !holds && watched);

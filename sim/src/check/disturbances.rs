@@ -8,7 +8,7 @@ use crate::Fault;
 use crate::history::{Answer, Event, History, Pace};
 
 /// Timers stand still in a suspend, so the client reads its clock at least this often.
-const TICK: Duration = Duration::from_secs(1);
+pub(super) const TICK: Duration = Duration::from_secs(1);
 
 /// The times at which a fault or a lost race kept a client back, in order of their start.
 pub(super) struct Disturbances(Vec<Range<Duration>>);
@@ -28,7 +28,7 @@ impl Pace {
 
 impl Disturbances {
     /// Each fault counts for `recovery` longer than it lasts.
-    pub(super) fn of(history: &History, client: usize, key: &str, recovery: Duration) -> Self {
+    pub(super) fn of(history: &History, client: usize, keys: &[&str], recovery: Duration) -> Self {
         let (mut disturbances, mut on_key) = (Vec::new(), BTreeSet::new());
         let timeout = history.pace.map_or(Duration::ZERO, |pace| pace.request_timeout);
         let mut seems_slow_until = Duration::ZERO;
@@ -46,7 +46,7 @@ impl Disturbances {
                     entry.at + recovery + (timeout * 6).min(recovery * 6)
                 }
                 Event::Fault(Fault::Suspend(time)) => entry.at + *time + TICK,
-                Event::Sent { request, key: sent_to, .. } if **sent_to == *key => {
+                Event::Sent { request, key: sent_to, .. } if keys.contains(&&**sent_to) => {
                     on_key.insert(request);
                     continue;
                 }
@@ -64,7 +64,14 @@ impl Disturbances {
         Self(disturbances)
     }
 
-    /// When the first undisturbed stretch from `from` on has lasted as long as `needed` says for its start.
+    pub(super) fn at(times: impl IntoIterator<Item = Range<Duration>>) -> Self {
+        let mut times: Vec<_> = times.into_iter().collect();
+        times.sort_by_key(|time| time.start);
+        Self(times)
+    }
+
+    /// When the first undisturbed stretch from `from` on has lasted as long as `needed` says for its
+    /// start.
     pub(super) fn undisturbed_for(
         &self,
         from: Duration,

@@ -31,7 +31,7 @@ pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
         holders.sort_by_key(|other| other.grant.token);
         holders.dedup_by_key(|other| other.grant.token);
         holders.push(guard);
-        if conflict(&holders) {
+        if conflict(holders.iter().map(|holder| holder.grant.mode)) {
             let who: Vec<_> = holders.iter().map(|holder| facts.name_of(holder.client)).collect();
             let detail = format!("{} hold {:?} at once", who.join(" and "), grant.name);
             found.push(Property::Exclusion.violated(valid.start, detail));
@@ -41,10 +41,13 @@ pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
     found
 }
 
-fn conflict(holders: &[&Guard<'_>]) -> bool {
+/// Whether holders of these modes cannot all have a lock at once.
+pub(super) fn conflict(modes: impl IntoIterator<Item = Mode>) -> bool {
+    let mut all = 0;
     let (mut sharing, mut permits, mut taken, mut least) = (0, 0, 0, u64::MAX);
-    for holder in holders {
-        match holder.grant.mode {
+    for mode in modes {
+        all += 1;
+        match mode {
             Mode::Shared => sharing += 1,
             Mode::Permits { count, limit } => {
                 permits += 1;
@@ -54,6 +57,6 @@ fn conflict(holders: &[&Guard<'_>]) -> bool {
             _ => {}
         }
     }
-    let all = holders.len();
+
     all > 1 && sharing != all && (permits != all || taken > least)
 }

@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::Duration;
 
-use leasehold::LostReason;
+use leasehold::{ErrorKind, LostReason};
 
+use super::hosts::Hosts;
 use super::records::{Claim, Form, Log, Write, logs};
 use crate::history::{Call, CallKind, Event, Grant, History, Outcome};
 
@@ -15,6 +16,7 @@ pub(crate) struct Facts<'a> {
     pub(crate) guards: BTreeMap<u64, Guard<'a>>,
     pub(crate) calls: BTreeMap<u64, CallSpan<'a>>,
     pub(crate) logs: BTreeMap<Cow<'a, str>, Log<'a>>,
+    pub(crate) hosts: Hosts,
     /// When each lock's token was taken from its holder by a break or a repair.
     broken: BTreeMap<(Cow<'a, str>, u64), Duration>,
 }
@@ -37,13 +39,18 @@ pub(crate) struct CallSpan<'a> {
     pub(crate) granted: Option<Duration>,
     /// Its caller has the id of a detached lease.
     pub(crate) detached: bool,
+    /// When its caller released or dropped its guard.
+    let_go: Option<Duration>,
+    /// It did so with its work cut short.
+    pub(crate) abandoned: bool,
     pub(crate) finished: Option<(Duration, Outcome)>,
 }
 
 impl<'a> Facts<'a> {
     pub(crate) fn gather(history: &'a History) -> Self {
         let (guards, calls, broken) = Default::default();
-        let mut facts = Self { history, guards, calls, logs: logs(history), broken };
+        let mut facts =
+            Self { history, guards, calls, logs: logs(history), hosts: Hosts::of(history), broken };
         for entry in &history.entries {
             facts.note(entry.at, entry.client, &entry.event);
         }
@@ -55,11 +62,24 @@ impl<'a> Facts<'a> {
         match event {
             Event::Called(call) => {
                 let (client, granted, finished) = (client?, None, None);
-                let span = CallSpan { call, client, began: at, granted, detached: false, finished };
+                let span = CallSpan {
+                    call,
+                    client,
+                    began: at,
+                    granted,
+                    detached: false,
+                    let_go: None,
+                    abandoned: false,
+                    finished,
+                };
                 self.calls.insert(call.number, span);
             }
             Event::Finished(call, outcome) => {
                 self.calls.get_mut(call)?.finished = Some((at, *outcome));
+            }
+            Event::LetGo { call, abandons } => {
+                let span = self.calls.get_mut(call)?;
+                (span.let_go, span.abandoned) = (Some(at), *abandons);
             }
             Event::Granted(grant) => {
                 let (valid, promised) = (vec![at..grant.until.max(at); 1], grant.until);
@@ -103,8 +123,34 @@ impl<'a> Facts<'a> {
         self.broken.get(&(Cow::Borrowed(&*grant.name), grant.token)).copied()
     }
 
+    pub(crate) fn was_broken(&self, name: &str, token: u64) -> bool {
+        self.broken.keys().any(|(lock, broken)| *broken == token && lock == name)
+    }
+
+    /// Whether the write after the one at `index` had the right to evict this claim of it, by watching
+    /// it or by wall clock.
+    pub(crate) fn may_evict(&self, log: &Log<'_>, index: usize, claim: &Claim<'_>) -> bool {
+        let (removal, renewed) = (&log.writes[index + 1], log.heartbeat(index, claim).at);
+        let watched = |client| {
+            removal.sent
+                >= renewed + self.hosts.shortest(client, claim.lease(), renewed..removal.sent)
+        };
+        removal.client.is_some_and(watched)
+            || claim.max_skew().is_some_and(|skew| removal.finds_overdue(claim, skew))
+    }
+
     pub(crate) fn call_of(&self, claim: &Claim<'_>) -> Option<&CallSpan<'a>> {
         self.calls.get(&claim.call()?)
+    }
+
+    /// Each guard and detached lease whose call is known, with that call.
+    pub(crate) fn guards_of_calls(&self) -> impl Iterator<Item = (&Guard<'a>, &CallSpan<'a>)> {
+        self.guards.values().filter_map(|guard| Some((guard, self.calls.get(&guard.grant.call?)?)))
+    }
+
+    /// The keys of the records of a call's locks.
+    pub(crate) fn keys_of(&self, call: &Call) -> Vec<&'a str> {
+        call.names.iter().filter_map(|name| Some(self.logs.get(&**name)?.key)).collect()
     }
 
     /// Nothing is known of later times.
@@ -126,6 +172,12 @@ impl Guard<'_> {
         self.valid[self.valid.len() - 1].end
     }
 
+    /// When it reached its deadline, if that came before any release or break.
+    pub(crate) fn ran_out(&self) -> Option<Duration> {
+        use LostReason::{Expired, HeldTooLong, Revoked};
+        matches!(self.ended?.1, Expired | Revoked | HeldTooLong).then(|| self.valid_until())
+    }
+
     fn promise(&mut self, at: Duration, until: Duration) {
         (self.renewed, self.promised) = (at, until);
         match self.valid.last_mut().filter(|last| at <= last.end) {
@@ -144,7 +196,22 @@ impl CallSpan<'_> {
         self.finished.map_or(Duration::MAX, |(at, _)| at)
     }
 
-    fn may_have_sent(&self, write: &Write<'_>) -> bool {
-        write.client == Some(self.client) && (self.began..=self.ended()).contains(&write.sent)
+    /// When its caller got a guard or an error, or stopped waiting for either.
+    pub(crate) fn answered(&self) -> Duration {
+        self.granted.unwrap_or(self.ended())
+    }
+
+    /// From when its caller has no guard.
+    pub(crate) fn let_go(&self) -> Duration {
+        self.let_go.unwrap_or(self.ended())
+    }
+
+    pub(crate) fn error(&self) -> Option<ErrorKind> {
+        if let (_, Outcome::Failed(kind)) = self.finished? { Some(kind) } else { None }
+    }
+
+    /// Whether it was waiting for its answer when its client sent this.
+    pub(crate) fn may_have_sent(&self, write: &Write<'_>) -> bool {
+        write.client == Some(self.client) && (self.began..=self.answered()).contains(&write.sent)
     }
 }

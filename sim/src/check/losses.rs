@@ -6,7 +6,7 @@ use leasehold::LostReason;
 
 use super::disturbances::Disturbances;
 use super::facts::{Facts, Guard};
-use super::records::Form;
+use super::records::{Claim, Form};
 use super::{Property, Violation};
 use crate::history::Pace;
 
@@ -29,18 +29,54 @@ pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
         let detail = format!("{} loses {:?}: {why}", facts.name_of(guard.client), guard.grant.name);
         Some(Property::NoNeedlessLoss.violated(at, detail))
     };
-    facts.guards.values().filter_map(judge).collect()
+    facts.guards.values().filter_map(judge).chain(lapsed_before_the_guard(facts, pace)).collect()
 }
 
-/// An undisturbed stretch is long enough if it takes half of the time that is left, in which a request that
-/// went astray must be given up, and then a few round trips.
+/// A call for several locks has its earlier ones renewed while it waits for the later ones, even if
+/// its caller is to renew the guard by hand.
+fn lapsed_before_the_guard(facts: &Facts<'_>, pace: Pace) -> Vec<Violation> {
+    let mut found = Vec::new();
+    for (name, log) in &facts.logs {
+        let same = |one: &Claim<'_>, other: &Claim<'_>| {
+            one.has_heartbeat_of(other) && (one.token, one.revoked) == (other.token, other.revoked)
+        };
+        for stay in log.stays(same).filter(|it| it.claim.token.is_some() && !it.claim.revoked) {
+            let claim = stay.claim;
+            let Some(span) = facts.call_of(claim).filter(|it| it.call.names.len() > 1) else {
+                continue;
+            };
+            let renewed = log.heartbeat(stay.start, claim).sent;
+            let due =
+                stay.from.max(renewed + claim.renew_every()) + claim.lease() / 3 + trips(pace);
+            let keys = facts.keys_of(span.call);
+            if due < stay.until.min(span.answered()).min(facts.end())
+                && !Disturbances::of(facts.history, span.client, &keys, pace.recovery())
+                    .touch(renewed..due)
+            {
+                let detail = format!(
+                    "{} does not renew {name:?} while it waits for another lock",
+                    claim.owner
+                );
+                found.push(Property::NoNeedlessLoss.violated(due, detail));
+            }
+        }
+    }
+    found
+}
+
+fn trips(pace: Pace) -> Duration {
+    pace.latency * 6 + pace.write_interval * 2 + Duration::from_millis(10)
+}
+
+/// An undisturbed stretch is long enough if it takes half of the time that is left, in which a request
+/// that went astray must be given up, and then a few round trips.
 fn could_renew(facts: &Facts<'_>, pace: Pace, guard: &Guard<'_>) -> Option<bool> {
     let (log, end) = (facts.logs.get(&*guard.grant.name)?, guard.valid_until());
     let write = log.writes[..log.writes.partition_point(|write| write.at < end)].last()?;
     let claim = write.holder(guard.grant.token).filter(|claim| !claim.revoked)?;
-    let disturbances = Disturbances::of(facts.history, guard.client?, log.key, Duration::ZERO);
-    let trips = pace.latency * 6 + pace.write_interval * 2 + Duration::from_millis(10);
-    let needed = |start| guard.promised.saturating_sub(start) / 2 + trips;
+    let disturbances = Disturbances::of(facts.history, guard.client?, &[log.key], Duration::ZERO);
+
+    let needed = |start| guard.promised.saturating_sub(start) / 2 + trips(pace);
     let due = guard.renewed + claim.renew_every();
     Some(write.form == Form::Sound && disturbances.undisturbed_for(due, needed) < end)
 }

@@ -1,16 +1,26 @@
 //! Judges a history. Nothing here comes from `leasehold-protocol`: records are read as plain JSON,
 //! and each guarantee is stated afresh, so that one mistake cannot be made on both sides.
 
+mod blame;
 mod coverage;
 mod disturbances;
 mod exclusion;
 mod facts;
 mod fencing;
+mod holds;
+mod hosts;
+mod local_order;
 mod losses;
+mod margins;
 mod order;
 mod orphans;
+mod preemption;
 mod progress;
 mod records;
+mod requests;
+mod timeouts;
+mod tries;
+mod unclean;
 mod updates;
 
 use std::fmt;
@@ -24,7 +34,7 @@ use serde::Serialize;
 
 use crate::history::History;
 
-/// What a run can violate, the gravest first.
+/// What a run can violate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[non_exhaustive]
 pub enum Property {
@@ -44,6 +54,20 @@ pub enum Property {
     NoNeedlessLoss,
     /// The client does not panic or spin.
     NoPanic,
+    /// A preemptor gets the lower priorities in its way revoked, and nobody is revoked without cause.
+    Preemption,
+    /// One `Locker`'s waiting calls are served by priority, and then by arrival.
+    LocalOrder,
+    /// A call waits until its timeout, and no longer than one last look after it.
+    Timeout,
+    /// A minimum or maximum hold lasts as long as its caller said, from when it got its guard.
+    HoldLimit,
+    /// After a guard has run out, nobody else has the lock until its margin has passed.
+    Margin,
+    /// A new holder is told that the work before it may be half done, exactly when that is so.
+    AfterUnclean,
+    /// No error blames a healthy store.
+    NoFalseBlame,
 }
 
 /// A property that a run violates, and how.
@@ -72,10 +96,17 @@ fn violations(facts: &Facts<'_>) -> Vec<Violation> {
         exclusion::check,
         fencing::check,
         updates::check,
+        margins::check,
+        holds::check,
+        unclean::check,
         order::check,
+        local_order::check,
+        preemption::check,
         orphans::check,
         progress::check,
         losses::check,
+        timeouts::check,
+        blame::check,
     ];
     let earliest = |found: Vec<Violation>| found.into_iter().min_by_key(|found| found.at);
     checks.into_iter().filter_map(|check| earliest(check(facts))).collect()

@@ -66,7 +66,7 @@ fn is_thrown_out(facts: &Facts<'_>, log: &Log<'_>, stay: &Stay<'_>) -> bool {
     };
     let limited = facts.history.pace.is_none_or(|pace| !pace.write_interval.is_zero());
     log.writes[stay.end - 1].claim(&claim.id).is_some_and(|last| last.token.is_none())
-        && claim.max_skew_ms.is_none()
+        && claim.max_skew().is_none()
         && stay.until - stay.from < claim.lease() / 2
         && write.claim(&claim.id).is_none()
         && facts.name_of(write.client) != claim.owner

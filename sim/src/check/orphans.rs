@@ -6,8 +6,8 @@ use super::disturbances::Disturbances;
 use super::facts::{CallSpan, Facts};
 use super::records::{Claim, Log, Stay, Tenure};
 use super::{Property, Violation};
-use crate::Fault;
-use crate::history::{CallKind, Event, Pace};
+
+use crate::history::{CallKind, Pace};
 
 pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
     let Some(pace) = facts.history.pace else { return Vec::new() };
@@ -18,6 +18,8 @@ pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
             let Some(span) = facts.call_of(stay.claim) else { continue };
             let verdict = if let Some(at) = renewed_after_the_end(log, &stay, span) {
                 Some((at, "keeps renewing"))
+            } else if let Some(at) = outlives_close(facts, pace, log, &stay, span) {
+                Some((at, "is done closing, and yet has"))
             } else {
                 left_behind(facts, pace, log, &stay, span).map(|at| (at, "does not withdraw"))
             };
@@ -45,6 +47,28 @@ fn renewed_after_the_end(log: &Log<'_>, stay: &Stay<'_>, span: &CallSpan<'_>) ->
     renewal.map(|pair| pair[1].at)
 }
 
+/// When the `close` returned that should have waited for the claim to go. Only a guard that its
+/// caller still has may outlive it.
+fn outlives_close(
+    facts: &Facts<'_>,
+    pace: Pace,
+    log: &Log<'_>,
+    stay: &Stay<'_>,
+    span: &CallSpan<'_>,
+) -> Option<Duration> {
+    let mut later = facts.calls.range(span.call.number..).map(|(_, later)| later);
+    let close = later.find(|it| (it.call.kind, it.client) == (CallKind::Close, span.client))?;
+    let (closed, _) = close.finished?;
+    let is_left = (stay.from..stay.until).contains(&closed)
+        && stay.claim.tenure == Tenure::Attached
+        && (span.granted.is_none() || span.let_go() < close.began && !span.detached)
+        && !log.is_late_create(stay)
+        && !facts.hosts.crashed(span.client, span.began..closed);
+    // Losing a race for the record is no reason to stop closing.
+    let disturbances = || Disturbances::of(facts.history, span.client, &[], pace.recovery());
+    (is_left && !disturbances().touch(close.began..closed)).then_some(closed)
+}
+
 /// When the claim should have been gone at the latest, if it was still there.
 fn left_behind(
     facts: &Facts<'_>,
@@ -63,13 +87,9 @@ fn left_behind(
     if is_meant_to_stay || until.saturating_sub(from) <= pace.slack() || log.is_late_create(stay) {
         return None;
     }
-    let disturbances = Disturbances::of(facts.history, span.client, log.key, pace.recovery());
+    let disturbances = Disturbances::of(facts.history, span.client, &[log.key], pace.recovery());
     let due = disturbances.undisturbed_for(from, |_| pace.slack());
-    let crashed = facts.history.entries.iter().any(|entry| {
-        matches!(entry.event, Event::Fault(Fault::Crash(_)))
-            && entry.client.is_none_or(|client| client == span.client)
-            && (span.began..=due).contains(&entry.at)
-    });
+    let crashed = facts.hosts.crashed(span.client, span.began..due);
     // Closing bears a silent store only for so long.
     let gave_up = facts.calls.values().any(|close| {
         (close.call.kind, close.client) == (CallKind::Close, span.client)

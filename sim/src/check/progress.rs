@@ -4,8 +4,6 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use leasehold::ErrorKind;
-
 use super::disturbances::Disturbances;
 use super::facts::{CallSpan, Facts};
 use super::records::{Claim, Log};
@@ -24,7 +22,7 @@ struct Obstacle {
 
 pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
     let Some(pace) = facts.history.pace else { return Vec::new() };
-    let mut found = Vec::new();
+    let mut found = super::tries::check(facts);
     for (name, log) in &facts.logs {
         let obstacles = obstacles(log, pace);
         // A call for several locks may be waiting for another one.
@@ -45,7 +43,7 @@ pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
             span.call.kind == CallKind::Acquire && facts.name_of(span.client) == HEALER;
         let (at, what) = match span.finished {
             None => (facts.end(), "never ends, although all faults have"),
-            Some((at, Outcome::Failed(ErrorKind::Misconfigured))) => (at, "blames a sound store"),
+
             Some((at, Outcome::Failed(_))) if must_be_granted && span.granted.is_none() => {
                 (at, "fails, although all faults are over")
             }
@@ -98,13 +96,13 @@ fn overdue(
     obstacle: &Obstacle,
 ) -> Option<Duration> {
     let from = obstacle.during.start.max(span.began);
-    let until = obstacle.during.end.min(span.granted.unwrap_or(span.ended())).min(facts.end());
+    let until = obstacle.during.end.min(span.answered()).min(facts.end());
     if obstacle.call.is_some_and(|call| call != span.call.number)
         || until.saturating_sub(from) <= obstacle.least(pace)
     {
         return None;
     }
-    let disturbances = Disturbances::of(facts.history, span.client, log.key, pace.recovery());
+    let disturbances = Disturbances::of(facts.history, span.client, &[log.key], pace.recovery());
     let seen = disturbances.undisturbed_for(from, |_| pace.slack());
     let due = obstacle
         .watch

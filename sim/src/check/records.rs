@@ -3,8 +3,9 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
+use leasehold::Mode;
 use serde::Deserialize;
 
 use crate::history::{Event, History};
@@ -20,6 +21,7 @@ pub(crate) struct Write<'a> {
     pub(crate) sent: Duration,
     pub(crate) client: Option<usize>,
     pub(crate) form: Form,
+    updated: Cow<'a, str>,
     /// Those of a damaged record are the ones that it had before.
     pub(crate) claims: Vec<Claim<'a>>,
 }
@@ -35,6 +37,8 @@ pub(crate) enum Form {
 pub(crate) struct Record<'a> {
     #[serde(borrow)]
     pub(crate) name: Cow<'a, str>,
+    #[serde(borrow, default)]
+    updated: Cow<'a, str>,
     #[serde(borrow)]
     pub(crate) claims: Vec<Claim<'a>>,
 }
@@ -47,13 +51,17 @@ pub(crate) struct Claim<'a> {
     pub(crate) owner: Cow<'a, str>,
     #[serde(borrow, default)]
     tag: Cow<'a, str>,
+    #[serde(default)]
+    mode: StoredMode,
     pub(crate) priority: i32,
     pub(crate) token: Option<u64>,
     lease_ms: u64,
     renew_every_ms: u64,
-    pub(crate) max_skew_ms: Option<u64>,
+    max_skew_ms: Option<u64>,
     pub(crate) writer: u64,
     beat: u64,
+    #[serde(borrow, default)]
+    stamp: Cow<'a, str>,
     #[serde(default)]
     pub(crate) tenure: Tenure,
     #[serde(default)]
@@ -69,6 +77,18 @@ pub(crate) enum Tenure {
     Attached,
     Detached,
     Lingering,
+}
+
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum StoredMode {
+    #[default]
+    Exclusive,
+    Shared,
+    Permits {
+        count: u32,
+        limit: u32,
+    },
 }
 
 /// A run of writes through which a claim stays the same in some respect.
@@ -97,6 +117,23 @@ impl Claim<'_> {
         Duration::from_millis(self.renew_every_ms)
     }
 
+    pub(crate) fn max_skew(&self) -> Option<Duration> {
+        self.max_skew_ms.map(Duration::from_millis)
+    }
+
+    pub(crate) fn mode(&self) -> Mode {
+        match self.mode {
+            StoredMode::Exclusive => Mode::Exclusive,
+            StoredMode::Shared => Mode::Shared,
+            StoredMode::Permits { count, limit } => Mode::Permits { count, limit },
+        }
+    }
+
+    /// Its client's wall clock at its latest heartbeat.
+    pub(crate) fn stamp(&self) -> Option<SystemTime> {
+        humantime::parse_rfc3339(&self.stamp).ok()
+    }
+
     pub(crate) fn has_heartbeat_of(&self, other: &Self) -> bool {
         (self.writer, self.beat) == (other.writer, other.beat)
     }
@@ -105,6 +142,16 @@ impl Claim<'_> {
 impl<'a> Write<'a> {
     pub(crate) fn claim(&self, id: &str) -> Option<&Claim<'a>> {
         self.claims.iter().find(|claim| claim.id == id)
+    }
+
+    pub(crate) fn holders(&self) -> impl Iterator<Item = &Claim<'a>> + Clone {
+        self.claims.iter().filter(|claim| claim.token.is_some())
+    }
+
+    /// Whether its writer's wall clock was at least `by` past the end of the claim's lease.
+    pub(crate) fn finds_overdue(&self, claim: &Claim<'_>, by: Duration) -> bool {
+        let times = claim.stamp().zip(humantime::parse_rfc3339(&self.updated).ok());
+        times.is_some_and(|(stamp, wall)| wall >= stamp + claim.lease() + by)
     }
 
     pub(crate) fn holder(&self, token: u64) -> Option<&Claim<'a>> {
@@ -116,6 +163,26 @@ impl<'a> Log<'a> {
     /// Each write, with the one before it.
     pub(crate) fn changes(&self) -> impl Iterator<Item = (&Write<'a>, &Write<'a>)> {
         self.writes.iter().zip(&self.writes[1..])
+    }
+
+    /// The first write that carried the heartbeat which `claim` has in the write at `index`.
+    pub(crate) fn heartbeat(&self, index: usize, claim: &Claim<'_>) -> &Write<'a> {
+        let has_it =
+            |write: &Write<'_>| write.claim(&claim.id).is_some_and(|it| it.has_heartbeat_of(claim));
+        let before = self.writes[..index].iter().rposition(|write| !has_it(write));
+        &self.writes[before.map_or(0, |before| before + 1)]
+    }
+
+    /// The indices of the writes that have a holder with this token.
+    pub(crate) fn tenancy(&self, token: u64) -> Option<Range<usize>> {
+        let start = self.writes.iter().position(|write| write.holder(token).is_some())?;
+        let held = self.writes[start..].iter().take_while(|write| write.holder(token).is_some());
+        Some(start..start + held.count())
+    }
+
+    /// The index of the write that was the latest at this time.
+    pub(crate) fn index_at(&self, at: Duration) -> usize {
+        self.writes.partition_point(|write| write.at <= at) - 1
     }
 
     /// Damage ends every stay, since nobody can act on a damaged record.
@@ -175,18 +242,26 @@ pub(crate) fn logs(history: &History) -> BTreeMap<Cow<'_, str>, Log<'_>> {
             continue;
         }
         let (name, writes) = by_key.entry(key).or_insert_with(|| {
-            let (at, form) = (Duration::ZERO, Form::Deleted);
-            (None, vec![Write { at, sent: at, client: None, form, claims: Vec::new() }])
+            let (at, form, updated) = (Duration::ZERO, Form::Deleted, Cow::default());
+            (None, vec![Write { at, sent: at, client: None, form, updated, claims: Vec::new() }])
         });
+        let mut updated = Cow::default();
         let (form, claims) = match body.as_deref().map(parse) {
             None => (Form::Deleted, Vec::new()),
             Some(None) => (Form::Damaged, writes[writes.len() - 1].claims.clone()),
             Some(Some(record)) => {
-                *name = Some(record.name);
+                (*name, updated) = (Some(record.name), record.updated);
                 (Form::Sound, record.claims)
             }
         };
-        writes.push(Write { at: entry.at, sent: *sent, client: entry.client, form, claims });
+        writes.push(Write {
+            at: entry.at,
+            sent: *sent,
+            client: entry.client,
+            form,
+            updated,
+            claims,
+        });
     }
     let logs = by_key.into_iter();
     logs.filter_map(|(key, (name, writes))| Some((name?, Log { key, writes }))).collect()

@@ -74,6 +74,7 @@ words!(Verb {
 words!(Key {
     For = "for",
     Lease = "lease",
+    Margin = "margin",
     Timeout = "timeout",
     Attempts = "attempts",
     Priority = "priority",
@@ -88,6 +89,7 @@ words!(Key {
     RenewFor = "renew-for",
     MaxSkew = "max-skew",
     Then = "then",
+    Together = "together",
     Updating = "updating",
     Unfenced = "unfenced",
     Yielding = "yielding",
@@ -126,7 +128,7 @@ impl Verb {
             }
             Key::NoWait => self == Self::Detaches,
             Key::OlderThan | Key::DryRun => matches!(self, Self::Cleans | Self::Deletes),
-            Key::Then => self == Self::Acquires,
+            Key::Then | Key::Together => self == Self::Acquires,
             Key::Manual | Key::RenewFor | Key::Dropping => self.holds() && self != Self::Runs,
             Key::AtLeast | Key::AtMost | Key::Updating | Key::Unfenced | Key::Yielding => {
                 self.holds()

@@ -208,14 +208,12 @@ fn op(words: &mut Words<'_>) -> Result<Op, String> {
 fn value(key: Key, words: &mut Words<'_>) -> Result<Value, String> {
     use Key::*;
     Ok(match key {
-        For | Lease | Timeout | AtLeast | AtMost | RenewFor | MaxSkew | OlderThan | CancelAfter => {
-            Value::Time(words.time()?)
-        }
+        For | Lease | Margin | Timeout | AtLeast | AtMost | RenewFor | MaxSkew | OlderThan
+        | CancelAfter => Value::Time(words.time()?),
         Priority => Value::Number(words.number()?),
         Attempts | Permits | Limit | CancelAt => Value::Number(words.number::<u16>()?.into()),
         Password | Then | Id => Value::Word(words.next("a word")?.into()),
-        Preempt | Shared | Manual | Updating | Unfenced | Yielding | Dropping | NoWait | DryRun => {
-            Value::Flag
-        }
+        Preempt | Shared | Together | Manual | Updating | Unfenced | Yielding | Dropping
+        | NoWait | DryRun => Value::Flag,
     })
 }

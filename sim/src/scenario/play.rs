@@ -52,7 +52,7 @@ impl Scenario {
     /// take too much time or memory.
     pub fn run(&self) -> Result<Run, ScenarioError> {
         let sim = Sim(World::new(self.seed, self.store));
-        let run_state = Arc::new(RunState::new(self.settings.lease));
+        let run_state = Arc::new(RunState::new(self.settings));
         let (lockers, calls) = Default::default();
         let player = Player {
             scenario: self,

@@ -65,6 +65,8 @@ impl Planner<'_> {
         let mut op = Op::new(verb, [Arc::clone(&name)]);
         match verb {
             Verb::Acquires if self.uses(Key::Then, 0.04) => return self.add_deadlock(at),
+            Verb::Acquires if self.uses(Key::Together, 0.02) => return self.add_crossed_waits(at),
+            Verb::Acquires if self.rng.chance(0.01) => return self.add_local_queue(at, &name),
             Verb::Acquires | Verb::Tries | Verb::Runs | Verb::Campaigns => op = self.holding(op),
             Verb::Detaches => return self.add_detached(at, &name),
             Verb::Renews | Verb::Resumes | Verb::Releases => {
@@ -88,7 +90,12 @@ impl Planner<'_> {
         self.add(at, op);
     }
 
-    fn add(&mut self, at: Duration, mut op: Op) {
+    fn add(&mut self, at: Duration, op: Op) {
+        let who = self.rng.pick(&self.chaos.clients);
+        self.add_for(who, at, op);
+    }
+
+    fn add_for(&mut self, who: Arc<str>, at: Duration, mut op: Op) {
         let (lease, latency) = (self.chaos.lease, self.chaos.latency);
         let cancels = self.chaos.kinds.contains(&FaultKind::Cancel)
             && !matches!(op.verb, Verb::Closes | Verb::Damages | Verb::Repairs);
@@ -99,8 +106,7 @@ impl Planner<'_> {
             }
             _ => {}
         }
-        let who = Some(self.rng.pick(&self.chaos.clients));
-        self.steps.push(Step { at, who, action: Action::Call(op) });
+        self.steps.push(Step { at, who: Some(who), action: Action::Call(op) });
     }
 
     fn uses(&mut self, key: Key, chance: f64) -> bool {
@@ -161,6 +167,8 @@ impl Planner<'_> {
             op.names.push(other);
         }
         self.claim(&mut op);
+        let own_lease = op.time(Key::Lease).unwrap_or(lease);
+        self.maybe(&mut op, Key::Margin, 0.15, |rng| Time(own_lease / rng.pick(&[4, 10])));
         if self.uses(Key::AtLeast, 0.08) {
             op.set(Key::AtLeast, Time(self.rng.up_to(lease)));
         } else {
@@ -188,6 +196,29 @@ impl Planner<'_> {
                 .with(Key::Then, Word(Arc::clone(&self.names[(index + 1) % size])));
             self.maybe(&mut op, Key::Priority, 0.3, |_| Number(1));
             self.add(at, op);
+        }
+    }
+
+    /// Two handles that each wait for the same two locks at the same time.
+    fn add_crossed_waits(&mut self, at: Duration) {
+        for order in [[0, 1], [1, 0]] {
+            let mut op = Op::new(Verb::Acquires, order.map(|index| Arc::clone(&self.names[index])))
+                .with(Key::For, Time(self.chaos.lease / 8))
+                .with(Key::Together, Flag);
+            self.maybe(&mut op, Key::Priority, 0.3, |_| Number(1));
+            self.add(at, op);
+        }
+    }
+
+    /// More calls of one client for one lock than it keeps in the record.
+    fn add_local_queue(&mut self, mut at: Duration, name: &Arc<str>) {
+        let who = self.rng.pick(&self.chaos.clients);
+        for _ in 0..self.rng.between(6, 9) {
+            let hold = Time(self.rng.up_to(self.chaos.latency * 4));
+            let mut op = Op::new(Verb::Acquires, [Arc::clone(name)]).with(Key::For, hold);
+            self.claim(&mut op);
+            self.add_for(Arc::clone(&who), at, op);
+            at += self.rng.up_to(self.chaos.latency * 2);
         }
     }
 

@@ -7,11 +7,7 @@ use leasehold_sim::Property::{self, Exclusion, Fencing, NoLostUpdate, Order};
 use leasehold_sim::history::{Event, Grant, History};
 use serde_json::json;
 
-use crate::violated;
-
-fn properties(history: &History) -> Vec<Property> {
-    history.check().iter().map(|violation| violation.property).collect()
-}
+use crate::{properties, violated};
 
 /// Each record is a list of claims, with their ids, priorities and tokens.
 fn judge_records(records: &[&[(&str, i32, Option<u64>)]]) -> Vec<Property> {

@@ -1,11 +1,29 @@
 //! Bugs that the simulator found, as scenarios that fail under any seed without their fix.
 
+use leasehold::ErrorKind;
+use leasehold_sim::history::{Event, Outcome};
+
 use crate::run;
 
 fn assert_clean(scenario: &str) {
     for seed in 0..5 {
         assert_eq!(run(&format!("seed {seed}\n{scenario}")).violations, [], "{scenario}");
     }
+}
+
+/// How the calls of a clean run ended, in the order of their ends.
+fn outcomes(scenario: &str) -> Vec<Outcome> {
+    assert_clean(scenario);
+    let ends = run(scenario).history.entries.into_iter().filter_map(|entry| match entry.event {
+        Event::Finished(_, outcome) => Some(outcome),
+        _ => None,
+    });
+    ends.collect()
+}
+
+fn assert_all_succeed(scenario: &str) {
+    let outcomes = outcomes(scenario);
+    assert!(outcomes.iter().all(|outcome| *outcome == Outcome::Done), "{outcomes:?}");
 }
 
 #[test]
@@ -68,4 +86,100 @@ fn a_waiter_behind_its_own_client_finds_a_break_within_a_poll() {
 #[test]
 fn a_waiter_behind_its_own_client_gets_a_lock_that_is_broken_at_once() {
     assert_clean("store s3; A acquires for 60s; A acquires for 1s; B breaks");
+}
+
+#[test]
+fn a_preemptor_in_the_local_queue_revokes() {
+    assert_all_succeed(&format!(
+        "store redis
+         at 0s H acquires for 10m, yielding
+         {}
+         at 10s A acquires for 1s, priority 1, preempt",
+        "A acquires for 1s, priority 1; ".repeat(4)
+    ));
+}
+
+#[test]
+fn lost_writes_are_not_a_broken_store() {
+    assert_all_succeed(&format!(
+        "store s3
+         at 0s B detaches x for 10m, id j
+         at 2s A's next write is delayed by 2s
+         {}
+         at 3s A acquires x for 1s
+         at 4s B renews x id j
+         at 200s B releases x id j",
+        "at 2s A's next write is lost; ".repeat(10)
+    ));
+}
+
+#[test]
+fn a_deadlock_is_found_between_waits_that_began_together() {
+    let outcomes = outcomes(
+        "C acquires a and b for 0s
+         at 5s A's next request is delayed by 1s
+         at 5s B's next request is delayed by 1s
+         at 5s A acquires a and b for 1s, together
+         at 5s B acquires b and a for 1s, together",
+    );
+    assert!(outcomes.contains(&Outcome::Failed(ErrorKind::Deadlock)), "{outcomes:?}");
+}
+
+#[test]
+fn a_margin_outlasts_a_change_of_lease() {
+    assert_clean(
+        "at 0s A acquires for 20s, lease 4s, margin 1s, manual, renew-for 4s
+         at 0.2s B acquires for 1s
+         at 1s A is cut off for 20s",
+    );
+}
+
+#[test]
+fn a_detach_that_starts_again_keeps_its_timeout() {
+    assert_clean(
+        "at 0s H acquires for 48s
+         at 1s A detaches for 10s, timeout 60s
+         at 2s C acquires for 200s
+         at 47s A's next write is delayed by 2s
+         at 49s B forces",
+    );
+}
+
+#[test]
+fn one_close_withdraws_all_claims_of_a_call_for_several_locks() {
+    assert_clean(
+        "store s3
+         at 0s B acquires y for 60s
+         at 20s A acquires x and y
+         at 35s C acquires x for 1s
+         at 36s A closes",
+    );
+}
+
+#[test]
+fn hold_limits_count_from_when_all_locks_are_held() {
+    for limit in ["at-most 4s", "at-least 4s, max-skew 1s"] {
+        assert_all_succeed(&format!(
+            "at 0s B acquires b for 3s; at 0.1s A acquires a and b for 2s, {limit}"
+        ));
+    }
+}
+
+#[test]
+fn earlier_locks_are_renewed_for_a_caller_that_renews_by_hand() {
+    assert_all_succeed("B acquires b for 200s; at 20s A acquires a and b for 1s, manual");
+}
+
+#[test]
+fn a_minimum_hold_ends_on_time() {
+    assert_all_succeed("at 0s A tries for 0s, at-least 2500ms; at 3s B tries for 0s");
+}
+
+#[test]
+fn a_minimum_hold_from_a_fast_clock_is_watched() {
+    for skew in ["", ", max-skew 1s"] {
+        assert_all_succeed(&format!(
+            "A's clock jumps by 24h; A tries for 0s, at-least 2s{skew}; at 60s B tries for 0s"
+        ));
+    }
 }

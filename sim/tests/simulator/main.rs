@@ -3,10 +3,12 @@
 mod checker;
 mod found;
 mod language;
+mod promises;
 mod seeds;
 
 use std::time::Duration;
 
+use leasehold_sim::history::History;
 use leasehold_sim::{Fault, Mishap, Property, Run, Scenario, Simulation};
 
 fn run(text: &str) -> Run {
@@ -15,6 +17,10 @@ fn run(text: &str) -> Run {
 
 fn violated(text: &str) -> Vec<Property> {
     run(text).violations.iter().map(|violation| violation.property).collect()
+}
+
+fn properties(history: &History) -> Vec<Property> {
+    history.check().iter().map(|violation| violation.property).collect()
 }
 
 #[tokio::test]

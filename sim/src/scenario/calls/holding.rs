@@ -6,15 +6,22 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use futures_util::future::select;
-use leasehold::{Error, Guard, Handle, Lease, Lock, Mode, Token};
+use futures_util::future::{select, try_join_all};
+use leasehold::{Error, ErrorKind, Guard, Handle, Lease, Mode, Token};
 
 use super::{Caller, Ongoing};
-use crate::StaleToken;
 use crate::check::Path;
 use crate::history::{Event, Grant, Outcome};
-use crate::scenario::{Key, Value, Verb};
+use crate::scenario::{Key, Verb};
 use crate::world::{Promise, lock};
+use crate::{Client, StaleToken};
+
+/// A caller has its guard. Dropping this records that it lets go, so it must go just before the guard.
+struct Held<'a> {
+    client: &'a Client,
+    call: u64,
+    abandons: bool,
+}
 
 impl Caller {
     pub(super) async fn take_and_hold(&self, call: &Ongoing<'_>) -> Result<Outcome, Error> {
@@ -28,8 +35,10 @@ impl Caller {
         let guard = match (op.verb, op.word(Key::Id)) {
             (Verb::Runs, _) => {
                 let work = |lease| async move {
-                    self.watch(&lease, call);
+                    let mut held = self.watch(&lease, call);
+                    held.abandons = true;
                     self.work(&lease).await;
+                    held.let_go_cleanly();
                 };
                 return claim.with(work).boxed().await.map(|()| Outcome::Done);
             }
@@ -41,13 +50,37 @@ impl Caller {
             _ => Some(claim.acquire().boxed().await?),
         };
         let Some(guard) = guard else { return Ok(Outcome::Busy) };
-        self.watch(&guard, call);
+        let held = self.watch(&guard, call);
         select(pin!(self.work(&guard)), pin!(self.renew_by_hand(&guard))).await;
         if let Some(name) = op.word(Key::Then) {
             self.nest(&handle, &guard, name).boxed().await?;
         }
+        held.let_go_cleanly();
         if !op.has(Key::Dropping) {
             guard.release().await?;
+        }
+        Ok(Outcome::Done)
+    }
+
+    /// Waits for all the step's locks at the same time through one handle, as `try_join!` does.
+    pub(super) async fn take_together(&self) -> Result<Outcome, Error> {
+        let handle = &self.locker.handle();
+        let take = |name| async move {
+            let mut call = self.begin(self.describe_part(name));
+            let result = self.configure(handle.lock(name), &call).acquire().await;
+            let guard = result.inspect_err(|error| {
+                call.outcome = Outcome::Failed(error.kind());
+                if error.kind() == ErrorKind::Deadlock {
+                    self.count(Path::DeadlockTogether);
+                }
+            })?;
+            Ok::<_, Error>((self.watch(&guard, &call), guard, call))
+        };
+        let taken = try_join_all(self.op.names.iter().map(take)).await?;
+        self.work(&taken[0].1).await;
+        for (held, guard, call) in taken {
+            held.let_go_cleanly();
+            call.end(self.outcome(guard.release().await.map(|()| Outcome::Done)));
         }
         Ok(Outcome::Done)
     }
@@ -57,56 +90,21 @@ impl Caller {
         if let Some((_, token)) = outer.tokens().find(|(held, _)| *held == &**name) {
             let inner = self.with_mode(handle.lock(name)).acquire().await?;
             assert_eq!(inner.token(), token, "a reentrant hold keeps its token");
-            lock(&self.run_state.coverage).count(Path::Reentered.name());
+            self.count(Path::Reentered);
             inner.release().await?;
-            self.client.sleep(self.run_state.lease / 16).await;
+            self.client.sleep(self.run_state.settings.lease / 16).await;
             return Ok(());
         }
-        let mut call = self.begin(vec![Arc::clone(name)], format!("also acquires {name}"));
+        let mut call = self.begin(self.describe_part(name));
         let result = async {
             let inner = self.configure(handle.lock(name), &call).acquire().await?;
-            self.watch(&inner, &call);
-            self.client.sleep(self.run_state.lease / 16).await;
+            let held = self.watch(&inner, &call);
+            self.client.sleep(self.run_state.settings.lease / 16).await;
+            held.let_go_cleanly();
             inner.release().await.map(|()| Outcome::Done)
         };
         call.outcome = self.outcome(result.await);
         Ok(())
-    }
-
-    pub(super) fn configure(&self, claim: Lock, call: &Ongoing<'_>) -> Lock {
-        let claim = self.with_mode(claim).tag(call.number.to_string());
-        self.op.options.iter().fold(claim, |claim, option| match option {
-            (Key::Lease, Value::Time(time)) => claim.lease(*time),
-            (Key::Timeout, Value::Time(time)) => claim.timeout(*time),
-            (Key::AtLeast, Value::Time(time)) => claim.hold_at_least(*time),
-            (Key::AtMost, Value::Time(time)) => claim.hold_at_most(*time),
-            (Key::MaxSkew, Value::Time(time)) => claim.max_skew(*time),
-            (Key::Attempts, Value::Number(count)) => claim.attempts(count.unsigned_abs()),
-            (Key::Priority, Value::Number(priority)) => claim.priority(*priority),
-            (Key::Password, Value::Word(password)) => claim.password(password),
-            (Key::Preempt, _) => claim.preempt(),
-            (Key::Manual, _) => claim.manual_renewal(),
-            _ => claim,
-        })
-    }
-
-    pub(super) fn mode(&self) -> Mode {
-        let number = |key| self.op.number(key).map(i32::unsigned_abs);
-        match (number(Key::Permits), number(Key::Limit)) {
-            (None, None) if self.op.has(Key::Shared) => Mode::Shared,
-            (None, None) => Mode::Exclusive,
-            (count, limit) => {
-                Mode::Permits { count: count.unwrap_or(1), limit: limit.or(count).unwrap_or(1) }
-            }
-        }
-    }
-
-    fn with_mode(&self, claim: Lock) -> Lock {
-        match self.mode() {
-            Mode::Shared => claim.shared(),
-            Mode::Permits { count, limit } => claim.permits(count, limit),
-            _ => claim,
-        }
     }
 
     /// A lease that is taken up again by its id keeps the mode of the call that made it.
@@ -122,13 +120,19 @@ impl Caller {
         earlier.or_else(|| lock(&self.run_state.modes).get(&id).copied()).unwrap_or(self.mode())
     }
 
-    fn watch(&self, lease: &Lease, call: &Ongoing<'_>) {
+    fn watch(&self, lease: &Lease, call: &Ongoing<'_>) -> Held<'_> {
         for (name, token) in lease.tokens() {
             let mut grant = Grant::new(0, name, token.get(), Duration::ZERO);
             (grant.mode, grant.call) = (self.mode_of(name, token), Some(call.number));
             grant.asked = (self.op.verb != Verb::Resumes).then_some(call.began);
+            grant.after_unclean = Some(lease.after_unclean());
             self.client.world.watch(self.client.machine, grant, Promise::Guard(lease.clone()));
         }
+        Held { client: &self.client, call: call.number, abandons: false }
+    }
+
+    fn count(&self, path: Path) {
+        lock(&self.run_state.coverage).count(path.name());
     }
 
     /// Holds for the step's length. With `updating` it reads first and writes last, and never looks
@@ -164,16 +168,38 @@ impl Caller {
 
     /// Never ends.
     async fn renew_by_hand(&self, guard: &Guard) {
-        let mut lease = self.op.time(Key::Lease).unwrap_or(self.run_state.lease);
+        let mut lease = self.lease();
         if let Some(new) = self.op.time(Key::RenewFor) {
             self.client.sleep(lease / 8).await;
-            self.outcome(guard.renew_for(new).boxed().await.map(|()| Outcome::Done));
-            lease = new;
+            // Drift leaves no less than half of a lease, and a margin may take half of that.
+            let may_be_too_short = self.chosen_margin().is_some_and(|margin| new <= margin * 4);
+            match guard.renew_for(new).boxed().await {
+                Err(error) if may_be_too_short && error.kind() == ErrorKind::InvalidInput => {
+                    self.count(Path::RenewalRefused)
+                }
+                result => {
+                    self.outcome(result.map(|()| Outcome::Done));
+                    lease = new;
+                }
+            }
         }
         while self.op.has(Key::Manual) && guard.renew().boxed().await.is_ok() {
-            lock(&self.run_state.coverage).count(Path::RenewedByHand.name());
+            self.count(Path::RenewedByHand);
             self.client.sleep(lease / 2).await;
         }
         pending().await
+    }
+}
+
+impl Held<'_> {
+    fn let_go_cleanly(mut self) {
+        self.abandons = false;
+    }
+}
+
+impl Drop for Held<'_> {
+    fn drop(&mut self) {
+        let let_go = Event::LetGo { call: self.call, abandons: self.abandons };
+        self.client.world.state().record(Some(self.client.machine), let_go);
     }
 }

@@ -2,6 +2,7 @@
 
 mod holding;
 mod run_state;
+mod terms;
 
 use std::future::{pending, poll_fn};
 use std::pin::pin;
@@ -16,7 +17,7 @@ pub(super) use run_state::RunState;
 use run_state::{Id, UseOfId};
 
 use super::{Key, Op, Verb};
-use crate::history::{Call, CallKind, Event, Grant, Outcome};
+use crate::history::{Call, Event, Grant, Outcome};
 use crate::world::{Promise, lock};
 use crate::{Client, FaultKind};
 
@@ -38,7 +39,7 @@ struct Ongoing<'a> {
 impl Caller {
     pub(super) async fn run(self) {
         let op = &self.op;
-        let mut call = self.begin(op.names.clone(), op.to_string());
+        let mut call = self.begin(self.describe());
         let Some(result) = self.unless_cancelled(self.perform(&call)).await else {
             return lock(&self.run_state.coverage).count(FaultKind::Cancel.name());
         };
@@ -48,18 +49,10 @@ impl Caller {
         }
     }
 
-    fn begin(&self, names: Vec<Arc<str>>, text: String) -> Ongoing<'_> {
-        let kind = match self.op.verb {
-            Verb::Acquires | Verb::Runs | Verb::Campaigns => CallKind::Acquire,
-            Verb::Detaches if !self.op.has(Key::NoWait) => CallKind::Acquire,
-            Verb::Breaks => CallKind::Break,
-            Verb::Closes => CallKind::Close,
-            _ => CallKind::Other,
-        };
+    fn begin(&self, mut call: Call) -> Ongoing<'_> {
+        call.wall = Some(self.client.wall_clock());
         let mut state = self.client.world.state();
-        let mut call = Call::new(state.number(), kind, names, text);
-        call.priority = self.op.number(Key::Priority).unwrap_or(0);
-        call.manual_renewal = self.op.has(Key::Manual);
+        call.number = state.number();
         let (number, began) = (call.number, state.now);
         state.record(Some(self.client.machine), Event::Called(Box::new(call)));
         Ongoing { client: &self.client, number, began, outcome: Outcome::Dropped }
@@ -93,6 +86,9 @@ impl Caller {
         let (op, locker) = (&self.op, &self.locker);
         let name = op.names.first().map_or("", |name| name);
         match (op.verb, op.word(Key::Id)) {
+            (Verb::Acquires, _) if op.has(Key::Together) => {
+                return self.take_together().boxed().await;
+            }
             (Verb::Acquires | Verb::Tries | Verb::Runs | Verb::Campaigns | Verb::Resumes, _) => {
                 return self.take_and_hold(call).boxed().await;
             }
@@ -144,7 +140,7 @@ impl Caller {
     }
 
     fn length(&self) -> Duration {
-        self.op.time(Key::For).unwrap_or(self.run_state.lease)
+        self.op.time(Key::For).unwrap_or(self.run_state.settings.lease)
     }
 
     /// Takes or renews a detached lease.
@@ -159,10 +155,12 @@ impl Caller {
             None if op.has(Key::NoWait) => claim.try_acquire_detached(self.length()).await?,
             None => Some(claim.acquire_detached(self.length()).await?),
         };
-        let Some(DetachedLease { token, expires_at, .. }) = lease else { return Ok(Outcome::Busy) };
+        let Some(DetachedLease { token, expires_at, after_unclean, .. }) = lease else {
+            return Ok(Outcome::Busy);
+        };
         let mut grant = Grant::new(0, name, token.get(), Duration::ZERO);
         (grant.detached, grant.call) = (true, Some(call.number));
-        grant.mode = self.mode_of(name, token);
+        (grant.mode, grant.after_unclean) = (self.mode_of(name, token), Some(after_unclean));
         let (world, machine) = (&self.client.world, self.client.machine);
         let guard = world.watch(machine, grant, Promise::Until(expires_at));
         if let Some(use_of_id) = use_of_id {
@@ -181,6 +179,12 @@ impl Caller {
             lock(&self.run_state.modes).insert(id.clone(), self.mode());
         }
         Some(self.run_state.use_id(&self.client.world, id))
+    }
+}
+
+impl Ongoing<'_> {
+    fn end(mut self, outcome: Outcome) {
+        self.outcome = outcome;
     }
 }
 

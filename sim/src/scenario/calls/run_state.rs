@@ -2,19 +2,19 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use leasehold::Mode;
 use tokio::sync::oneshot;
 
 use crate::check::Coverage;
+use crate::scenario::Settings;
 use crate::world::{World, lock};
 
 /// A lock's name, and the id of a detached lease on it.
 pub(super) type Id = (Arc<str>, Arc<str>);
 
 pub(in crate::scenario) struct RunState {
-    pub(super) lease: Duration,
+    pub(super) settings: Settings,
     pub(in crate::scenario) coverage: Mutex<Coverage>,
     /// The first call whose settings the library refused.
     pub(in crate::scenario) refused: Mutex<Option<String>>,
@@ -49,9 +49,9 @@ pub(super) struct UseOfId<'a> {
 }
 
 impl RunState {
-    pub(in crate::scenario) fn new(lease: Duration) -> Self {
+    pub(in crate::scenario) fn new(settings: Settings) -> Self {
         let (coverage, refused, ids, modes) = Default::default();
-        Self { lease, coverage, refused, open_holds: Mutex::new(Some(Vec::new())), ids, modes }
+        Self { settings, coverage, refused, open_holds: Mutex::new(Some(Vec::new())), ids, modes }
     }
 
     pub(super) async fn hold_open(&self, machine: usize, names: Vec<Arc<str>>) {

@@ -1,0 +1,61 @@
+//! No error blames a healthy store. Losing races for a record is no excuse.
+
+use leasehold::ErrorKind;
+
+use super::disturbances::Disturbances;
+use super::facts::{CallSpan, Facts};
+use super::records::Form;
+use super::requests::requests;
+use super::{Property, Violation};
+use crate::Mishap;
+use crate::history::Pace;
+
+pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
+    let Some(pace) = facts.history.pace else { return Vec::new() };
+    let judge = |span: &CallSpan<'_>| {
+        let why = match span.error()? {
+            ErrorKind::Misconfigured => "the store is sound",
+            ErrorKind::Damaged if !met_damage(facts, pace, span) => "no record was damaged",
+            ErrorKind::Unavailable if !met_silence(facts, pace, span) => "the store was answering",
+            _ => return None,
+        };
+        let (who, call, kind) = (facts.name_of(span.client), &span.call.text, span.error()?);
+        let detail = format!("the call `{who} {call}` fails as {kind:?}, although {why}");
+        Some(Property::NoFalseBlame.violated(span.ended(), detail))
+    };
+    facts.calls.values().filter_map(judge).collect()
+}
+
+/// A reply that was on its way when the call began may be older than a repair.
+fn met_damage(facts: &Facts<'_>, pace: Pace, span: &CallSpan<'_>) -> bool {
+    let delays = Disturbances::of(facts.history, span.client, &[], pace.latency);
+    let logs = facts.logs.iter().filter(|(name, _)| span.call.names.is_empty() || span.is_on(name));
+    logs.map(|(_, log)| &log.writes).any(|writes| {
+        let damages = writes.iter().enumerate().filter(|(_, it)| it.form == Form::Damaged);
+        damages.take_while(|(_, damage)| damage.at <= span.ended()).any(|(index, _)| {
+            writes.get(index + 1).is_none_or(|repair| {
+                span.began <= repair.at + pace.latency || delays.touch(span.began..span.began)
+            })
+        })
+    })
+}
+
+fn met_silence(facts: &Facts<'_>, pace: Pace, span: &CallSpan<'_>) -> bool {
+    // The client may still have been waiting for an earlier request when the call began.
+    let during = span.began.saturating_sub(pace.recovery())..span.ended();
+    let partitions = Disturbances::at(facts.hosts.partitions(span.client));
+    let went_wrong = requests(facts.history, span.client, during.end).iter().any(|request| {
+        let over = request.sent
+            + request.mishap.and_then(Mishap::delay).unwrap_or_default()
+            + pace.latency;
+        over >= during.start
+            && (request.mishap.is_some()
+                || request.failed()
+                || request.delivered.is_none() && partitions.touch(request.sent..over)
+                || request.key.starts_with("probe-"))
+    });
+    went_wrong
+        || pace.latency > pace.request_timeout.min(span.call.lease / 2)
+        || Disturbances::at(facts.hosts.stops(span.client))
+            .touch(span.began.saturating_sub(pace.latency)..span.ended())
+}

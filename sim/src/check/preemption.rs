@@ -1,0 +1,101 @@
+//! A preemptor gets the lower priorities in its way revoked, and nobody is revoked without cause.
+
+use std::time::Duration;
+
+use super::disturbances::Disturbances;
+use super::exclusion::conflict;
+use super::facts::{CallSpan, Facts};
+use super::records::{Claim, Form, Log, Tenure, Write};
+use super::{Property, Violation};
+use crate::history::{Call, CallKind, Pace};
+
+pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
+    let Some(pace) = facts.history.pace else { return Vec::new() };
+    let mut found = Vec::new();
+    for (name, log) in &facts.logs {
+        let calls: Vec<_> = facts.calls.values().filter(|span| span.is_on(name)).collect();
+        for span in calls.iter().filter(|it| it.call.preempt && it.call.kind == CallKind::Acquire) {
+            found.extend(ignored(facts, pace, name, log, span).map(|at| {
+                let who = facts.name_of(span.client);
+                let detail =
+                    format!("{who} preempts {name:?}, and the holders in its way are not revoked");
+                Property::Preemption.violated(at, detail)
+            }));
+        }
+        for (before, write) in log.changes() {
+            let is_revoked = |claim: &&Claim<'_>| {
+                write.holders().any(|now| now.token == claim.token && now.revoked)
+            };
+            for victim in unrevoked(before).filter(is_revoked) {
+                let mut senders = calls.iter().filter(|span| span.may_have_sent(write));
+                if !senders.any(|span| may_revoke(facts, span.call, before, victim)) {
+                    let (who, whom) = (facts.name_of(write.client), &victim.owner);
+                    let detail = format!("{who} revokes {whom}'s hold of {name:?} without cause");
+                    found.push(Property::Preemption.violated(write.at, detail));
+                }
+            }
+        }
+    }
+    found
+}
+
+fn unrevoked<'a>(write: &'a Write<'a>) -> impl Iterator<Item = &'a Claim<'a>> + Clone {
+    write.holders().filter(|claim| !claim.revoked)
+}
+
+fn blocks<'a>(holders: impl Iterator<Item = &'a Claim<'a>>, call: &Call) -> bool {
+    conflict(holders.map(Claim::mode).chain([call.mode]))
+}
+
+fn may_revoke(facts: &Facts<'_>, call: &Call, before: &Write<'_>, victim: &Claim<'_>) -> bool {
+    let outranks = call.preempt && call.priority > victim.priority;
+    let knows_password = call.password.is_some()
+        && facts.call_of(victim).is_some_and(|holder| holder.call.password == call.password);
+    match call.kind {
+        CallKind::Force => true,
+        CallKind::Acquire => (outranks || knows_password) && blocks(unrevoked(before), call),
+        _ => false,
+    }
+}
+
+/// When the holders should have been revoked at the latest, if the call was still behind them.
+fn ignored(
+    facts: &Facts<'_>,
+    pace: Pace,
+    name: &str,
+    log: &Log<'_>,
+    span: &CallSpan<'_>,
+) -> Option<Duration> {
+    let (call, until) = (span.call, span.answered().min(facts.end()));
+    let is_first = call.names.iter().all(|other| **other >= *name);
+    let mut had_it = false;
+    // While the call waits for this lock and should revoke somebody, the tokens in its way.
+    let mut in_the_way = |write: &Write<'_>| {
+        let own = write.claims.iter().find(|claim| claim.call() == Some(call.number));
+        had_it |= own.is_some_and(|own| own.token.is_some());
+        // A call for several locks that is not in this record may be waiting for another.
+        let waits =
+            own.map_or(is_first && (call.names.len() == 1 || !had_it), |own| own.token.is_none());
+        let stays = |claim: &&Claim<'_>| claim.priority >= call.priority;
+        // Revoking a minimum hold would not shorten it.
+        let at_work = unrevoked(write).filter(|it| stays(it) || it.tenure != Tenure::Lingering);
+        let should = waits
+            && write.form == Form::Sound
+            && blocks(at_work.clone(), call)
+            && !blocks(at_work.clone().filter(stays), call);
+        should.then(|| at_work.map(|claim| claim.token).collect::<Vec<_>>())
+    };
+    let writes = &log.writes[log.index_at(span.began)..=log.index_at(until)];
+    let mut states: Vec<_> =
+        writes.iter().map(|it| (it.at.max(span.began), in_the_way(it))).collect();
+    states.dedup_by(|later, earlier| later.1 == earlier.1);
+    states.push((until, None));
+    states.windows(2).filter(|it| it[0].1.is_some() && it[1].0 - it[0].0 > pace.slack()).find_map(
+        |it| {
+            let disturbances =
+                Disturbances::of(facts.history, span.client, &[log.key], pace.recovery());
+            Some(disturbances.undisturbed_for(it[0].0, |_| pace.slack()))
+                .filter(|due| *due < it[1].0)
+        },
+    )
+}

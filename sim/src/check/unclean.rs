@@ -1,0 +1,145 @@
+//! A new holder is told that the work before it may be half done, exactly when that is so. What the
+//! records say of it is not read: it is worked out from how each holder went.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use leasehold::LostReason;
+
+use super::facts::{Facts, Guard};
+use super::records::{Claim, Form, Log, Tenure};
+use super::{Property, Violation};
+
+/// How the work before a grant ended. Of several ends, the greatest counts.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum End {
+    Clean,
+    /// Only the client that removed the holder knows.
+    Either,
+    Unclean,
+}
+
+pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
+    if facts.history.pace.is_none() {
+        return Vec::new();
+    }
+    let logs = facts.logs.iter();
+    let due: BTreeMap<_, _> = logs.map(|(name, log)| (&**name, news(facts, name, log))).collect();
+    // For each call, one of its guard's locks, and the news of them all.
+    let mut calls: BTreeMap<u64, (&Guard<'_>, End)> = BTreeMap::new();
+    for (guard, span) in facts.guards_of_calls() {
+        let grant = guard.grant;
+        let Some(&(call, end)) = due.get(&*grant.name).and_then(|due| due.get(&grant.token)) else {
+            continue;
+        };
+        // Renewing a detached lease takes the lock from nobody.
+        let end = if grant.detached && call != Some(span.call.number) { End::Clean } else { end };
+        calls
+            .entry(span.call.number)
+            .and_modify(|(_, all)| *all = end.max(*all))
+            .or_insert((guard, end));
+    }
+    let judge = |(guard, end): (&Guard<'_>, End)| {
+        let what = match (guard.grant.after_unclean?, end) {
+            (true, End::Clean) => "is told of an unclean end that there was not",
+            (false, End::Unclean) => "is not told that the work before it may be half done",
+            _ => return None,
+        };
+        let detail =
+            format!("{} gets {:?}, and {what}", facts.name_of(guard.client), guard.grant.name);
+        Some(Property::AfterUnclean.violated(guard.granted(), detail))
+    };
+    calls.into_values().filter_map(judge).collect()
+}
+
+/// For each token, the call that it was granted to, and what that call should be told.
+fn news(facts: &Facts<'_>, name: &str, log: &Log<'_>) -> BTreeMap<u64, (Option<u64>, End)> {
+    let (mut due, mut pending) = (BTreeMap::new(), End::Clean);
+    for (index, (before, write)) in log.changes().enumerate() {
+        if write.form == Form::Deleted {
+            pending = End::Clean;
+        } else if before.form == Form::Damaged {
+            pending = End::Unclean;
+        } else {
+            for claim in before.holders() {
+                let Some(token) = claim.token.filter(|it| write.holder(*it).is_none()) else {
+                    continue;
+                };
+                let untold = due.get(&token).map_or(End::Clean, |(_, end)| *end);
+                pending = pending.max(end_of(facts, name, log, index, claim, untold));
+            }
+        }
+        let granted = write.holders().filter_map(|claim| Some((claim.token?, claim.call())));
+        let granted: Vec<_> =
+            granted.filter(|(token, _)| before.holder(*token).is_none()).collect();
+        if !granted.is_empty() {
+            let end = std::mem::replace(&mut pending, End::Clean);
+            due.extend(granted.into_iter().map(|(token, call)| (token, (call, end))));
+        }
+    }
+    due
+}
+
+/// How a holder went that is in the write at `index` and not in the next. `untold` is the news that
+/// it was granted with, which it passes on if its caller never saw it.
+fn end_of(
+    facts: &Facts<'_>,
+    name: &str,
+    log: &Log<'_>,
+    index: usize,
+    claim: &Claim<'_>,
+    untold: End,
+) -> End {
+    let (removal, span) = (&log.writes[index + 1], facts.call_of(claim));
+    let is_own = facts.name_of(removal.client) == claim.owner;
+    let mut guards = facts
+        .guards
+        .values()
+        .filter(|it| Some(it.grant.token) == claim.token && *it.grant.name == *name);
+    let seen_by_any = guards.clone().next().is_some();
+    let guard = guards.find(|guard| guard.grant.call == claim.call() && !guard.grant.detached);
+    let broken = claim.token.is_some_and(|token| facts.was_broken(name, token));
+    let (age, lease) =
+        (removal.sent.saturating_sub(log.heartbeat(index, claim).sent), claim.lease());
+    let (least, doubtful) = match (claim.tenure, guard) {
+        (Tenure::Lingering, _) => return End::Clean,
+        (Tenure::Attached, _) if !is_own => return End::Unclean,
+        (Tenure::Attached, Some(guard)) => {
+            let released = guard
+                .ended
+                .is_some_and(|(at, why)| why == LostReason::Released && at <= removal.sent);
+            if !released || span.is_some_and(|span| span.abandoned) {
+                return End::Unclean;
+            }
+            (End::Clean, false)
+        }
+        // Its client may have held it for a caller that waited for another lock, or was detaching.
+        (Tenure::Attached, None) => {
+            let may_have_run_out = span.is_some_and(|span| {
+                let trusts_wall = claim.max_skew().is_some();
+                age >= lease / 2
+                    || trusts_wall
+                        && facts.hosts.clock_stepped(span.client, span.began..removal.sent)
+            });
+            if seen_by_any {
+                (untold.min(End::Either), may_have_run_out)
+            } else {
+                (untold, may_have_run_out)
+            }
+        }
+        // Its caller may have given up before it heard of it.
+        (Tenure::Detached, _) if is_own && span.is_some_and(|span| !span.detached) => {
+            (untold.min(End::Either), removal.finds_overdue(claim, Duration::ZERO))
+        }
+        (Tenure::Detached, _) if removal.finds_overdue(claim, Duration::ZERO) => {
+            return End::Unclean;
+        }
+        (Tenure::Detached, _) => (End::Clean, false),
+    };
+    // A client that is also breaking or watching may have removed the claim that way first.
+    if doubtful || broken || facts.may_evict(log, index, claim) {
+        least.max(End::Either)
+    } else {
+        least
+    }
+}
