@@ -34,6 +34,8 @@ pub(super) fn plan(
     let mut keys: Vec<Key> = Key::ALL.iter().copied().filter(|_| rng.chance(share)).collect();
     keys.extend((workload.priorities || workload.preempt).then_some(Key::Priority));
     keys.extend(workload.preempt.then_some(Key::Preempt));
+    // More drift than this leaves too little of a lease for the margins that calls ask for.
+    keys.retain(|key| *key != Key::Margin || workload.max_drift <= Some(0.2));
     let mut verbs: Vec<Verb> = Verb::ALL.iter().copied().filter(|_| rng.chance(share)).collect();
     verbs.retain(|verb| *verb != Verb::Damages);
     verbs.extend(chaos.kinds.contains(&FaultKind::Damage).then_some(Verb::Damages));
