@@ -65,11 +65,17 @@ fn is_passed(
     {
         return false;
     }
+    // Admin operations and calls with a chosen id write apart from their `Locker`'s queue.
+    let writer = claim_of(grant, winner).map(|claim| claim.writer);
+    let is_renewed = |claim: &Claim<'_>| {
+        log.writes[granted - 1].claim(&claim.id).is_none_or(|old| !old.has_heartbeat_of(claim))
+    };
+    let by_the_queue = grant.claims.iter().any(|it| Some(it.writer) == writer && is_renewed(it));
     // Any client may grant from the record, so a call needs time to get there, or back there.
     let had_time = |since: Duration| {
         let disturbances =
             Disturbances::of(facts.history, other.client, &[log.key], pace.recovery());
-        grant.client == Some(other.client) && grant.sent > since
+        by_the_queue && grant.sent > since
             || disturbances.undisturbed_for(since, |_| pace.slack()) < grant.at
     };
     let thrown_out = (first..granted).rfind(|index| is_thrown_out(facts, pace, log, *index, other));

@@ -8,6 +8,7 @@ use std::time::{Duration, SystemTime};
 use leasehold::Mode;
 use serde::Deserialize;
 
+use super::hosts::ROUNDING;
 use crate::history::{Event, History};
 
 /// One lock's record over time.
@@ -148,10 +149,11 @@ impl<'a> Write<'a> {
         self.claims.iter().filter(|claim| claim.token.is_some())
     }
 
-    /// Whether its writer's wall clock was at least `by` past the end of the claim's lease.
+    /// Whether its writer's wall clock may have been `by` past the end of the claim's lease, which the
+    /// record rounds up.
     pub(crate) fn finds_overdue(&self, claim: &Claim<'_>, by: Duration) -> bool {
         let times = claim.stamp().zip(humantime::parse_rfc3339(&self.updated).ok());
-        times.is_some_and(|(stamp, wall)| wall >= stamp + claim.lease() + by)
+        times.is_some_and(|(stamp, wall)| wall + ROUNDING >= stamp + claim.lease() + by)
     }
 
     pub(crate) fn holder(&self, token: u64) -> Option<&Claim<'a>> {

@@ -74,7 +74,10 @@ fn silence_borne(
 ) -> Duration {
     let (keys, sent) =
         (facts.keys_of(span.call), requests(facts.history, span.client, span.answered()));
-    let trips = sent.iter().filter_map(|request| Some(request.delivered? - request.sent));
+    // A reply that arrives while the process is stopped is seen only when it runs again.
+    let stops = Disturbances::at(facts.hosts.stops(span.client));
+    let seen = |at| stops.undisturbed_for(at, |_| Duration::ZERO);
+    let trips = sent.iter().filter_map(|request| Some(seen(request.delivered?) - request.sent));
     let round_trip = trips.fold(pace.latency, Duration::max);
     let borne = LAST_LOOK.max(round_trip * 2) + pace.latency + pace.write_interval * 2;
     let own = sent.iter().filter(|it| keys.contains(&it.key) || !it.key.starts_with("lock-"));

@@ -7,6 +7,7 @@ use std::time::Duration;
 use leasehold::LostReason;
 
 use super::facts::{Facts, Guard};
+use super::hosts::ROUNDING;
 use super::records::{Claim, Form, Log, Tenure};
 use super::{Property, Violation};
 
@@ -131,10 +132,10 @@ fn end_of(
         (Tenure::Detached, _) if is_own && span.is_some_and(|span| !span.detached) => {
             (untold.min(End::Either), removal.finds_overdue(claim, Duration::ZERO))
         }
-        (Tenure::Detached, _) if removal.finds_overdue(claim, Duration::ZERO) => {
+        (Tenure::Detached, _) if removal.finds_overdue(claim, ROUNDING) => {
             return End::Unclean;
         }
-        (Tenure::Detached, _) => (End::Clean, false),
+        (Tenure::Detached, _) => (End::Clean, removal.finds_overdue(claim, Duration::ZERO)),
     };
     // A client that is also breaking or watching may have removed the claim that way first.
     if doubtful || broken || facts.may_evict(log, index, claim) {

@@ -183,3 +183,21 @@ fn a_minimum_hold_from_a_fast_clock_is_watched() {
         ));
     }
 }
+
+#[test]
+fn a_maximum_hold_outlasts_a_change_of_lease() {
+    assert_clean("A acquires for 20s, at-most 10s, renew-for 15s");
+}
+
+#[test]
+fn a_single_attempt_keeps_its_timeout() {
+    assert_clean("A is cut off for 30s; A acquires for 1s, attempts 1, timeout 2s");
+}
+
+#[test]
+fn a_waiter_with_no_room_in_the_record_keeps_its_local_turn() {
+    let (heavy, light) = ("B acquires for 0s, lease 6s", "B acquires for 1s");
+    for calls in [format!("{heavy}; {light}"), format!("{light}; {heavy}, priority 1")] {
+        assert_clean(&format!("store gcs, lease 12s; A acquires for 30s; after 15s {calls}"));
+    }
+}
