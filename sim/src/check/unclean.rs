@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use leasehold::LostReason;
 
-use super::facts::{Facts, Guard};
+use super::facts::{CallSpan, Facts, Guard};
 use super::hosts::ROUNDING;
 use super::records::{Claim, Form, Log, Tenure};
 use super::{Property, Violation};
+use crate::history::CallKind;
 
 /// How the work before a grant ended. Of several ends, the greatest counts.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -93,12 +94,17 @@ fn end_of(
 ) -> End {
     let (removal, span) = (&log.writes[index + 1], facts.call_of(claim));
     let is_own = facts.name_of(removal.client) == claim.owner;
-    let mut guards = facts
-        .guards
-        .values()
-        .filter(|it| Some(it.grant.token) == claim.token && *it.grant.name == *name);
-    let seen_by_any = guards.clone().next().is_some();
-    let guard = guards.find(|guard| guard.grant.call == claim.call() && !guard.grant.detached);
+    let is_its =
+        |guard: &&Guard<'_>| Some(guard.grant.token) == claim.token && *guard.grant.name == *name;
+    let mut guards = facts.guards.values().filter(is_its);
+    // Whoever has the id of a detached lease may have heard its news, or may release it unheard.
+    let by_id = |it: &CallSpan<'_>| {
+        it.call.kind == CallKind::Other && it.is_on(name) && it.may_have_sent(removal)
+    };
+    let is_shared = guards.clone().next().is_some()
+        || claim.tenure == Tenure::Detached && facts.calls.values().any(by_id);
+    let untold = if is_shared { untold.min(End::Either) } else { untold };
+    let guard = guards.find(|guard| guard.grant.call == claim.call());
     let broken = claim.token.is_some_and(|token| facts.was_broken(name, token));
     let (age, lease) =
         (removal.sent.saturating_sub(log.heartbeat(index, claim).sent), claim.lease());
@@ -122,15 +128,11 @@ fn end_of(
                     || trusts_wall
                         && facts.hosts.clock_stepped(span.client, span.began..removal.sent)
             });
-            if seen_by_any {
-                (untold.min(End::Either), may_have_run_out)
-            } else {
-                (untold, may_have_run_out)
-            }
+            (untold, may_have_run_out)
         }
         // Its caller may have given up before it heard of it.
-        (Tenure::Detached, _) if is_own && span.is_some_and(|span| !span.detached) => {
-            (untold.min(End::Either), removal.finds_overdue(claim, Duration::ZERO))
+        (Tenure::Detached, None) if is_own => {
+            (untold, removal.finds_overdue(claim, Duration::ZERO))
         }
         (Tenure::Detached, _) if removal.finds_overdue(claim, ROUNDING) => {
             return End::Unclean;

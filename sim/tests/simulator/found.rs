@@ -201,3 +201,22 @@ fn a_waiter_with_no_room_in_the_record_keeps_its_local_turn() {
         assert_clean(&format!("store gcs, lease 12s; A acquires for 30s; after 15s {calls}"));
     }
 }
+
+#[test]
+fn a_guard_that_expires_in_a_pause_was_not_held_too_long() {
+    assert_clean("A acquires for 60s, at-most 40s, pauses 50s");
+}
+
+#[test]
+fn a_detach_that_is_revoked_unseen_keeps_the_news_of_an_unclean_end() {
+    assert_clean(
+        "H acquires; A detaches for 10s; A's next write is delayed by 2s; B breaks; B forces",
+    );
+}
+
+#[test]
+fn a_detach_that_another_renews_first_keeps_the_news_of_an_unclean_end() {
+    assert_clean(
+        "H acquires; A detaches for 60s, id j; A's next write loses its reply; B breaks; B renews id j",
+    );
+}
