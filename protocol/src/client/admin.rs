@@ -77,8 +77,8 @@ impl Endpoint {
                 return self.search(id, fx);
             }
             (AdminOp::Renew { id, .. }, Outcome::Renewed(token, left)) => {
-                let until = fx.now.wall.plus(left);
-                Ok(Answer::Detached { id: id.clone(), token, after_unclean: false, until })
+                let (until, after_unclean) = (fx.now.wall.plus(left), call.untold == Some(token));
+                Ok(Answer::Detached { id: id.clone(), token, after_unclean, until })
             }
             // The lease that a call set out to take again has just ended, so it queues for a new one.
             _ if call.plan.is_some() => {

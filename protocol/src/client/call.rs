@@ -24,6 +24,8 @@ pub(super) struct Call {
     pub(super) since: Duration,
     /// How often it has had to start again.
     pub(super) restarts: u8,
+    /// A grant that came after an unclean end, and that it lost sight of before its caller heard that.
+    pub(super) untold: Option<Token>,
     pub(super) wake_at: Option<Duration>,
 }
 
@@ -108,6 +110,7 @@ impl Call {
             limit: deadline.map_or(Limit::None, Limit::Until),
             since: now,
             restarts: 0,
+            untold: None,
             wake_at: None,
         }
     }

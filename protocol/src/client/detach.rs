@@ -82,6 +82,7 @@ impl Endpoint {
         // Nobody has used a lock that was taken only to be detached, so its call can queue again.
         if call.plan.as_ref()?.detach.is_some() && call.restarts < MAX_LOSSES {
             call.restarts += 1;
+            call.untold = lock.grant.after_unclean.then_some(lock.grant.token);
             return self.take_next(id, fx);
         }
         let (name, claim) = (lock.grant.name, lock.grant.id);
