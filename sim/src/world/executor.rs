@@ -15,7 +15,7 @@ use tokio::sync::oneshot;
 
 use self::budget::{Budget, CHECK_EVERY};
 use super::schedule::Due;
-use super::{Dice, State, World, lock};
+use super::{Rng, State, World, lock};
 
 /// Stands for the future that was given to [`World::block_on`].
 const MAIN: usize = usize::MAX;
@@ -162,7 +162,7 @@ impl World {
     }
 
     /// Any task that can run, so that seeds differ in their interleavings too.
-    fn pick(&self, rng: &mut Dice) -> Option<usize> {
+    fn pick(&self, rng: &mut Rng) -> Option<usize> {
         let mut ready = lock(&self.ready.0);
         match ready.len() {
             0 | 1 => ready.pop(),
