@@ -76,6 +76,13 @@ impl Client {
         self.process().now().wall
     }
 
+    /// Puts this client at its own distance from the store. Each of its round trips then takes from half
+    /// of `latency` to all of it.
+    pub fn set_latency(&self, latency: Duration) {
+        self.world.state().machines[self.machine].latency =
+            latency.min(Duration::from_secs(86_400));
+    }
+
     /// Injects a fault into this client alone.
     pub fn inject(&self, fault: Fault) {
         self.world.inject(Some(self.machine), fault);

@@ -51,6 +51,8 @@ pub struct History {
 pub struct Pace {
     /// The longest round trip to the store.
     pub latency: Duration,
+    /// The store tells waiters of changes.
+    pub hints: bool,
     /// The longest that a waiter goes between two reads.
     pub poll: Duration,
     /// The least time between two writes to a key.

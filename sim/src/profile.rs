@@ -6,6 +6,10 @@ use std::time::Duration;
 pub struct Character {
     /// It tells waiters that a record has changed.
     pub hints: bool,
+    /// A hint wakes only the clients that its write concerns.
+    pub addressed_hints: bool,
+    /// A create can be conditional on the version of a second key.
+    pub guarded_creates: bool,
     /// A refused write comes back with what the key holds.
     pub refuses_with_record: bool,
     /// It refuses a stale delete, and a versioned write to a missing key.
@@ -14,7 +18,8 @@ pub struct Character {
     pub write_interval: Duration,
     /// How often a waiter reads unless told otherwise.
     pub poll: Duration,
-    /// The longest round trip. Each takes from half of this to all of it.
+    /// The longest round trip. Each takes from half of this to all of it. A client can have
+    /// [its own](crate::Client::set_latency).
     pub latency: Duration,
     /// How many keys a page of a listing has.
     pub page_size: usize,
@@ -24,6 +29,8 @@ impl Character {
     /// Like Redis: quick, with hints, and a refusal brings the record. The default.
     pub const REDIS: Self = Self {
         hints: true,
+        addressed_hints: true,
+        guarded_creates: true,
         refuses_with_record: true,
         latency: Duration::from_millis(1),
         ..Self::S3
@@ -32,6 +39,8 @@ impl Character {
     /// Like S3: no hints, and a refusal needs another read.
     pub const S3: Self = Self {
         hints: false,
+        addressed_hints: false,
+        guarded_creates: false,
         refuses_with_record: false,
         safe_deletes: true,
         write_interval: Duration::ZERO,

@@ -49,7 +49,7 @@ pub(crate) fn run(args: Args, out: Output) -> Outcome {
         let wait = async |lock: Lock| lock.acquire_detached(args.lease).await;
         let attempt = async |lock: Lock| lock.try_acquire_detached(args.lease).await;
         let lease =
-            match args.take.take((locks, names, lock), wait, attempt, interrupts, out).await? {
+            match args.take.take((locks, about, lock), wait, attempt, interrupts, out).await? {
                 Ok(lease) => lease,
                 Err(exit) => return Ok(exit),
             };

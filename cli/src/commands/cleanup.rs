@@ -70,15 +70,21 @@ pub(crate) fn run(Args { prefix, options }: Args, out: Output) -> Outcome {
 }
 
 pub(crate) fn delete(DeleteArgs { name, force, options }: DeleteArgs, out: Output) -> Outcome {
-    options.store.using(async |locks| {
+    let about = options.store.about(std::slice::from_ref(&name));
+    let outcome = options.store.using(async |locks| {
         if force {
             locks.break_lock(&name, None).await?;
         }
         let report = options.clean(locks.delete(&name)).await?;
         options.print(&report, |_| true, out)?;
         let in_use = report.kept.iter().any(|kept| matches!(kept.reason, KeptBecause::InUse));
+        if in_use && !out.is_json() {
+            let see_status = about.see_status();
+            out.note(format_args!("{see_status}, and `--force` deletes it all the same"));
+        }
         Ok(if in_use { Exit::BUSY } else { Exit::DONE })
-    })
+    });
+    outcome.map_err(|failure| about.explain(failure))
 }
 
 impl Options {

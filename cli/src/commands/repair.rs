@@ -21,7 +21,9 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: Args, out: Output) -> Outcome {
     args.store.using(async |locks| {
-        let (repaired, name) = (locks.repair(&args.name).await?, Safe(&args.name));
+        let about = args.store.about(std::slice::from_ref(&args.name));
+        let repaired = locks.repair(&args.name).await.map_err(|error| about.explain(error.into()))?;
+        let name = Safe(&args.name);
         if repaired.floor {
             out.line("repaired the store's token floor")?;
         }

@@ -45,7 +45,7 @@ impl Enclosing {
             if names.contains(name) {
                 return Err(Failure::usage(format_args!(
                     "lock {name:?} is held by the `leasehold run` that this command is inside, so \
-                     it would wait for itself; leave the inner call out"
+                     it would wait for itself; leave the inner call out, or name all the locks in one `run`"
                 )));
             }
             held.push((name.clone(), claim.id.clone()));

@@ -5,17 +5,13 @@ use std::time::Duration;
 
 use leasehold::{Error, ErrorKind, Lock, Locker};
 use serde::Serialize;
-use tokio::time::timeout;
 
 use super::view::{self, StatusJson};
-use super::{Enclosing, announced};
+use super::{About, Enclosing, announced};
 use crate::exit::{Exit, Failure, Outcome};
 use crate::output::{Output, Safe};
 use crate::platform::Interrupts;
 use crate::{args, files};
-
-/// Naming the holder is a courtesy, and must not hold up the answer.
-const LOOK_AT_HOLDER: Duration = Duration::from_secs(2);
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Taking the lock")]
@@ -123,12 +119,13 @@ impl TakeArgs {
     /// Takes the lock by `wait` or by `attempt`. The inner error is how to exit without it.
     pub(crate) async fn take<T>(
         &self,
-        (locks, names, lock): (&Locker, &[String], Lock),
+        (locks, about, lock): (&Locker, About<'_>, Lock),
         wait: impl AsyncFnOnce(Lock) -> Result<T, Error>,
         attempt: impl AsyncFn(Lock) -> Result<Option<T>, Error>,
         interrupts: &mut Interrupts,
         out: Output,
     ) -> Outcome<Result<T, Exit>> {
+        let names = about.names;
         let taking = async {
             if self.try_only {
                 return Ok(attempt(lock).await?);
@@ -140,7 +137,7 @@ impl TakeArgs {
             match wait(lock).await {
                 Err(error) if error.kind() == ErrorKind::TimedOut => Ok(None),
                 Err(error) if error.kind() == ErrorKind::QueueFull => {
-                    Err(Failure::new(Exit(self.conflict_exit_code), error))
+                    Err(Failure { exit: Exit(self.conflict_exit_code), ..error.into() })
                 }
                 taken => Ok::<_, Failure>(Some(taken?)),
             }
@@ -153,26 +150,25 @@ impl TakeArgs {
         };
         match taken {
             Some(taken) => Ok(Ok(taken)),
-            None => self.give_up(locks, names, out).await.map(Err),
+            None => self.give_up(locks, about, out).map(Err),
         }
     }
 
-    async fn give_up(&self, locks: &Locker, names: &[String], out: Output) -> Outcome {
+    fn give_up(&self, locks: &Locker, about: About<'_>, out: Output) -> Outcome {
         let exit = Exit(self.conflict_exit_code);
         if self.quiet && !out.is_json() {
             return Ok(exit);
         }
-        let look = timeout(LOOK_AT_HOLDER, view::obstacle(locks, names)).await;
-        let status = look.ok().and_then(Result::ok).flatten();
+        let status = locks.last_obstacle().filter(|status| !status.holders.is_empty());
         if out.is_json() {
             out.json(&Refusal { acquired: false, status: status.as_ref().map(StatusJson::from) })?;
         } else {
             let what = status.map_or_else(
-                || format!("{}: it was held", Safe(&names.join(", "))),
+                || format!("{}: it was held", Safe(&about.names.join(", "))),
                 |status| view::headline(&status),
             );
             let verb = if self.try_only { "could not take" } else { "timed out waiting for" };
-            out.note(format_args!("{verb} {what}"));
+            out.note(format_args!("{verb} {what}; {}", about.see_status()));
         }
         Ok(exit)
     }

@@ -100,5 +100,5 @@ fn the_explorer_serves_the_model_on_loopback() {
         server.write_all(b"GET /.states/ HTTP/1.0\r\n\r\n").is_ok()
             && server.read_to_string(&mut states).is_ok()
     });
-    assert!(states.contains("200 OK") && states.contains("seats"), "{states}");
+    assert!(states.contains("200 OK") && states.contains("nodes"), "{states}");
 }

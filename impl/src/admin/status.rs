@@ -75,6 +75,11 @@ impl Context {
         let stored = self.read_record(name).await?;
         Ok(Status::new(self, name, stored.as_ref().map(|(record, _)| record)))
     }
+
+    pub(crate) fn obstacle_status(&self) -> Option<Status> {
+        let (name, record) = self.last_obstacle().clone()?;
+        Some(Status::new(self, &name, Some(&record)))
+    }
 }
 
 impl Status {

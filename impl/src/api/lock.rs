@@ -205,11 +205,11 @@ impl Lock {
         let mut terms = options.terms(context.limits)?;
         let mut label = options.label(&self.locker.defaults.identity)?;
         let id = options.id.as_deref().map(parse_id).transpose()?;
-        let (intent, deadline) = match options.patience(&terms).filter(|_| intent != Intent::Resume)
-        {
-            Some(Duration::ZERO) => (Intent::Once, None),
-            time => (intent, time.map(|time| context.host.now().monotonic.saturating_add(time))),
+        let (intent, time) = match options.patience(&terms).filter(|_| intent != Intent::Resume) {
+            Some(Duration::ZERO) => (Intent::Once, options.timeout.filter(|it| !it.is_zero())),
+            time => (intent, time),
         };
+        let deadline = time.map(|time| context.host.now().monotonic.saturating_add(time));
         require!(
             intent == Intent::Wait || !options.preempt,
             "preempting means waiting for the holder to leave, so it cannot be combined with try or a zero timeout"

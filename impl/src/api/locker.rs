@@ -95,6 +95,12 @@ impl Locker {
         self.context().store_error(name)
     }
 
+    /// The lock that a call last gave up on, as that call saw it. Not part of the stable API.
+    #[doc(hidden)]
+    pub fn last_obstacle(&self) -> Option<crate::Status> {
+        self.context().obstacle_status()
+    }
+
     /// Subscribes to what happens to this `Locker`'s guards from now on.
     pub fn events(&self) -> Events {
         self.context().events.subscribe()

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use leasehold_protocol::{Name, SessionId, Settings};
+use leasehold_protocol::{Name, Record, SessionId, Settings};
 
 use super::events::Hub;
 use super::host::Host;
@@ -21,12 +21,22 @@ pub(crate) struct Context {
     answered: AtomicBool,
     /// What each session that is in trouble has last met.
     store_errors: Mutex<BTreeMap<(Name, SessionId), Error>>,
+    obstacle: Mutex<Option<(Name, Arc<Record>)>>,
 }
 
 impl Context {
     pub(crate) fn new(store: Arc<dyn Store>, host: Arc<dyn Host>, settings: Settings) -> Self {
-        let (events, answered, store_errors) = Default::default();
-        Self { limits: store.limits(), store, host, settings, events, answered, store_errors }
+        let (events, answered, store_errors, obstacle) = Default::default();
+        Self {
+            limits: store.limits(),
+            store,
+            host,
+            settings,
+            events,
+            answered,
+            store_errors,
+            obstacle,
+        }
     }
 
     /// Whether the store has ever answered.
@@ -54,6 +64,11 @@ impl Context {
             Some(error) => self.store_errors().insert((name, session), error),
             None => self.store_errors().remove(&(name, session)),
         };
+    }
+
+    /// The lock that was last found taken, and the record that showed it.
+    pub(crate) fn last_obstacle(&self) -> MutexGuard<'_, Option<(Name, Arc<Record>)>> {
+        self.obstacle.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn store_errors(&self) -> MutexGuard<'_, BTreeMap<(Name, SessionId), Error>> {

@@ -12,11 +12,12 @@ use crate::types::{Error, ErrorKind, Lost};
 impl Context {
     pub(super) fn explain(&self, failure: Failure) -> Error {
         match failure {
-            Failure::Busy(name) => Error::of_lock(
-                ErrorKind::TimedOut,
-                &name,
-                "is still held, and the time to wait for it is up",
-            ),
+            Failure::Busy(name, record) => {
+                let about = "is still held, and the time to wait for it is up";
+                let error = Error::of_lock(ErrorKind::TimedOut, &name, about);
+                *self.last_obstacle() = record.map(|record| (name, record));
+                error
+            }
             Failure::QueueFull(name) | Failure::Store(name, Trouble::Oversize) => queue_full(&name),
             Failure::NotHeld(name, id) => Error::of_lock(
                 ErrorKind::NotHeld,

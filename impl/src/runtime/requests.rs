@@ -105,7 +105,9 @@ impl Context {
             Operation::Write(body, expected) => {
                 let expected = expected.map(Version::from_protocol);
                 let write = match self.settings.addressed_hints {
-                    true => store.write_for(key, body, expected.as_ref(), &request.listeners),
+                    true => {
+                        store.write_for(key, body, expected.as_ref(), request.listeners.as_deref())
+                    }
                     false => store.write(key, body, expected.as_ref()),
                 };
                 write.await?.into_protocol()

@@ -86,15 +86,15 @@ pub trait Store: Debug + Send + Sync + 'static {
         Shortcuts::default()
     }
 
-    /// [`write`](Self::write), whose hint concerns only these listeners, and may be left out if there
-    /// are none.
+    /// [`write`](Self::write), whose hint is only for these listeners and for those who
+    /// [`watch`](Self::watch) the whole key. Given `None`, it needs no hint.
     #[doc(hidden)]
     async fn write_for(
         &self,
         key: &str,
         body: Bytes,
         expected: Option<&Version>,
-        listeners: &[u64],
+        listeners: Option<&[u64]>,
     ) -> Result<Written, StoreError> {
         let _ = listeners;
         self.write(key, body, expected).await
@@ -107,8 +107,9 @@ pub trait Store: Debug + Send + Sync + 'static {
         self.watch(key)
     }
 
-    /// Creates `key` if it is absent and, at the same instant, the key in `guard` has that version. It
-    /// concerns no listener. A refusal is always [`Written::RefusedWith`] what `key` holds.
+    /// Creates `key` if it is absent and, at the same instant, the key in `guard` has that version.
+    /// Its hint is for no listener. A refusal is [`Written::RefusedWith`] what `key` holds, and a plain
+    /// [`Written::Refused`] says that the server cannot do this after all.
     #[doc(hidden)]
     async fn create_guarded(
         &self,

@@ -32,7 +32,12 @@ pub(super) trait Source: Send + Sync + 'static {
 pub(super) struct Feed(OnceLock<(Arc<Watchers>, AbortHandle)>);
 
 impl Feed {
-    pub(super) fn watch(&self, source: &Arc<impl Source>, key: &str) -> Option<Hints> {
+    pub(super) fn watch(
+        &self,
+        source: &Arc<impl Source>,
+        key: &str,
+        listener: Option<u64>,
+    ) -> Option<Hints> {
         let runtime = Handle::try_current().ok()?;
         let (watchers, _) = self.0.get_or_init(|| {
             let (sender, changes) = mpsc::unbounded_channel();
@@ -40,7 +45,7 @@ impl Feed {
             let task = runtime.spawn(run(source.clone(), watchers.clone(), changes));
             (watchers, task.abort_handle())
         });
-        Some(watchers.watch(key))
+        Some(watchers.watch(key, listener))
     }
 }
 

@@ -92,7 +92,7 @@ impl Store for MemoryStore {
     }
 
     fn watch(&self, key: &str) -> Option<Hints> {
-        Some(self.watchers.watch(key))
+        Some(self.watchers.watch(key, None))
     }
 
     async fn diagnose(&self) -> Vec<Finding> {

@@ -109,7 +109,7 @@ impl Store for Prefixed {
         key: &str,
         body: Bytes,
         expected: Option<&Version>,
-        listeners: &[u64],
+        listeners: Option<&[u64]>,
     ) -> Result<Written, StoreError> {
         self.store.write_for(&self.outer(key), body, expected, listeners).await
     }

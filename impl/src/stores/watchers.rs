@@ -12,16 +12,32 @@ use crate::store::Hints;
 /// The streams of one store. Hints that a stream has not yet taken merge into one.
 #[derive(Debug, Default)]
 pub(super) struct Watchers {
-    streams: Mutex<BTreeMap<String, Vec<Arc<Notify>>>>,
+    streams: Mutex<BTreeMap<String, Vec<Stream>>>,
     /// Told the key of each stream that begins or ends.
     changes: Option<UnboundedSender<String>>,
 }
 
+#[derive(Debug)]
+struct Stream {
+    hint: Arc<Notify>,
+    listener: Option<u64>,
+    /// It has yet to be told that its subscription has begun.
+    #[cfg(feature = "redis")]
+    is_new: bool,
+}
+
 impl Watchers {
-    /// A stream of hints for `key`. The first comes at once, unless a feed must subscribe first.
-    pub(super) fn watch(self: &Arc<Self>, key: &str) -> Hints {
+    /// A stream of hints for `key`: all, or those for one listener. The first comes at once, unless a feed
+    /// must subscribe first.
+    pub(super) fn watch(self: &Arc<Self>, key: &str, listener: Option<u64>) -> Hints {
         let hint = Arc::new(Notify::new());
-        self.streams().entry(key.to_owned()).or_default().push(hint.clone());
+        let stream = Stream {
+            hint: hint.clone(),
+            listener,
+            #[cfg(feature = "redis")]
+            is_new: true,
+        };
+        self.streams().entry(key.to_owned()).or_insert_with(|| Vec::with_capacity(1)).push(stream);
         match &self.changes {
             Some(changes) => drop(changes.send(key.to_owned())),
             None => hint.notify_one(),
@@ -34,10 +50,33 @@ impl Watchers {
     }
 
     pub(super) fn hint(&self, key: &str) {
-        self.streams().get(key).into_iter().flatten().for_each(|hint| hint.notify_one());
+        self.hint_to(key, None);
     }
 
-    fn streams(&self) -> MutexGuard<'_, BTreeMap<String, Vec<Arc<Notify>>>> {
+    /// Leaves out the listeners that are not named, if any are.
+    pub(super) fn hint_to(&self, key: &str, listeners: Option<&[u64]>) {
+        for stream in self.streams().get(key).into_iter().flatten() {
+            if stream.listener.zip(listeners).is_none_or(|(own, named)| named.contains(&own)) {
+                stream.hint.notify_one();
+            }
+        }
+    }
+
+    /// The streams that are owed a hint once `keys` are subscribed to: the new ones or, if the connection
+    /// has `resumed`, all. Many `Locker`s may share a store, and must not all read whenever one comes.
+    #[cfg(feature = "redis")]
+    pub(super) fn begun(&self, keys: &[&String], resumed: bool) -> Vec<Arc<Notify>> {
+        let (mut streams, mut owed) = (self.streams(), Vec::new());
+        for key in keys {
+            for stream in streams.get_mut(*key).into_iter().flatten() {
+                let is_owed = std::mem::take(&mut stream.is_new) || resumed;
+                owed.extend(is_owed.then(|| Arc::clone(&stream.hint)));
+            }
+        }
+        owed
+    }
+
+    fn streams(&self) -> MutexGuard<'_, BTreeMap<String, Vec<Stream>>> {
         self.streams.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -67,7 +106,7 @@ impl Drop for Watcher {
     fn drop(&mut self) {
         let mut streams = self.watchers.streams();
         if let Some(hints) = streams.get_mut(&self.key) {
-            hints.retain(|hint| !Arc::ptr_eq(hint, &self.hint));
+            hints.retain(|stream| !Arc::ptr_eq(&stream.hint, &self.hint));
             if hints.is_empty() {
                 streams.remove(&self.key);
             }

@@ -124,6 +124,10 @@ impl Endpoint {
         let session = self.sessions.touch(wait.session, fx)?;
         session.claims.insert(claim.clone(), served);
         session.core.enter(claim.clone(), terms, intent);
+        if plan.detach.is_some() {
+            session.core.mark_unseen(&claim);
+        }
+        session.ephemeral = plan.ephemeral;
         wait.claim = Some(claim);
         Some(())
     }

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
+use super::Endpoint;
 use super::call::{Call, Detection, Phase};
 use super::deadlock::{DeadlockSearch, SearchStep};
 use super::failure::Failure;
-use super::message::{Admin, Answer, CallId, Effects, Output};
+use super::message::{Admin, Answer, CallId, Effects};
 use super::session::Owner;
-use super::wire::{Requester, Response, SessionId};
-use super::{Endpoint, Timer};
+use super::wire::{Response, SessionId};
 use crate::{AdminOp, Backoff, Name, Outcome};
 
 /// A search reads several records, so it runs no more often than this whatever the poll.
@@ -46,16 +46,8 @@ impl Endpoint {
 
     /// It leaves no claim behind, so it can simply be dropped.
     pub(super) fn end_admin_session(&mut self, id: CallId, fx: &mut Effects<'_>) -> Option<()> {
-        let mut session = self.sessions.remove(self.calls.get_mut(&id)?.admin_session.take()?)?;
-        self.timers.set(Timer::Session(session.id), &mut session.wake_at, None);
-        if session.request.is_some_and(|request| request.until.is_some()) {
-            fx.emit(Output::Abort(Requester::Session(session.id)));
-        }
-        if session.subscribed {
-            fx.emit(Output::Unsubscribe(session.id));
-        }
-        session.set_trouble(None, fx);
-        Some(())
+        let session = self.calls.get_mut(&id)?.admin_session.take()?;
+        self.end_session(session, fx)
     }
 
     /// A call's admin operation on `name` has come to this.

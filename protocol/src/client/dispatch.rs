@@ -94,10 +94,11 @@ impl Endpoint {
             Decline::Lost => Failure::LeaseOver(name, claim),
             Decline::Busy => {
                 let call = self.calls.get(&id)?;
+                let busy = Failure::Busy(name, session.core.record().cloned());
                 for other in session.queue.also_busy(&call.plan.as_ref()?.terms, call.intent()?) {
-                    self.fail(other, Failure::Busy(name.clone()), fx);
+                    self.fail(other, busy.clone(), fx);
                 }
-                Failure::Busy(name)
+                busy
             }
         };
         self.fail(id, failure, fx)

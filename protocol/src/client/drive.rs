@@ -1,6 +1,5 @@
 //! Keeps a session going: its responses, its next request, its subscription and its timer.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use super::call::{Limit, Phase};
@@ -13,10 +12,6 @@ use super::{Endpoint, Timer};
 use crate::lock::ClaimState;
 use crate::{AdminOp, Reply};
 
-/// A lock held for less than this is not worth a subscription.
-const SUBSCRIBE_AFTER: Duration = Duration::from_millis(500);
-/// A contended name is likely to be wanted again soon, so its subscription is kept for this long.
-const STAY_SUBSCRIBED: Duration = Duration::from_millis(500);
 /// No timer notices a step of the wall clock, so a guard that trusts it has it read this often.
 const READ_WALL_EVERY: Duration = Duration::from_secs(1);
 
@@ -30,28 +25,47 @@ impl Endpoint {
     ) -> Option<()> {
         let is_answer = !matches!(response, None | Some(Response::Failed(_)));
         self.store_has_answered |= is_answer;
-        let Requester::Session(id) = from else {
-            if let Some(sent_at) = self.floor.read_sent_at().filter(|_| is_answer) {
-                self.round_trips.note(fx.time() - sent_at, false);
+        let id = match from {
+            Requester::Session(id) => id,
+            Requester::Floor => return self.receive_floor(response, is_answer, fx),
+            Requester::Knock(id) => {
+                let timeout = self.settings.request_timeout;
+                return self.sessions.touch(id, fx)?.hear_knock(response, timeout, fx);
             }
-            for (session, verdict) in self.floor.receive(response, fx) {
-                match verdict {
-                    Ok(reply) => self.deliver(session, reply, None, fx),
-                    Err(trouble) => self.deliver(session, Reply::NotApplied, Some(trouble), fx),
-                };
-            }
-            // A probe takes many round trips, which a hopeless wait need not sit through.
-            for session in self.floor.sessions() {
-                self.refuse_short_leases(session, fx);
-            }
-            return Some(());
         };
+        if let Some(answer) = response.as_ref().filter(|_| is_answer)
+            && !self.sessions.get(id)?.pacer.has_answered()
+        {
+            self.note_first_answer(id, answer);
+        }
         let session = self.sessions.touch(id, fx)?;
         if is_answer {
             self.round_trips.note(fx.time() - session.pacer.sent_at()?, session.request?.is_write);
         }
         let (reply, failure) = session.interpret(response);
         self.deliver(id, reply, failure, fx)
+    }
+
+    fn receive_floor(
+        &mut self,
+        response: Option<Response>,
+        is_answer: bool,
+        fx: &mut Effects<'_>,
+    ) -> Option<()> {
+        if let Some(sent_at) = self.floor.read_sent_at().filter(|_| is_answer) {
+            self.round_trips.note(fx.time() - sent_at, false);
+        }
+        for (session, verdict) in self.floor.receive(response, fx) {
+            match verdict {
+                Ok(reply) => self.deliver(session, reply, None, fx),
+                Err(trouble) => self.deliver(session, Reply::NotApplied, Some(trouble), fx),
+            };
+        }
+        // A probe takes many round trips, which a hopeless wait need not sit through.
+        for session in self.floor.sessions() {
+            self.refuse_short_leases(session, fx);
+        }
+        Some(())
     }
 
     pub(super) fn abort(&mut self, requester: Requester, fx: &mut Effects<'_>) -> Option<()> {
@@ -98,6 +112,9 @@ impl Endpoint {
         }
         if trouble.may_pass() {
             return None;
+        }
+        if session.owner == Owner::Sweeper {
+            return self.end_session(id, fx);
         }
         let failure = Failure::Store(session.name.clone(), trouble.clone());
         if let Owner::Admin(call) = session.owner {
@@ -160,17 +177,41 @@ impl Endpoint {
         if session.request.and_then(|request| request.until).is_some_and(|at| at <= fx.time()) {
             self.abort(Requester::Session(id), fx);
         }
+        if self.sessions.get(id)?.knock_deadline().is_some_and(|at| at <= fx.time()) {
+            self.abort(Requester::Knock(id), fx);
+        }
         let session = self.sessions.get(id)?;
-        self.close_gives_up(session).filter(|at| *at <= fx.time())?;
-        self.give_up_leaving(id, &self.blame(session), fx)
+        self.stops_tidying(session).filter(|at| *at <= fx.time())?;
+        match session.owner {
+            Owner::Sweeper => self.end_session(id, fx),
+            _ => self.give_up_leaving(id, &self.blame(session), fx),
+        }
     }
 
-    /// Closing bears a silent store only for the connect timeout.
-    fn close_gives_up(&self, session: &Session) -> Option<Duration> {
-        self.closing.as_ref().filter(|it| !it.callers.is_empty())?;
-        let leaves =
-            session.core.claims.iter().any(|it| matches!(it.state, ClaimState::Leaving { .. }));
-        Some(session.pacer.silent_since().filter(|_| leaves)? + self.settings.connect_timeout)
+    /// Closing, and deleting a record that nobody asks after, bear a silent store only for the connect
+    /// timeout.
+    fn stops_tidying(&self, session: &Session) -> Option<Duration> {
+        let closes = self.closing.as_ref().is_some_and(|it| !it.callers.is_empty())
+            && session.core.claims.iter().any(|it| matches!(it.state, ClaimState::Leaving { .. }));
+        let tidies = closes || session.owner == Owner::Sweeper;
+        Some(session.pacer.silent_since().filter(|_| tidies)? + self.settings.connect_timeout)
+    }
+
+    /// Drops a session that leaves no claim behind.
+    pub(super) fn end_session(&mut self, id: SessionId, fx: &mut Effects<'_>) -> Option<()> {
+        let mut session = self.sessions.remove(id)?;
+        self.timers.set(Timer::Session(id), &mut session.wake_at, None);
+        if session.request.is_some_and(|request| request.until.is_some()) {
+            fx.emit(Output::Abort(Requester::Session(id)));
+        }
+        if session.knock_deadline().is_some() {
+            fx.emit(Output::Abort(Requester::Knock(id)));
+        }
+        if session.subscribed {
+            fx.emit(Output::Unsubscribe(id));
+        }
+        session.set_trouble(None, fx);
+        self.closing.as_mut()?.releasing.remove(&id).then_some(())
     }
 
     /// Brings a session's calls and its `Core` up to date with each other, and sends what is due.
@@ -180,10 +221,12 @@ impl Endpoint {
             self.dispatch(id, fx);
         }
         self.try_passwords(id, fx);
+        self.guess(id);
         let session = self.sessions.get_mut(id)?;
         session.dirty = false;
         session.core.preempt_for(session.queue.preemptors());
-        let sending = session.send(fx);
+        let sending = session.send(&self.settings, fx);
+        session.tend_knocks(self.settings.request_timeout, fx);
         if !session.pacer.is_failing() && session.trouble.is_some() {
             session.set_trouble(session.slowness(), fx);
         }
@@ -211,7 +254,9 @@ impl Endpoint {
             return None;
         }
         let others = || core.claims.iter().filter(|claim| !claim.is_waiting()).count();
-        match queue.next(self.waiters_in_record, others)? {
+        // The place that a handover frees is filled by the same write.
+        let places = self.waiters_in_record + usize::from(core.hands_over_to_itself());
+        match queue.next(places, others)? {
             Move::Admit(call) => self.admit(call, fx),
             Move::Displace(call) => self.displace(call, fx),
         };
@@ -225,16 +270,17 @@ impl Endpoint {
         let is_over = session.operation() == Some(&AdminOp::AwaitFree)
             && self.calls.get(&call)?.limit == Limit::Passed
             && session.pacer.silent_since().is_none();
-        let name = is_over.then(|| session.name.clone())?;
-        self.fail(call, Failure::Busy(name), fx)
+        let busy =
+            is_over.then(|| Failure::Busy(session.name.clone(), session.core.record().cloned()))?;
+        self.fail(call, busy, fx)
     }
 
     /// Sets a session's timer or, if it has nothing left to do, retires it.
     fn rest(&mut self, id: SessionId, pause: Option<Duration>, fx: &mut Effects<'_>) -> Option<()> {
-        let close_gives_up = self.close_gives_up(self.sessions.get(id)?);
+        let stops_tidying = self.stops_tidying(self.sessions.get(id)?);
         let (session, now) = (self.sessions.get_mut(id)?, fx.time());
         if let Some(closing) = &mut self.closing {
-            match session.has_leaving_claims() {
+            match session.has_leaving_claims() || session.owner == Owner::Sweeper {
                 true => closing.releasing.insert(id),
                 false => closing.releasing.remove(&id),
             };
@@ -247,9 +293,10 @@ impl Endpoint {
         let trusts_wall = session.core.guards().any(|(_, validity)| validity.trusts_wall);
         let waits = [pause, session.core.next_expiry(), trusts_wall.then_some(READ_WALL_EVERY)];
         let times = [
-            session.update_subscription(fx),
+            session.update_subscription(&self.settings, fx),
             session.request.and_then(|it| it.until),
-            close_gives_up,
+            session.knock_deadline(),
+            stops_tidying,
         ];
         let waits = waits.into_iter().flatten().map(|wait| now.saturating_add(wait));
         let wake_at = waits.chain(times.into_iter().flatten()).min();
@@ -257,7 +304,9 @@ impl Endpoint {
 
         let Activity::Idle(since) = session.activity else { return None };
         match session.owner {
-            _ if session.subscribed => {}
+            _ if session.is_disposable() => self.dispose_of(id, fx),
+            Owner::Sweeper => drop(self.end_session(id, fx)),
+            _ if session.subscribed || session.knocker.is_some() => {}
             Owner::Everyone => self.sessions.remember(id, since),
             Owner::Claimant(call) if !self.calls.contains_key(&call) => {
                 drop(self.sessions.remove(id))
@@ -265,30 +314,5 @@ impl Endpoint {
             Owner::Claimant(_) | Owner::Admin(_) => {}
         }
         Some(())
-    }
-}
-
-impl Session {
-    /// Subscribes or unsubscribes if it is time to, and returns when it next may be.
-    fn update_subscription(&mut self, fx: &mut Effects<'_>) -> Option<Duration> {
-        let watches = self.operation() == Some(&AdminOp::AwaitFree);
-        let due = match self.activity {
-            Activity::Idle(since) if self.subscribed => since + STAY_SUBSCRIBED,
-            Activity::Idle(_) => return None,
-            _ if self.subscribed || (self.operation().is_some() && !watches) => return None,
-            _ if self.pacer.silent_since().is_some() => return None,
-            Activity::Busy(since) if watches || self.waiters().next().is_some() => since,
-            Activity::Busy(since) => since + SUBSCRIBE_AFTER,
-        };
-        if due > fx.time() {
-            return Some(due);
-        }
-        self.subscribed = !self.subscribed;
-        self.pacer.subscribed();
-        fx.emit(match self.subscribed {
-            true => Output::Subscribe(self.id, Arc::clone(&self.key), None),
-            false => Output::Unsubscribe(self.id),
-        });
-        None
     }
 }

@@ -6,13 +6,13 @@ use std::time::Duration;
 use super::deadline::Lapse;
 use super::deadlock::Link;
 use super::wire::{FaultKind, StoreFault};
-use crate::{ClaimId, Name, Unreadable};
+use crate::{ClaimId, Name, Record, Unreadable};
 
 /// Why a call has failed.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Failure {
-    /// The store has shown that the lock is taken, and the call may wait no longer.
-    Busy(Name),
+    /// The store has shown that the lock is taken, by this record, and the call may wait no longer.
+    Busy(Name, Option<Arc<Record>>),
     /// The record is at its limit of claims or size.
     QueueFull(Name),
     /// There is no detached lease with this id.

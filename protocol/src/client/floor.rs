@@ -8,7 +8,10 @@ use std::time::Duration;
 use super::failure::Trouble;
 use super::message::{Effects, Output, Settings};
 use super::wire::{Object, Operation, Requester, Response, SessionId, StoreRequest, Version};
-use crate::{FLOOR_KEY, Floor, Raise, RaiseStep, Reply, Request};
+use crate::{FLOOR_KEY, Floor, Raise, RaiseStep, Reply, Request, Token};
+
+/// How long a probe waits when the store tells it to slow down.
+const PROBE_PAUSE: Duration = Duration::from_secs(1);
 
 /// A session, and what it is told.
 pub(super) type Verdict = (SessionId, Result<Reply, Trouble>);
@@ -24,6 +27,9 @@ pub(super) struct FloorKeeper {
     round_trip: Duration,
     /// Whether this client's own probe found deletes safe, once it has made one.
     safe_deletes: Option<bool>,
+    probe_timed_out: bool,
+    /// The floor's token and version, as last seen.
+    pub(super) known: Option<(Token, Version)>,
     pub(super) wake_at: Option<Duration>,
 }
 
@@ -68,10 +74,12 @@ impl FloorKeeper {
     /// When the request under way is given up.
     pub(super) fn deadline(&self, settings: &Settings) -> Option<Duration> {
         let (step, sent_at) = self.step.as_ref()?;
-        // A probe is up to eight requests to one key.
+        // A probe is up to eight requests to one key. It is slower if the store turns out to limit them,
+        // so one that has run out of time gets more.
+        let interval = if self.probe_timed_out { PROBE_PAUSE } else { Duration::ZERO };
+        let pauses = settings.write_interval.max(interval) * 8;
         let trips = (self.round_trip * 24).min(settings.request_timeout * 6);
-        let extra =
-            if *step == Step::Probe { settings.write_interval * 8 + trips } else { Duration::ZERO };
+        let extra = if *step == Step::Probe { pauses + trips } else { Duration::ZERO };
         Some(*sent_at + settings.request_timeout + extra)
     }
 
@@ -87,9 +95,10 @@ impl FloorKeeper {
             }
         };
         self.step = Some((step, fx.time()));
-        let request =
-            StoreRequest { lock: None, key: FLOOR_KEY.into(), operation, listeners: Vec::new() };
-        fx.emit(Output::Send(Requester::Floor, request));
+        fx.emit(Output::Send(
+            Requester::Floor,
+            StoreRequest::new(None, FLOOR_KEY.into(), operation),
+        ));
     }
 
     /// Takes the response to the request under way; `None` if it timed out.
@@ -99,6 +108,7 @@ impl FloorKeeper {
         fx: &mut Effects<'_>,
     ) -> Vec<Verdict> {
         let Some((step, sent_at)) = self.step.take() else { return Vec::new() };
+        self.probe_timed_out |= step == Step::Probe && response.is_none();
         let mut verdicts = Vec::new();
         let next = match (step, response) {
             (Step::Reread(expected), Some(Response::Read(found)))
@@ -188,6 +198,7 @@ impl FloorKeeper {
         verdicts: &mut Vec<Verdict>,
     ) -> Option<Step> {
         let safe_deletes = self.safe_deletes;
+        self.known = version.clone().map(|version| (floor.token, version));
         self.tell(verdicts, |request| match *request {
             Request::RaiseFloor(target) => match raise(target, &floor) {
                 RaiseStep::Confirmed(floor) => Some(Ok(Reply::FloorRaised(Some(floor)))),
@@ -226,7 +237,7 @@ impl FloorKeeper {
     }
 }
 
-fn raise(target: crate::Token, stored: &Floor) -> RaiseStep {
+fn raise(target: Token, stored: &Floor) -> RaiseStep {
     let mut raise = Raise::to(target);
     raise.stored(stored.clone());
     raise.step()

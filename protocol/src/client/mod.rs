@@ -15,8 +15,11 @@ mod failure;
 mod floor;
 mod guard;
 mod handle;
+mod hints;
+mod knock;
 mod limits;
 mod message;
+mod names;
 mod queue;
 mod session;
 mod sessions;
@@ -36,6 +39,7 @@ pub use message::{
     Acquire, Admin, Answer, CallId, Effects, Entropy, Grant, GuardChange, HandleId, Input,
     LockEvent, Output, Settings,
 };
+use names::NewNames;
 use sessions::Sessions;
 pub use wire::{
     FaultKind, Object, Operation, Requester, Response, SessionId, StoreFault, StoreRequest, Version,
@@ -57,6 +61,7 @@ pub struct Endpoint {
     handles: BTreeSet<(HandleId, CallId)>,
     sessions: Sessions,
     floor: FloorKeeper,
+    new_names: NewNames,
     timers: Timers,
     round_trips: RoundTrips,
     /// Until it has, silence more likely means a wrong address than an outage, and is not waited out.
@@ -79,6 +84,7 @@ struct Timers(BTreeSet<(Duration, Timer)>);
 enum Timer {
     Session(SessionId),
     Floor,
+    Sweep,
     Call(CallId),
 }
 
@@ -92,6 +98,7 @@ impl Endpoint {
             handles: BTreeSet::new(),
             sessions: Sessions::default(),
             floor: FloorKeeper::default(),
+            new_names: NewNames::default(),
             timers: Timers::default(),
             round_trips: RoundTrips::default(),
             store_has_answered: false,
@@ -136,10 +143,11 @@ impl Endpoint {
                     self.floor.wake_at = None;
                     self.abort(Requester::Floor, fx)
                 }
+                Timer::Sweep => self.sweep(fx),
                 Timer::Call(call) => self.enforce_limits(call, fx),
             };
         }
-        while let Some(session) = self.sessions.next_dirty() {
+        while let Some(session) = self.next_to_drive(fx) {
             self.drive(session, fx);
         }
         self.floor.start(fx);
@@ -151,6 +159,13 @@ impl Endpoint {
                 fx.emit(Output::Forget(call));
             }
         }
+    }
+
+    fn next_to_drive(&mut self, fx: &Effects<'_>) -> Option<SessionId> {
+        if !self.sessions.any_dirty() && self.must_sweep() {
+            self.sweep(fx);
+        }
+        self.sessions.next_dirty()
     }
 
     /// The reading of the monotonic clock at which there is next something to do. With `None`, no

@@ -1,11 +1,13 @@
 //! One client's dealings with one record: a [`Core`], its [`Pacer`], and the bytes that they stand for.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use litemap::LiteMap;
+
 use super::deadline::Deadline;
 use super::failure::Trouble;
+use super::knock::Knocker;
 use super::message::{CallId, Effects, Output, Settings};
 use super::queue::LocalQueue;
 use super::wire::{
@@ -29,14 +31,21 @@ pub(super) struct Session {
     pub(super) now: Now,
     pub(super) queue: LocalQueue,
     /// Whom each of `core`'s claims serves.
-    pub(super) claims: BTreeMap<ClaimId, Served>,
+    pub(super) claims: LiteMap<ClaimId, Served>,
     /// What the next write is conditional on.
     version: Option<Version>,
+    /// The version of the floor that `core` was given with its guess, if it was given one (rule 5).
+    pub(super) floor_version: Option<Version>,
     /// When the outstanding request is given up. One about the floor is the floor keeper's to end.
     pub(super) request: Option<Outstanding>,
     pub(super) trouble: Option<Trouble>,
     pub(super) activity: Activity,
     pub(super) subscribed: bool,
+    /// From then on, a write is worth a hint even if it concerns no claim.
+    pub(super) announce_at: Duration,
+    pub(super) knocker: Option<Box<Knocker>>,
+    /// Its record is to be deleted once it is free.
+    pub(super) ephemeral: bool,
     pub(super) wake_at: Option<Duration>,
     /// It is in line to be driven.
     pub(super) dirty: bool,
@@ -51,6 +60,8 @@ pub(super) enum Owner {
     Claimant(CallId),
     /// It runs an admin operation for this call.
     Admin(CallId),
+    /// It deletes the record of an ephemeral lock.
+    Sweeper,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -114,12 +125,16 @@ impl Session {
             pacer: Pacer::new(settings.write_interval, settings.request_timeout, poll),
             now: fx.now,
             queue: LocalQueue::default(),
-            claims: BTreeMap::new(),
+            claims: LiteMap::with_capacity(1),
             version: None,
+            floor_version: None,
             request: None,
             trouble: None,
             activity: Activity::Busy(fx.time()),
             subscribed: false,
+            announce_at: Duration::ZERO,
+            knocker: None,
+            ephemeral: false,
             wake_at: None,
             dirty: false,
         }
@@ -148,12 +163,17 @@ impl Session {
             .filter_map(|claim| Some((*self.claims.get(&claim.id)?.calls.first()?, &*claim.terms)))
     }
 
+    /// When its request to the knock key is given up, if it has one under way.
+    pub(super) fn knock_deadline(&self) -> Option<Duration> {
+        self.knocker.as_ref()?.deadline()
+    }
+
     pub(super) fn operation(&self) -> Option<&AdminOp> {
         Some(&self.core.admin.as_ref()?.operation)
     }
 
     /// Sends the request that is due, if there is one and none is outstanding.
-    pub(super) fn send(&mut self, fx: &mut Effects<'_>) -> Sending {
+    pub(super) fn send(&mut self, settings: &Settings, fx: &mut Effects<'_>) -> Sending {
         if self.request.is_some() {
             return Sending::Sent;
         }
@@ -163,6 +183,7 @@ impl Session {
             Pace::Idle => return Sending::Paused(None),
         };
         self.queue.note_request();
+        let mut listeners = None;
         let operation = match (request, self.version.clone()) {
             (Request::Read, _) | (Request::Delete, None) => Operation::Read,
             (Request::Delete, Some(version)) => Operation::Delete(version),
@@ -171,7 +192,11 @@ impl Session {
                 if body.len() > MAX_RECORD_BYTES {
                     return Sending::Oversize;
                 }
-                Operation::Write(body.into(), version)
+                listeners = settings.addressed_hints.then(|| self.listeners(&record)).flatten();
+                match self.floor_version.as_ref().filter(|_| version.is_none() && record.checked) {
+                    Some(floor) => Operation::Create(body.into(), floor.clone()),
+                    None => Operation::Write(body.into(), version),
+                }
             }
             (request, _) => {
                 self.request = Some(Outstanding { is_write: false, until: None });
@@ -180,11 +205,8 @@ impl Session {
         };
         let is_write = operation != Operation::Read;
         self.request = Some(Outstanding { is_write, until: Some(fx.time() + timeout) });
-        let (lock, key) = (Some(self.name.clone()), Arc::clone(&self.key));
-        fx.emit(Output::Send(
-            Requester::Session(self.id),
-            StoreRequest { lock, key, operation, listeners: Vec::new() },
-        ));
+        let request = StoreRequest::new(Some(&self.name), Arc::clone(&self.key), operation);
+        fx.emit(Output::Send(Requester::Session(self.id), StoreRequest { listeners, ..request }));
         Sending::Sent
     }
 

@@ -44,6 +44,10 @@ impl Sessions {
         Some(session)
     }
 
+    pub(super) fn any_dirty(&self) -> bool {
+        !self.dirty.is_empty()
+    }
+
     pub(super) fn next_dirty(&mut self) -> Option<SessionId> {
         self.dirty.pop_front()
     }
@@ -89,6 +93,15 @@ impl Sessions {
             self.by_name.remove(&session.name);
         }
         Some(session)
+    }
+
+    /// Has an idle shared session delete its record. Later calls for its lock get a new one.
+    pub(super) fn make_sweeper(&mut self, id: SessionId, fx: &Effects<'_>) -> Option<()> {
+        let session = self.touch(id, fx)?;
+        session.owner = Owner::Sweeper;
+        session.core.sweep();
+        let name = session.name.clone();
+        self.by_name.remove(&name).map(drop)
     }
 
     /// Keeps a shared session that has been idle since then, if its view is worth it.

@@ -43,8 +43,15 @@ pub struct StoreRequest {
     pub key: Arc<str>,
     /// What to do with it.
     pub operation: Operation,
-    /// The listeners that need a hint of it, on a store that can address its hints.
-    pub listeners: Vec<u64>,
+    /// On a store that can address its hints, the listeners that need one for this write. Those who
+    /// watch the whole key get it too. With `None`, nobody needs one.
+    pub listeners: Option<Vec<u64>>,
+}
+
+impl StoreRequest {
+    pub(super) fn new(lock: Option<&Name>, key: Arc<str>, operation: Operation) -> Self {
+        Self { lock: lock.cloned(), key, operation, listeners: None }
+    }
 }
 
 /// What a [`StoreRequest`] asks for.
@@ -54,7 +61,8 @@ pub enum Operation {
     Read,
     /// Write this, if the key has this version or, given none, is absent.
     Write(Bytes, Option<Version>),
-    /// Write this, if the key is absent and the floor has this version.
+    /// Write this, if the key is absent and the floor has this version. A refusal comes with what the
+    /// key holds, unless the store turns out not to have this operation.
     Create(Bytes, Version),
     /// Delete the key, if it has this version.
     Delete(Version),

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::lease::Lease;
 use super::waiter::Waiter;
 use super::{Decline, Event, Intent, Loss, ReleaseReason, Validity};
-use crate::{Claim, ClaimId, Record, Tenure, Terms, Token, WallTime, Writer};
+use crate::{Claim, ClaimId, Record, Tenure, Terms, Timing, Token, WallTime, Writer};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct LocalClaim {
@@ -18,6 +18,8 @@ pub(crate) struct LocalClaim {
     pub(crate) listed: bool,
     /// Some write has carried it.
     pub(super) sent: bool,
+    /// It is taken only to be detached, so no caller ever has its guard.
+    pub(super) unseen: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -49,15 +51,34 @@ pub(crate) struct Grant {
 impl LocalClaim {
     pub(super) fn new(id: ClaimId, terms: Arc<Terms>, intent: Intent) -> Self {
         let state = ClaimState::Waiting(Waiter::new(intent));
-        Self { id, terms, state, lease: Lease::default(), listed: false, sent: false }
+        Self {
+            id,
+            terms,
+            state,
+            lease: Lease::default(),
+            listed: false,
+            sent: false,
+            unseen: false,
+        }
     }
 
     pub(crate) fn is_waiting(&self) -> bool {
         matches!(self.state, ClaimState::Waiting(_))
     }
 
+    /// Whether no request has been sent since it was made.
+    pub(crate) fn is_unsent(&self) -> bool {
+        matches!(&self.state, ClaimState::Waiting(waiter) if !waiter.fresh)
+    }
+
+    /// Whether it means to queue, and is not in the record.
+    pub(crate) fn is_outside(&self) -> bool {
+        !self.listed
+            && matches!(&self.state, ClaimState::Waiting(waiter) if waiter.intent == Intent::Wait)
+    }
+
     /// This claim in `record`. One with the same id from another writer is somebody else's.
-    pub(super) fn find<'a>(&self, record: &'a Record, writer: Writer) -> Option<&'a Claim> {
+    pub(crate) fn find<'a>(&self, record: &'a Record, writer: Writer) -> Option<&'a Claim> {
         record.claim(&self.id).filter(|claim| claim.heartbeat.writer == writer)
     }
 
@@ -102,6 +123,7 @@ impl LocalClaim {
     }
 
     pub(super) fn advance(&mut self, elapsed: Duration, wall: WallTime, events: &mut Vec<Event>) {
+        let first_to_end = self.ends_by();
         self.lease.advance(elapsed, wall);
         let tick = |left: &mut Duration| *left = left.saturating_sub(elapsed);
         match &mut self.state {
@@ -111,14 +133,21 @@ impl LocalClaim {
             }
             ClaimState::Lost(left) | ClaimState::Leaving { linger: left, .. } => tick(left),
         }
-        self.expire(events);
+        // After a long pause both the lease and the maximum hold are over.
+        let both_over = self.lease.left() <= self.terms.timing.margin;
+        let is_lease = both_over && first_to_end != Loss::HeldTooLong;
+        self.expire_by(if is_lease { first_to_end } else { self.ends_by() }, events);
     }
 
     /// Loses the guard once only its margin is left, and gives the claim up once that is gone too.
     pub(super) fn expire(&mut self, events: &mut Vec<Event>) {
+        self.expire_by(self.ends_by(), events);
+    }
+
+    fn expire_by(&mut self, loss: Loss, events: &mut Vec<Event>) {
         let (Some(safe_for), margin) = (self.safe_for(), self.terms.timing.margin) else { return };
         if matches!(self.state, ClaimState::Holding(_)) && safe_for <= margin {
-            events.push(Event::Lost(self.id.clone(), self.ends_by()));
+            events.push(Event::Lost(self.id.clone(), loss));
             self.state = ClaimState::Lost(safe_for);
         }
         if safe_for.is_zero() {
@@ -179,6 +208,16 @@ impl LocalClaim {
             (grant.min_hold, grant.max_hold) = hold_limits(&terms);
         }
         self.terms = terms;
+    }
+
+    /// The guard's owner plans around its margin, so that never grows under it.
+    pub(super) fn change_lease(&mut self, timing: Timing) {
+        let old = self.terms.timing.margin;
+        let margin = if self.terms.keeps_margin { old } else { timing.margin.min(old) };
+        Arc::make_mut(&mut self.terms).timing = Timing { margin, ..timing };
+        if let ClaimState::Holding(Grant { max_hold: Some(left), .. }) = &mut self.state {
+            *left = left.saturating_sub(old - margin);
+        }
     }
 
     pub(super) fn decline(&mut self, why: Decline, events: &mut Vec<Event>) {

@@ -14,6 +14,9 @@ pub(super) struct Draft {
     pub(super) heartbeat: Heartbeat,
     pub(super) wall: WallTime,
     pub(super) write_interval: Duration,
+    pub(super) round_trip: Duration,
+    /// A waiter has found no room, so the client's later ones must not take its turn.
+    pub(super) is_full: bool,
 }
 
 impl Draft {
@@ -31,6 +34,7 @@ impl Draft {
                 (claim.tenure, claim.lease, claim.max_skew) = (tenure, lease, max_skew);
             }
             (None, ReleaseReason::Withdraw) => self.record.withdraw(&local.id),
+            (None, ReleaseReason::Detach(_)) if local.unseen => self.record.withdraw(&local.id),
             (None, ReleaseReason::Abandon) => self.record.evict(&local.id),
             (None, ReleaseReason::Release | ReleaseReason::Detach(_)) => {
                 drop(self.record.release(&local.id))
@@ -46,11 +50,12 @@ impl Draft {
         let timing = local.terms.timing;
         (claim.heartbeat, claim.stamp) = (self.heartbeat, self.wall);
         (claim.lease, claim.renew_every) = (timing.lease, timing.renew_every);
+        claim.round_trip = local.declared(self.round_trip);
     }
 
     /// Puts a claim that has no guard yet where its intent allows.
     pub(super) fn place(&mut self, local: &LocalClaim, waiter: &Waiter) {
-        let mut newcomer = local.as_newcomer(self.heartbeat, self.wall);
+        let mut newcomer = local.as_newcomer(self.heartbeat, self.wall, self.round_trip);
         match waiter.intent {
             Intent::Wait => {
                 // Revoked before its caller saw a guard, so it can simply queue again.
@@ -90,7 +95,8 @@ impl Draft {
     fn queue(&mut self, local: &LocalClaim, newcomer: Claim) {
         match self.record.claim(&local.id) {
             // An evicted or displaced waiter starts again at the back.
-            None => self.record.join_if_room(newcomer, self.write_interval),
+            None if self.is_full && newcomer.holding().is_empty() && !newcomer.takeover => {}
+            None => self.is_full |= !self.record.join_if_room(newcomer, self.write_interval),
             Some(queued) if local.listed && newcomer.takeover && !queued.takeover => {
                 self.record.withdraw(&local.id);
                 self.record.join(newcomer);
@@ -119,8 +125,20 @@ impl Draft {
 }
 
 impl LocalClaim {
+    /// The round trip that it tells others of. They wait for its renewals by that, so it has a limit, and
+    /// a claim that is renewed by hand declares none.
+    fn declared(&self, round_trip: Duration) -> Duration {
+        let millis = round_trip.min(self.terms.timing.lease / 10).as_millis() as u64;
+        Duration::from_millis(if self.terms.auto_renew { millis } else { 0 })
+    }
+
     /// This claim as it would join a record.
-    pub(super) fn as_newcomer(&self, heartbeat: Heartbeat, wall: WallTime) -> Claim {
+    pub(super) fn as_newcomer(
+        &self,
+        heartbeat: Heartbeat,
+        wall: WallTime,
+        round_trip: Duration,
+    ) -> Claim {
         Claim {
             id: self.id.clone(),
             mode: self.terms.mode,
@@ -128,7 +146,7 @@ impl LocalClaim {
             takeover: false,
             lease: self.terms.timing.lease,
             renew_every: self.terms.timing.renew_every,
-            round_trip: Duration::ZERO,
+            round_trip: self.declared(round_trip),
             heartbeat,
             stamp: wall,
             since: wall,

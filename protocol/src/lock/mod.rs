@@ -23,7 +23,9 @@ pub use message::{
 pub use terms::{DEFAULT_MAX_SKEW, Terms, Timing};
 use watch::Watches;
 
-use crate::{ClaimId, ConfirmedFloor, Heartbeat, Mode, Record, Token, WallTime, Writer};
+use crate::{
+    ClaimId, ConfirmedFloor, Heartbeat, Mode, Record, Reservation, Token, WallTime, Writer,
+};
 
 /// One client's dealings with one lock, for any number of claims.
 ///
@@ -33,22 +35,28 @@ use crate::{ClaimId, ConfirmedFloor, Heartbeat, Mode, Record, Token, WallTime, W
 /// [`events`](Self::events) and [`guards`](Self::guards), before it sends anything.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Core {
-    writer: Writer,
+    pub(crate) writer: Writer,
     /// The least time between two writes that the store accepts.
     pub(crate) write_interval: Duration,
+    /// How long this client's requests take, which its claims tell others (rule 8).
+    round_trip: Duration,
     pub(crate) wall: WallTime,
     /// The highest count of any heartbeat of this writer's that has landed or still could.
     heartbeats: u64,
     pub(crate) view: View,
+    /// It has sent no request yet.
+    pub(crate) is_unused: bool,
     /// A write of unknown outcome expects the version last delivered, so it can still land.
     in_doubt: bool,
-    /// The floor, as read after the present view was seen.
+    /// The floor, as read after the present view was seen, or as a create will be conditional on.
     floor: Option<Token>,
     outstanding: Option<Request>,
     pub(crate) watches: Watches,
     pub(crate) claims: Vec<LocalClaim>,
     /// The priorities and modes of the calls that preempt while they still queue locally.
     pub(crate) preemptors: Vec<(i32, Mode)>,
+    /// What it is to write for a client that has knocked.
+    pub(crate) reserving: Option<Reservation>,
     pub(crate) admin: Option<Box<AdminState>>,
     events: Vec<Event>,
 }
@@ -68,15 +76,18 @@ impl Core {
         Self {
             writer,
             write_interval,
+            round_trip: Duration::ZERO,
             wall,
             heartbeats: 0,
             view: View::Unknown,
+            is_unused: true,
             in_doubt: false,
             floor: None,
             outstanding: None,
             watches: Watches::default(),
             claims: Vec::new(),
             preemptors: Vec::new(),
+            reserving: None,
             admin: None,
             events: Vec::new(),
         }
@@ -102,7 +113,48 @@ impl Core {
 
     /// Makes a claim. `id` must not be that of another claim still in this machine.
     pub fn enter(&mut self, id: ClaimId, terms: Arc<Terms>, intent: Intent) {
+        // Most locks only ever have one.
+        self.claims.reserve_exact(usize::from(self.claims.is_empty()));
         self.claims.push(LocalClaim::new(id, terms, intent));
+    }
+
+    /// Bets that there is no record, which spares the first read. The bet is a create, and a wrong one
+    /// is refused. Returns whether it is made, which it can be only before any other request.
+    ///
+    /// Given a `floor` that was read at any time, that create grants at once. The driver must then send
+    /// every create of a checked record on condition that the floor has not changed since (rule 5).
+    pub fn guess_absent(&mut self, floor: Option<Token>) -> bool {
+        let is_unused = self.is_unused && self.view == View::Unknown && self.admin.is_none();
+        if is_unused {
+            (self.view, self.floor) = (View::Absent, floor);
+        }
+        is_unused
+    }
+
+    /// Whether its next write is to release a guard and grant the lock to another of its own claims.
+    pub(crate) fn hands_over_to_itself(&self) -> bool {
+        let leaves = |id: &ClaimId| {
+            self.claim(id).is_some_and(|it| matches!(it.state, ClaimState::Leaving { .. }))
+        };
+        matches!(
+            self.record().map(|record| &record.claims[..]),
+            Some([holder, next, ..]) if leaves(&holder.id) && self.claim(&next.id).is_some_and(LocalClaim::is_waiting)
+        )
+    }
+
+    /// Tells it how long its requests take.
+    pub fn set_round_trip(&mut self, round_trip: Duration) {
+        self.round_trip = round_trip;
+    }
+
+    /// Has its next write keep the one after that for another client (rule 8).
+    pub fn reserve(&mut self, reservation: Reservation) {
+        self.reserving = Some(reservation);
+    }
+
+    /// Turns an idle machine into one that deletes its record, if that is still free.
+    pub(crate) fn sweep(&mut self) {
+        self.admin = Some(Box::new(AdminState::new(AdminOp::Sweep)));
     }
 
     /// Ends a claim, and with it its guard. [`Event::Left`] or [`Event::Detached`] follows.
@@ -163,17 +215,17 @@ impl Core {
     /// Asks for a holder's renewal, perhaps with another lease. [`Event::Renewed`] follows.
     pub fn ask_to_renew(&mut self, id: &ClaimId, timing: Option<Timing>) {
         let next_heartbeat = self.next_heartbeat().count;
-        if let Some(LocalClaim { state: ClaimState::Holding(grant), terms, .. }) =
-            find(&mut self.claims, id)
+        if let Some(local) = find(&mut self.claims, id)
+            && let ClaimState::Holding(grant) = &mut local.state
         {
             grant.asked_for = Some(next_heartbeat);
-            if let Some(timing) = timing {
-                // The guard's owner plans around its margin, so that never grows under it.
-                let old = terms.timing.margin;
-                let margin = if terms.keeps_margin { old } else { timing.margin.min(old) };
-                Arc::make_mut(terms).timing = Timing { margin, ..timing };
-            }
+            timing.into_iter().for_each(|timing| local.change_lease(timing));
         }
+    }
+
+    /// No caller will see this claim's guard, so if detaching it fails, it is withdrawn and not released.
+    pub(crate) fn mark_unseen(&mut self, id: &ClaimId) {
+        find(&mut self.claims, id).into_iter().for_each(|local| local.unseen = true);
     }
 
     /// The driver has found that a claim's password matches that of the holder with this token.
@@ -241,6 +293,7 @@ impl Core {
     pub fn is_idle(&self) -> bool {
         self.claims.is_empty()
             && self.outstanding.is_none()
+            && self.reserving.is_none()
             && self.admin.as_ref().is_none_or(|admin| admin.concluded)
     }
 

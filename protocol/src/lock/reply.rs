@@ -32,6 +32,7 @@ impl Core {
                 _,
             ) => {}
             (Request::Write(record), Reply::Applied) => {
+                self.reserving.take_if(|it| Some(*it) == record.reservation);
                 self.observe(Snapshot { record: Some(record), changed: true }, true);
             }
             (Request::Delete, Reply::Applied) => {
@@ -143,7 +144,7 @@ impl Core {
             let claim = local
                 .find(record, self.writer)
                 .cloned()
-                .unwrap_or_else(|| local.as_newcomer(next_heartbeat, wall));
+                .unwrap_or_else(|| local.as_newcomer(next_heartbeat, wall, self.round_trip));
             if let ClaimState::Waiting(waiter) = &mut local.state
                 && let Some(why) = waiter.judge(&claim, local.listed, &situation)
             {

@@ -1,5 +1,6 @@
 //! What a [`Core`] sends. Each method returns `None` if there is nothing to send, or not now.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
 use super::draft::Draft;
@@ -56,19 +57,39 @@ impl Core {
             heartbeat: self.next_heartbeat(),
             wall,
             write_interval: self.write_interval,
+            round_trip: self.round_trip,
+            is_full: false,
         };
         self.edit(&mut draft, renew);
         let edited = draft.record.claims != before;
 
         let tidied = (evicted || checked) && self.may_tidy();
         let repairs = self.admin.as_ref().is_some_and(|admin| admin.is_repairing());
-        (edited || tidied || repairs || self.must_outdate_doubt()).then(|| self.send_write(draft))
+        let reserves = self.reserving.is_some();
+        (edited || tidied || repairs || reserves || self.must_outdate_doubt())
+            .then(|| self.send_write(draft))
+    }
+
+    /// Whether [`write`](Self::write) has anything to send.
+    pub(crate) fn would_write(&self, renew: bool) -> bool {
+        self.may_edit(renew) && self.clone().write(renew).is_some()
+    }
+
+    /// Whether the queue lacks this many places for the first claim that is to join it.
+    pub(crate) fn lacks_places(&self, places: usize) -> bool {
+        let outside = self.claims.iter().filter(|local| local.is_outside());
+        let first = outside.min_by_key(|local| Reverse(local.terms.priority));
+        first.zip(self.record()).is_some_and(|(local, record)| {
+            let newcomer = || local.as_newcomer(self.next_heartbeat(), self.wall, self.round_trip);
+            !record.claims.is_empty() && !record.has_places(&newcomer(), places)
+        })
     }
 
     /// A draft copies the whole record, so none is made for a client that only holds.
     fn may_edit(&self, renew: bool) -> bool {
         renew
             || self.admin.is_some()
+            || self.reserving.is_some()
             || !self.preemptors.is_empty()
             || self.claims.iter().any(|local| !matches!(local.state, ClaimState::Holding(_)))
     }
@@ -80,7 +101,10 @@ impl Core {
         for local in self.claims.iter().filter(|local| renew && local.may_renew()) {
             draft.renew(local);
         }
-        for local in &self.claims {
+        // If there is no room for all, it goes to the highest priorities.
+        let mut waiters: Vec<_> = self.claims.iter().filter(|local| local.is_waiting()).collect();
+        waiters.sort_by_key(|local| Reverse(local.terms.priority));
+        for local in waiters {
             if let ClaimState::Waiting(waiter) = &local.state {
                 draft.place(local, waiter);
             }
@@ -111,7 +135,7 @@ impl Core {
     fn send_write(&mut self, draft: Draft) -> Request {
         let Draft { mut record, heartbeat, wall, .. } = draft;
         record.grant(wall);
-        record.updated = wall;
+        (record.updated, record.reservation) = (wall, self.reserving);
         for claim in record.claims.iter().filter(|claim| claim.heartbeat == heartbeat) {
             self.heartbeats = heartbeat.count;
             if let Some(local) = super::find(&mut self.claims, &claim.id) {
@@ -133,6 +157,7 @@ impl Core {
                 waiter.fresh = true;
             }
         }
+        self.is_unused = false;
         self.outstanding.insert(request).clone()
     }
 }

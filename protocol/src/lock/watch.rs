@@ -50,6 +50,11 @@ impl Watches {
         self.0.iter().filter(move |watch| watch.due_in(wall).is_zero()).map(|watch| &watch.id)
     }
 
+    /// How much longer this claim's heartbeat must be watched.
+    pub(crate) fn left(&self, id: &ClaimId) -> Option<Duration> {
+        self.0.iter().find(|watch| watch.id == *id).map(|watch| watch.left)
+    }
+
     /// How long until one more claim may be evicted.
     pub(crate) fn next_due(&self, wall: WallTime) -> Option<Duration> {
         self.0.iter().map(|watch| watch.due_in(wall)).filter(|due| !due.is_zero()).min()
@@ -62,7 +67,7 @@ impl Watch {
     }
 }
 
-/// The claims that looked dead at first sight and have not beaten since (rule 6).
+/// The claims that looked dead at first sight and have not been renewed since (rule 6).
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) struct Suspects(Option<Vec<(ClaimId, Heartbeat)>>);
 

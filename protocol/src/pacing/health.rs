@@ -29,6 +29,10 @@ impl Health {
         self.outage.map_or(0, |outage| outage.failures)
     }
 
+    pub(super) fn has_answered(&self) -> bool {
+        self.last_round_trip.is_some()
+    }
+
     pub(super) fn contradicts_itself(&self) -> bool {
         self.contradictions >= MAX_CONTRADICTIONS
     }

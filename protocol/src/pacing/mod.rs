@@ -1,18 +1,26 @@
 //! When to read, renew and retry. Nothing here can break a safety guarantee: the model checks
 //! [`Core`] under every pacing.
 
+mod give_way;
 mod health;
+mod joining;
+mod knocking;
 mod polling;
 mod urgency;
 
 use std::time::Duration;
 
+use give_way::GiveWay;
 use health::Health;
+use joining::Joining;
+use knocking::{KNOCKER_POLL, Knocking, Listening};
 use polling::Polling;
-use urgency::{claims_of_others, is_waiting, renewal_due_in, shortest_lease, time_to_renew};
+use urgency::{
+    claims_of_others, is_shut_out, is_waiting, renewal_due_in, shortest_lease, time_to_renew,
+};
 
-use crate::lock::{ClaimState, View};
-use crate::{Backoff, Core, Reply, Request};
+use crate::lock::{LocalClaim, View};
+use crate::{Backoff, Core, Reply, Request, Reservation};
 
 /// The first delay before a failed request is sent again.
 const FIRST_RETRY: Duration = Duration::from_millis(20);
@@ -20,8 +28,6 @@ const FIRST_RETRY: Duration = Duration::from_millis(20);
 const LAST_RETRY: Duration = Duration::from_secs(1);
 /// No request is given less time than this, and no retry comes sooner.
 const INSTANT: Duration = Duration::from_millis(5);
-/// This many claims are a crowd.
-const CROWD: u32 = 64;
 
 /// What a driver should do next.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -44,6 +50,10 @@ pub struct Pacer {
     sent: Option<(Sent, Duration)>,
     health: Health,
     polling: Polling,
+    give_way: GiveWay,
+    joining: Joining,
+    knocking: Knocking,
+    listening: Listening,
     read: ReadDue,
     /// How many writes in a row have lost their race.
     refusals: u32,
@@ -58,6 +68,8 @@ pub struct Pacer {
 enum Sent {
     Read,
     Write,
+    /// A create, with no read before it.
+    Guess,
     Floor,
 }
 
@@ -80,6 +92,10 @@ impl Pacer {
             sent: None,
             health: Health::default(),
             polling: Polling::default(),
+            give_way: GiveWay::default(),
+            joining: Joining::default(),
+            knocking: Knocking::default(),
+            listening: Listening::default(),
             read: ReadDue::No,
             refusals: 0,
             awaits_change: false,
@@ -98,8 +114,40 @@ impl Pacer {
     }
 
     /// Hints have begun, so none is owed for an earlier write, and the first stands for them all.
-    pub fn subscribed(&mut self) {
-        self.polling.subscribed();
+    /// If they are `addressed`, this client gets only those that concern it.
+    pub fn subscribed(&mut self, addressed: bool) {
+        self.polling.subscribed(addressed);
+    }
+
+    /// What to knock for, if this client has been kept out of the record for too long (rule 8).
+    pub(crate) fn knock(&mut self, core: &Core, now: Duration) -> Option<Reservation> {
+        let latency = self.health.latency;
+        // Those outside a full queue race for each free place, which a far client would never win.
+        let is_too_far = || {
+            let mut claims = core.record().into_iter().flat_map(|record| &record.claims);
+            self.joining.outside_for(now) >= shortest_lease(core)
+                && self.polling.round <= 1
+                && is_shut_out(core)
+                && claims.all(|claim| (claim.round_trip + INSTANT) * 2 <= latency)
+        };
+        let is_kept_out =
+            self.knocking.is_starved(core, self.polling.last_token, now) || is_too_far();
+        is_kept_out.then(|| self.knocking.knock(core, latency, now))?
+    }
+
+    /// Whether a knock that this client has made is still of use to it.
+    pub(crate) fn needs_knock(&self, now: Duration) -> bool {
+        self.knocking.is_needed(now)
+    }
+
+    /// Whether it is this client's turn to listen for knocks. It says so once for each turn.
+    pub(crate) fn listens(&mut self) -> bool {
+        std::mem::take(&mut self.listening.is_due)
+    }
+
+    /// It has heard what there was to hear.
+    pub(crate) fn has_listened(&mut self) {
+        self.listening.holds_until = Duration::ZERO;
     }
 
     /// The record is to be looked at again, without waiting for a poll.
@@ -120,6 +168,11 @@ impl Pacer {
     /// When the outstanding request was sent, if there is one.
     pub fn sent_at(&self) -> Option<Duration> {
         self.sent.map(|(_, at)| at)
+    }
+
+    /// Whether the store has ever answered a request about the record.
+    pub(crate) fn has_answered(&self) -> bool {
+        self.health.has_answered()
     }
 
     /// Whether the latest requests failed.
@@ -148,22 +201,35 @@ impl Pacer {
     pub fn next(&mut self, core: &mut Core, now: Duration) -> Pace {
         if core.is_idle() && core.floor_change().is_none() {
             (self.health.outage, self.health.contradictions) = (None, 0);
-            (self.polling.round, self.refusals, self.awaits_change) = (0, 0, false);
+            (self.polling.round, self.awaits_change) = (0, false);
             (self.retry_at, self.read) = (Duration::ZERO, ReadDue::No);
+            self.start_afresh();
             return Pace::Idle;
         }
         if now < self.retry_at {
             return Pace::Wait(self.retry_at - now);
         }
-        let renew_in = core.claims.iter().filter_map(renewal_due_in).min();
-        let Some(request) = self.choose(core, now, renew_in == Some(Duration::ZERO)) else {
-            if now >= self.write_at {
+        let renew_in = core.claims.iter().filter_map(|local| renewal_due_in(core, local)).min();
+        let renew = renew_in == Some(Duration::ZERO);
+        let (poll, latency) = (self.poll(core).max, self.health.latency);
+        let gives_way = self.give_way.until(core, renew, now, latency).filter(|at| *at > now);
+        let joins_at = self.joining.until(core, renew, poll, now).filter(|at| *at > now);
+        let write_at = self
+            .write_at
+            .max(self.listening.holds_until)
+            .max(gives_way.max(joins_at).unwrap_or(now));
+        let waiting = is_waiting(core) || gives_way.is_some();
+        let look = self.read != ReadDue::No
+            || (waiting && now >= self.polling.poll_at)
+            || (joins_at.is_none() && core.claims.iter().any(LocalClaim::is_unsent));
+        let Some(request) = self.choose(core, now, (now >= write_at).then_some(renew), look) else {
+            if now >= write_at {
                 self.health.outage = None;
+                self.knocking.stop_losing();
             }
-            let waiting = is_waiting(core);
             let wakes = [
                 renew_in,
-                self.write_at.checked_sub(now),
+                write_at.checked_sub(now),
                 self.polling.poll_at.checked_sub(now).filter(|_| waiting),
                 core.watches.next_due(core.wall).filter(|_| waiting),
             ];
@@ -172,54 +238,75 @@ impl Pacer {
         };
         let sent = match request {
             Request::Read => Sent::Read,
+            Request::Write(_) if !self.health.has_answered() => Sent::Guess,
             Request::Write(_) | Request::Delete => Sent::Write,
             Request::ReadFloor | Request::RaiseFloor(_) | Request::RepairFloor => Sent::Floor,
         };
-        if sent == Sent::Read {
-            self.read = ReadDue::No;
+        match sent {
+            Sent::Read => self.read = ReadDue::No,
+            Sent::Write | Sent::Guess => self.polling.expect_echo(true),
+            Sent::Floor => {}
         }
-        self.polling.expects_echo |= sent == Sent::Write;
         self.sent = Some((sent, now));
         Pace::Send(request, self.timeout(core))
     }
 
-    fn choose(&self, core: &mut Core, now: Duration, renew: bool) -> Option<Request> {
+    /// `write` is `None` if no write may be sent now, and otherwise whether it renews.
+    fn choose(
+        &self,
+        core: &mut Core,
+        now: Duration,
+        write: Option<bool>,
+        look: bool,
+    ) -> Option<Request> {
         if let Some(request) = core.change_floor() {
             return Some(request);
         }
-        let poll_due = is_waiting(core) && now >= self.polling.poll_at;
-        let unlooked = core
-            .claims
-            .iter()
-            .any(|local| matches!(&local.state, ClaimState::Waiting(waiter) if !waiter.fresh));
         // An old view of other clients' claims is most likely stale, and a refused write costs more
         // than a read. An old view with nobody else in it is worth the bet.
-        let old = now - self.polling.viewed_at > self.poll(core).max.max(self.health.latency * 4);
-        let others = claims_of_others(core).is_some_and(|claims| claims > 0);
-        if core.view == View::Unknown
-            || self.read == ReadDue::BeforeWriting
-            || (old && others && unlooked)
-        {
+        let is_stale = || {
+            claims_of_others(core).is_some_and(|claims| claims > 0)
+                && core.claims.iter().any(LocalClaim::is_unsent)
+                && now - self.polling.viewed_at > self.poll(core).max.max(self.health.latency * 4)
+        };
+        if core.view == View::Unknown || self.read == ReadDue::BeforeWriting || is_stale() {
             return core.read();
         }
         core.read_floor()
-            .or_else(|| {
-                (now >= self.write_at).then(|| core.delete().or_else(|| core.write(renew)))?
-            })
-            .or_else(|| (self.read != ReadDue::No || poll_due || unlooked).then(|| core.read())?)
+            .or_else(|| write.and_then(|renew| core.delete().or_else(|| core.write(renew))))
+            .or_else(|| look.then(|| core.read())?)
+    }
+
+    /// Its write has landed, or it has none to make.
+    fn start_afresh(&mut self) {
+        (self.refusals, self.knocking) = Default::default();
+        self.joining.wrote();
+        self.polling.wrote();
     }
 
     /// Passes `reply` to `core`, and plans by it. `dice` is a random number.
     pub fn receive(&mut self, core: &mut Core, reply: Reply, now: Duration, dice: u64) {
         let Some((sent, sent_at)) = self.sent.take() else { return };
+        let (before, wrote) = (core.record().cloned(), reply == Reply::Applied);
         let failed = matches!(reply, Reply::NotApplied | Reply::Unknown);
-        let refused = matches!(reply, Reply::Refused(_));
+        let refused = matches!(reply, Reply::Refused(_)) && sent != Sent::Guess;
         let viewed = matches!(reply, Reply::Read(_) | Reply::Refused(Some(_)) | Reply::Applied);
-        self.count_contradictions(&reply);
-        if reply == Reply::Applied {
-            (self.refusals, self.write_at) = (0, now + self.write_interval);
-        } else if sent == Sent::Write {
-            self.polling.expects_echo = false;
+        // A store that limits its writes turns away the loser of a race before it looks at the version.
+        let throttled = reply == Reply::NotApplied && !self.write_interval.is_zero();
+        if sent != Sent::Guess {
+            self.count_contradictions(&reply);
+        }
+        if wrote {
+            self.write_at = now + self.write_interval;
+            self.give_way.wrote();
+            self.start_afresh();
+        } else if matches!(sent, Sent::Write | Sent::Guess) {
+            self.polling.expect_echo(false);
+            if refused || throttled {
+                self.knocking.lose(sent_at, self.polling.last_token);
+            }
+            // A favour to another client is not worth many attempts.
+            core.reserving.take_if(|_| failed || self.refusals > 2);
         }
         core.receive(reply);
 
@@ -228,14 +315,15 @@ impl Pacer {
         }
         if sent != Sent::Floor {
             self.health.measure(now - sent_at);
+            core.set_round_trip(self.health.latency);
         }
-        if sent == Sent::Write && self.is_too_slow_for(core) {
+        if matches!(sent, Sent::Write | Sent::Guess) && self.is_too_slow_for(core) {
             self.health.fail(sent_at, false);
         } else {
             self.health.succeed(sent == Sent::Read);
         }
         if refused {
-            self.retry_at = now + self.contention_delay(core, dice);
+            self.retry_at = now + self.contention_delay(core, now, dice);
             // After standing back, the view that came with the refusal is stale.
             if self.retry_at > now {
                 self.read = ReadDue::BeforeWriting;
@@ -243,8 +331,13 @@ impl Pacer {
             self.refusals = self.refusals.saturating_add(1);
         }
         if viewed {
-            let (poll, latency) = (self.poll(core), self.health.latency);
-            self.polling.plan(core, poll, now, dice, |others| crowd_delay(core, latency, others));
+            self.polling.plan(core, self.poll(core), now, dice);
+            if self.knocking.awaits_reservation(now) {
+                self.polling.poll_at = self.polling.poll_at.min(now + KNOCKER_POLL);
+            }
+        }
+        if let Some(before) = before.filter(|_| viewed) {
+            self.listening.observe(core, &before, wrote, now, self.health.latency);
         }
     }
 
@@ -274,8 +367,10 @@ impl Pacer {
         match sent {
             Sent::Read => self.look(),
             // A read now and then tells a store that refuses writes from one that does not answer.
-            Sent::Write if outage.failures.is_power_of_two() => self.read = ReadDue::BeforeWriting,
-            Sent::Write | Sent::Floor => {}
+            Sent::Write | Sent::Guess if outage.failures.is_power_of_two() => {
+                self.read = ReadDue::BeforeWriting
+            }
+            Sent::Write | Sent::Guess | Sent::Floor => {}
         }
     }
 
@@ -303,18 +398,18 @@ impl Pacer {
     }
 
     /// After a lost race a holder goes again at once, and everyone else leaves it room.
-    fn contention_delay(&self, core: &Core, dice: u64) -> Duration {
+    fn contention_delay(&self, core: &Core, now: Duration, dice: u64) -> Duration {
         let holds = core.record().is_none_or(|record| record.holders().count() > 0)
             && core.claims.iter().any(|local| local.listed && !local.is_waiting());
         let Health { latency, contradictions, .. } = self.health;
         if contradictions > 0 {
             self.retry_delay(core, dice).saturating_mul(contradictions)
-        } else if holds || self.refusals == 0 {
+        } else if holds || self.refusals == 0 || is_shut_out(core) {
             Duration::ZERO
+        } else if self.knocking.awaits_reservation(now) {
+            KNOCKER_POLL.saturating_sub(latency)
         } else {
-            let usual = (shortest_lease(core) / 16).min(self.poll(core).max);
-            let claims = core.record().map_or(0, |record| record.claims.len() as u32);
-            let max = usual.max(crowd_delay(core, latency, claims));
+            let max = (shortest_lease(core) / 16).min(self.poll(core).max);
             Backoff { initial: latency, max, jitter_percent: 100 }.delay(self.refusals, dice)
         }
     }
@@ -328,11 +423,4 @@ impl Pacer {
         };
         patience.max(self.health.latency * 2).max(INSTANT).min(self.request_timeout)
     }
-}
-
-/// In a long queue every request carries a large record, and looks at the usual pace would leave the
-/// store no time for handovers. So each client leaves time for a few requests of all the others.
-fn crowd_delay(core: &Core, latency: Duration, others: u32) -> Duration {
-    let requests = if others < CROWD { 0 } else { others.saturating_mul(4) };
-    latency.saturating_mul(requests).min(shortest_lease(core) / 4)
 }

@@ -49,13 +49,34 @@ pub(super) fn turns_ahead(core: &Core) -> impl Iterator<Item = &Claim> {
     ahead.filter(|claim| !claim.holds() && claim.mode == Mode::Exclusive)
 }
 
-pub(super) fn renewal_due_in(local: &LocalClaim) -> Option<Duration> {
+/// Whether all its claims wait outside the record, for want of a place there.
+pub(super) fn is_shut_out(core: &Core) -> bool {
+    core.claims.iter().all(LocalClaim::is_outside) && core.lacks_places(1)
+}
+
+/// Whether a guard has less than half its lease left to renew in, or a caller's time is up.
+pub(super) fn cannot_wait(core: &Core) -> bool {
+    core.claims.iter().any(|local| match &local.state {
+        ClaimState::Holding(_) => {
+            local.may_renew() && local.lease.left() < local.terms.safe_lease() / 2
+        }
+        ClaimState::Waiting(waiter) => waiter.intent == Intent::Once,
+        _ => false,
+    })
+}
+
+pub(super) fn renewal_due_in(core: &Core, local: &LocalClaim) -> Option<Duration> {
     let safe_lease = local.terms.safe_lease();
     let interval = match &local.state {
         _ if !local.may_renew() => return None,
         ClaimState::Holding(grant) if grant.asked_for.is_some() => return Some(Duration::ZERO),
-        // A waiter needs half its lease in hand to accept a grant.
-        ClaimState::Waiting(_) => local.terms.timing.renew_every.min(safe_lease / 2),
+        ClaimState::Waiting(_) => {
+            // A waiter needs half its lease in hand to accept a grant.
+            let usual = local.terms.timing.renew_every.min(safe_lease / 2);
+            let queued = core.record().and_then(|record| local.find(record, core.writer));
+            let queued = queued.filter(|claim| !claim.holds() && !claim.round_trip.is_zero());
+            queued.map_or(usual, |claim| claim.renewal_interval().min(safe_lease / 3 * 2))
+        }
         _ => local.terms.timing.renew_every,
     };
     Some(interval.saturating_sub(safe_lease.saturating_sub(local.lease.left())))

@@ -172,6 +172,24 @@ impl Claim {
         (self.takeover, self.priority)
     }
 
+    /// How often it renews. A waiter on a slow link does so less often, since each of its writes keeps
+    /// the record busy for a round trip, but it leaves itself time for ten of those (rule 8).
+    pub(crate) fn renewal_interval(&self) -> Duration {
+        let usual = self.renew_every.min(self.lease / 2);
+        if self.holds() {
+            self.renew_every
+        } else if self.round_trip < self.lease / 300 {
+            usual
+        } else {
+            usual.max((self.lease / 5 * 3).min(self.lease.saturating_sub(self.round_trip * 10)))
+        }
+    }
+
+    /// Whether a process keeps renewing it.
+    pub(crate) fn renews(&self) -> bool {
+        !self.revoked && self.tenure == Tenure::Attached
+    }
+
     /// How long its claimant may rely on its latest heartbeat, from the moment of sending it (rule 1).
     pub(crate) fn countdown(&self, max_drift: Drift) -> Countdown {
         Countdown {

@@ -217,7 +217,8 @@ pub(crate) fn decode_versioned<T: DeserializeOwned>(
     let cause = match serde_json::from_str(text) {
         Ok(json) if format_of(&json) == FORMAT => return Ok(json),
         Ok(_) => "there is no such format".to_owned(),
-        Err(error) => error.to_string(),
+        // A store says so why it cannot read an entry.
+        Err(error) => serde_json::from_str(text).unwrap_or_else(|_| error.to_string()),
     };
     match serde_json::from_str(text) {
         Ok(AnyFormat { format }) if format > FORMAT => Err(Unreadable::NewerFormat(format)),

@@ -104,9 +104,12 @@ impl Record {
     /// Queues a claim behind every holder, and every waiter of its rank or higher.
     pub(crate) fn join(&mut self, claim: Claim) {
         self.evicted.retain(|id| *id != claim.id);
-        let place =
-            self.claims.partition_point(|ahead| ahead.holds() || ahead.rank() >= claim.rank());
-        self.claims.insert(place, claim);
+        self.claims.reserve_exact(1);
+        self.claims.insert(self.place_of(&claim), claim);
+    }
+
+    fn place_of(&self, newcomer: &Claim) -> usize {
+        self.claims.partition_point(|ahead| ahead.holds() || ahead.rank() >= newcomer.rank())
     }
 
     /// Removes a claim whose guard, if it had one, has been released.

@@ -2,10 +2,18 @@
 
 use std::time::Duration;
 
-use super::{Claim, MAX_RECORD_BYTES, Record, Tenure};
+use super::{Claim, MAX_RECORD_BYTES, Mode, Record};
 
 /// The most claims that one record takes.
 pub const MAX_CLAIMS: usize = 1_000;
+
+/// The most waiters that queue in a record. The rest wait outside it, and only read.
+const MAX_WAITERS: usize = 24;
+/// This many queue however slow their links are.
+const MIN_WAITERS: usize = 2;
+/// A write fails if another lands during its round trip. Waiters' renewals may keep a record busy for
+/// this share of the time.
+const WAITERS_SHARE: f64 = 0.4;
 
 /// Room for all of a record but its claims, with the longest name and evicted ids.
 const HEADER_BYTES: usize = 16 << 10;
@@ -15,10 +23,24 @@ const WRITE_RATE: u128 = 1_000_000;
 
 /// The share of the write rate that a claim's heartbeats take.
 fn load(claim: &Claim, write_interval: Duration) -> u128 {
-    if claim.revoked || claim.tenure != Tenure::Attached {
-        return 0;
-    }
-    write_interval.as_micros() * WRITE_RATE / claim.renew_every.as_micros().max(1)
+    let load = write_interval.as_micros() * WRITE_RATE / claim.renew_every.as_micros().max(1);
+    if claim.renews() { load } else { 0 }
+}
+
+/// The share of the time for which a waiter's renewals keep the record busy.
+fn busy_share(claim: &Claim) -> f64 {
+    claim.round_trip.div_duration_f64(claim.renewal_interval().max(Duration::from_millis(1)))
+}
+
+/// Whether these waiters are too many for one record, with `more` that each take `share` besides.
+fn is_crowd(waiters: &[Claim], more: usize, share: f64) -> bool {
+    let count = waiters.len() + more;
+    // One write renews all of a client's claims.
+    let writers = waiters.iter().enumerate().filter(|(place, claim)| {
+        waiters[..*place].iter().all(|other| other.heartbeat.writer != claim.heartbeat.writer)
+    });
+    let busy = || writers.map(|(_, claim)| busy_share(claim)).sum::<f64>() + share * more as f64;
+    count > MAX_WAITERS || (count > MIN_WAITERS && busy() > WAITERS_SHARE)
 }
 
 impl Record {
@@ -48,19 +70,43 @@ impl Record {
         Some(staying.len())
     }
 
-    /// Queues `newcomer` if there is room. A displaced waiter has no guard, so it loses nothing but
-    /// its place.
+    /// Whether the queue has this many places for the likes of `newcomer`. Only those who would be ahead
+    /// of it count.
     ///
-    /// One that holds other locks joins even without room, since a deadlock can only be found from
-    /// the records (rule 9). Crowding can cost a lease, but an unseen deadlock would last for ever.
-    pub(crate) fn join_if_room(&mut self, newcomer: Claim, write_interval: Duration) {
+    /// One that holds other locks always has a place, since a deadlock can only be found from the records
+    /// (rule 9). So has one that the next write is reserved for.
+    pub(crate) fn has_places(&self, newcomer: &Claim, places: usize) -> bool {
+        let (ahead, writer) = (&self.claims[..self.place_of(newcomer)], newcomer.heartbeat.writer);
+        let waiters = &ahead[ahead.partition_point(Claim::holds)..];
+        let renews_anyway = waiters.iter().any(|claim| claim.heartbeat.writer == writer);
+        !is_crowd(waiters, places, if renews_anyway { 0.0 } else { busy_share(newcomer) })
+            || Mode::can_share(ahead.iter().chain([newcomer]).map(|claim| claim.mode))
+            || !newcomer.holding().is_empty()
+            || self.reservation.is_some_and(|reservation| reservation.writer == writer)
+    }
+
+    /// Queues `newcomer` if there is room, and returns whether there was. It may displace waiters of a
+    /// lower rank, which have no guard, and so lose nothing but their place.
+    ///
+    /// One that holds other locks joins even beyond the store's write rate. Crowding can cost a lease,
+    /// but an unseen deadlock would last for ever.
+    pub(crate) fn join_if_room(&mut self, newcomer: Claim, write_interval: Duration) -> bool {
         let holds_others = !newcomer.holding().is_empty();
         let room = self.room_for(&newcomer, write_interval);
-        if let Some(staying) = room.or(holds_others.then_some(self.claims.len()))
-            && !self.is_full_for(&newcomer)
-        {
-            self.claims.truncate(staying);
-            self.join(newcomer);
+        let Some(staying) = room.or(holds_others.then_some(self.claims.len())) else {
+            return false;
+        };
+        if !self.has_places(&newcomer, 1) || self.is_full_for(&newcomer) {
+            return false;
         }
+        let rank = newcomer.rank();
+        self.claims.truncate(staying);
+        self.join(newcomer);
+        let waiters = &self.claims[self.claims.partition_point(Claim::holds)..];
+        let may_displace = |last: &Claim| last.rank() < rank && last.holding().is_empty();
+        if waiters.last().is_some_and(may_displace) && is_crowd(waiters, 0, 0.0) {
+            self.claims.pop();
+        }
+        true
     }
 }

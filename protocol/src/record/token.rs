@@ -14,6 +14,7 @@ pub struct Token(u64);
 impl Token {
     /// Tokens stay below 2^53, so that JavaScript and `jq` read them exactly.
     const LIMIT: u64 = 1 << 53;
+    const ROUND: u64 = 4;
 
     /// The token as a number.
     pub fn get(self) -> u64 {
@@ -27,7 +28,12 @@ impl Token {
 
     /// Capped at half the range, so that a wild clock cannot use the tokens up.
     pub(crate) fn from_wall(wall: WallTime) -> Self {
-        Self(wall.micros().min(Self::LIMIT / 2))
+        Self(wall.micros().next_multiple_of(Self::ROUND).min(Self::LIMIT / 2))
+    }
+
+    /// Whether it is every fourth. Counted from [`Self::from_wall`], a lock's first three are not.
+    pub(crate) fn is_round(self) -> bool {
+        self.0.is_multiple_of(Self::ROUND)
     }
 
     /// The highest token that can still be made out in a damaged body.

@@ -56,6 +56,9 @@ paths! {
     SeveralLimited = "hold limit on several locks",
     SeveralClosed = "wait for several ended by close",
     TryWatched = "try watched a dead claim",
+    QueueFilled = "queue had no place left",
+    Reserved = "write reserved after a knock",
+    GrantedOnCreate = "grant in a guarded create",
 }
 
 impl Path {
@@ -172,6 +175,12 @@ impl Coverage {
             let is_new =
                 |claim: &Claim<'_>| before.claim(&claim.id).is_none_or(|it| it.token.is_none());
             count(Path::HeldTogether, holders.skip(1).any(is_new));
+            count(Path::QueueFilled, write.claims.len() > 24 && before.claims.len() == 24);
+            count(Path::Reserved, write.reserved.is_some());
+            count(
+                Path::GrantedOnCreate,
+                before.form == Form::Deleted && write.holders().next().is_some(),
+            );
             count(Path::RecordDeleted, write.form == Form::Deleted);
             count(Path::Repaired, before.form == Form::Damaged);
         }

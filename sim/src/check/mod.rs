@@ -18,6 +18,7 @@ mod preemption;
 mod progress;
 mod records;
 mod requests;
+mod starvation;
 mod timeouts;
 mod tries;
 mod unclean;
@@ -68,6 +69,8 @@ pub enum Property {
     AfterUnclean,
     /// No error blames a healthy store.
     NoFalseBlame,
+    /// With no faults, contention costs no holder its lease and no waiter its place, and a crowd drains.
+    NoStarvation,
 }
 
 /// A property that a run violates, and how.
@@ -105,6 +108,7 @@ fn violations(facts: &Facts<'_>) -> Vec<Violation> {
         orphans::check,
         progress::check,
         losses::check,
+        starvation::check,
         timeouts::check,
         blame::check,
     ];

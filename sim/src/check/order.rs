@@ -57,15 +57,16 @@ fn overtakings(facts: &Facts<'_>, name: &str, log: &Log<'_>, found: &mut Vec<Vio
     }
 }
 
-/// Whether somebody else removed a waiter whose heartbeat no clock could have found old. On a store with
-/// a write limit, a higher rank may displace it.
+/// Whether somebody else removed a waiter whose heartbeat no clock could have found old. Where there is no
+/// room for both, a higher rank may displace it.
 fn is_thrown_out(facts: &Facts<'_>, log: &Log<'_>, stay: &Stay<'_>) -> bool {
     let claim = stay.claim;
     let Some(write) = log.writes.get(stay.end).filter(|it| it.form == Form::Sound) else {
         return false;
     };
-    let limited = facts.history.pace.is_none_or(|pace| !pace.write_interval.is_zero());
-    log.writes[stay.end - 1].claim(&claim.id).is_some_and(|last| last.token.is_none())
+    let before = &log.writes[stay.end - 1];
+    let limited = facts.history.pace.is_none_or(|pace| pace.may_lack_room(before, claim));
+    before.claim(&claim.id).is_some_and(|last| last.token.is_none())
         && claim.max_skew().is_none()
         && stay.until - stay.from < claim.lease() / 2
         && write.claim(&claim.id).is_none()

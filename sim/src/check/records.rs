@@ -23,6 +23,8 @@ pub(crate) struct Write<'a> {
     pub(crate) client: Option<usize>,
     pub(crate) form: Form,
     updated: Cow<'a, str>,
+    /// For how long it asks the other clients not to write.
+    pub(crate) reserved: Option<Duration>,
     /// Those of a damaged record are the ones that it had before.
     pub(crate) claims: Vec<Claim<'a>>,
 }
@@ -40,8 +42,14 @@ pub(crate) struct Record<'a> {
     pub(crate) name: Cow<'a, str>,
     #[serde(borrow, default)]
     updated: Cow<'a, str>,
+    reserved: Option<Reservation>,
     #[serde(borrow)]
     pub(crate) claims: Vec<Claim<'a>>,
+}
+
+#[derive(Deserialize)]
+struct Reservation {
+    ms: u64,
 }
 
 #[derive(Clone, Deserialize)]
@@ -244,15 +252,27 @@ pub(crate) fn logs(history: &History) -> BTreeMap<Cow<'_, str>, Log<'_>> {
             continue;
         }
         let (name, writes) = by_key.entry(key).or_insert_with(|| {
-            let (at, form, updated) = (Duration::ZERO, Form::Deleted, Cow::default());
-            (None, vec![Write { at, sent: at, client: None, form, updated, claims: Vec::new() }])
+            let (at, client, updated, reserved, claims) = Default::default();
+            (
+                None,
+                vec![Write {
+                    at,
+                    sent: at,
+                    client,
+                    form: Form::Deleted,
+                    updated,
+                    reserved,
+                    claims,
+                }],
+            )
         });
-        let mut updated = Cow::default();
+        let (mut updated, mut reserved) = Default::default();
         let (form, claims) = match body.as_deref().map(parse) {
             None => (Form::Deleted, Vec::new()),
             Some(None) => (Form::Damaged, writes[writes.len() - 1].claims.clone()),
             Some(Some(record)) => {
                 (*name, updated) = (Some(record.name), record.updated);
+                reserved = record.reserved.map(|it| Duration::from_millis(it.ms));
                 (Form::Sound, record.claims)
             }
         };
@@ -262,6 +282,7 @@ pub(crate) fn logs(history: &History) -> BTreeMap<Cow<'_, str>, Log<'_>> {
             client: entry.client,
             form,
             updated,
+            reserved,
             claims,
         });
     }

@@ -94,6 +94,8 @@ words!(Key {
     Unfenced = "unfenced",
     Yielding = "yielding",
     Dropping = "dropping",
+    Ephemeral = "ephemeral",
+    Looping = "looping",
     Id = "id",
     NoWait = "no-wait",
     OlderThan = "older-than",
@@ -130,9 +132,13 @@ impl Verb {
             Key::OlderThan | Key::DryRun => matches!(self, Self::Cleans | Self::Deletes),
             Key::Then | Key::Together => self == Self::Acquires,
             Key::Manual | Key::RenewFor | Key::Dropping => self.holds() && self != Self::Runs,
-            Key::AtLeast | Key::AtMost | Key::Updating | Key::Unfenced | Key::Yielding => {
-                self.holds()
-            }
+            Key::AtLeast
+            | Key::AtMost
+            | Key::Ephemeral
+            | Key::Looping
+            | Key::Updating
+            | Key::Unfenced
+            | Key::Yielding => self.holds(),
             _ => claims,
         }
     }

@@ -8,6 +8,7 @@ mod phrases;
 mod play;
 mod shrink;
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -35,6 +36,8 @@ pub struct Scenario {
     pub(crate) seed: u64,
     pub(crate) store: Character,
     pub(crate) settings: Settings,
+    /// The longest round trips of the clients that are not at the store's usual distance.
+    pub(crate) latencies: BTreeMap<Arc<str>, Duration>,
     /// In order of time.
     pub(crate) steps: Vec<Step>,
 }
@@ -99,6 +102,8 @@ impl Scenario {
         write!(f, "store s3, latency {}, poll {}", Seconds(store.latency), Seconds(store.poll))?;
         let traits = [
             (store.hints, "hints"),
+            (store.addressed_hints, "addressed-hints"),
+            (store.guarded_creates, "guarded-creates"),
             (store.refuses_with_record, "refuses-with-record"),
             (!store.safe_deletes, "unsafe-deletes"),
         ];
@@ -126,6 +131,9 @@ impl fmt::Display for Scenario {
             ("cleanup-every", settings.cleanup_every),
         ] {
             time.map_or(Ok(()), |time| write!(f, ", {word} {}", Seconds(time)))?;
+        }
+        for (who, latency) in &self.latencies {
+            write!(f, "\n{who} has latency {}", Seconds(*latency))?;
         }
         writeln!(f, "\n")?;
         for Step { at, who, action } in &self.steps {

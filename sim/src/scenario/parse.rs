@@ -34,7 +34,8 @@ impl FromStr for Scenario {
 
     fn from_str(text: &str) -> Result<Self, ScenarioError> {
         let (store, settings) = (Character::default(), Settings::default());
-        let scenario = Self { seed: 0, store, settings, steps: Vec::new() };
+        let (latencies, steps) = Default::default();
+        let scenario = Self { seed: 0, store, settings, latencies, steps };
         let mut parser = Parser { scenario, clients: Vec::new() };
         for (index, line) in text.trim_start_matches('\u{feff}').lines().enumerate() {
             let mut sentences = line.split('#').next().unwrap_or_default().split(';');
@@ -93,6 +94,8 @@ impl Parser {
             "latency" => store.latency = rest.time()?,
             "poll" => store.poll = rest.time()?,
             "hints" => store.hints = true,
+            "addressed-hints" => store.addressed_hints = true,
+            "guarded-creates" => store.guarded_creates = true,
             "refuses-with-record" => store.refuses_with_record = true,
             "unsafe-deletes" => store.safe_deletes = false,
             "write-interval" => store.write_interval = rest.time()?,
@@ -122,17 +125,25 @@ impl Parser {
             Some(previous) => previous.who.clone(),
             None => self.subject(words)?,
         };
+        if let Some(who) = who.as_ref().filter(|_| words.phrase("latency")) {
+            self.scenario.latencies.insert(Arc::clone(who), words.time()?);
+            return self.check_size();
+        }
         let action = match words.fault()? {
             Some(fault) => Action::Fault(fault),
             None if who.is_none() => return Err("only a fault can befall everyone".to_owned()),
             None => Action::Call(op(words)?),
         };
-        if self.scenario.steps.len() == MAX_STEPS || self.clients.len() > MAX_CLIENTS {
-            return Err(format!("the most is {MAX_STEPS} steps and {MAX_CLIENTS} clients"));
-        }
+        self.check_size()?;
         let is_call = matches!(action, Action::Call(_));
         self.scenario.steps.push(Step { at, who, action });
         if is_call { self.options(words) } else { Ok(()) }
+    }
+
+    fn check_size(&self) -> Result<(), String> {
+        let is_full = self.scenario.steps.len() == MAX_STEPS || self.clients.len() > MAX_CLIENTS;
+        let too_much = || format!("the most is {MAX_STEPS} steps and {MAX_CLIENTS} clients");
+        if is_full { Err(too_much()) } else { Ok(()) }
     }
 
     fn subject(&mut self, words: &mut Words<'_>) -> Result<Option<Arc<str>>, String> {
@@ -209,11 +220,11 @@ fn value(key: Key, words: &mut Words<'_>) -> Result<Value, String> {
     use Key::*;
     Ok(match key {
         For | Lease | Margin | Timeout | AtLeast | AtMost | RenewFor | MaxSkew | OlderThan
-        | CancelAfter => Value::Time(words.time()?),
+        | CancelAfter | Looping => Value::Time(words.time()?),
         Priority => Value::Number(words.number()?),
         Attempts | Permits | Limit | CancelAt => Value::Number(words.number::<u16>()?.into()),
         Password | Then | Id => Value::Word(words.next("a word")?.into()),
         Preempt | Shared | Together | Manual | Updating | Unfenced | Yielding | Dropping
-        | NoWait | DryRun => Value::Flag,
+        | NoWait | DryRun | Ephemeral => Value::Flag,
     })
 }

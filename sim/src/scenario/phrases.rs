@@ -69,7 +69,7 @@ impl<'a> Words<'a> {
     }
 
     /// Takes `phrase` and the fillers in and around it, or else nothing.
-    fn phrase(&mut self, phrase: &str) -> bool {
+    pub(super) fn phrase(&mut self, phrase: &str) -> bool {
         let mut rest = Self(self.0);
         let found = phrase.split(' ').all(|word| {
             while FILLERS.iter().any(|filler| rest.eat(filler)) {}

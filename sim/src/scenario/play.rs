@@ -106,7 +106,8 @@ impl Scenario {
 
     fn pace(&self) -> Pace {
         Pace {
-            latency: self.store.latency,
+            latency: self.latencies.values().fold(self.store.latency, |most, it| most.max(*it)),
+            hints: self.store.hints,
             poll: self.store.poll,
             write_interval: self.store.write_interval,
             request_timeout: self.settings.request_timeout,
@@ -217,6 +218,7 @@ impl Player<'_> {
 
     fn call(&mut self, who: &Arc<str>, op: Op) -> Result<(), String> {
         let client = self.sim.client(who);
+        self.scenario.latencies.get(who).into_iter().for_each(|it| client.set_latency(*it));
         let locker = match self.lockers.remove(who) {
             Some(locker) => locker,
             None => {
@@ -233,9 +235,18 @@ impl Player<'_> {
         if op.verb != Verb::Closes {
             self.lockers.insert(Arc::clone(who), locker.clone());
         }
+        let (sim, until) =
+            (self.sim.clone(), self.sim.now() + op.time(Key::Looping).unwrap_or_default());
         let caller =
             Caller { client: client.clone(), locker, run_state: Arc::clone(&self.run_state), op };
-        self.calls.push(client.spawn(caller.run()));
+        self.calls.push(client.spawn(async move {
+            let mut began = None;
+            // A call that takes no time has failed, and would fail again.
+            while began.is_none_or(|began| began < sim.now() && sim.now() < until) {
+                began = Some(sim.now());
+                caller.run().await;
+            }
+        }));
         Ok(())
     }
 }

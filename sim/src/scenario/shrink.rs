@@ -28,6 +28,7 @@ impl Scenario {
             shrinker.remove_steps();
             shrinker.remove_options();
             shrinker.attempt(|it| it.settings.cleanup_every = None);
+            shrinker.remove_latencies();
             shrinker.close_gaps();
             shrinker.round_times();
             if shrinker.best == before {
@@ -97,6 +98,12 @@ impl Shrinker {
                     }
                 });
             }
+        }
+    }
+
+    fn remove_latencies(&mut self) {
+        for who in self.best.latencies.clone().keys() {
+            self.attempt(|it| _ = it.latencies.remove(who));
         }
     }
 

@@ -184,6 +184,7 @@ impl Planner<'_> {
             self.maybe(&mut op, Key::RenewFor, 0.15, |rng| Time(rng.pick(&leases)));
             self.maybe(&mut op, Key::Dropping, 0.3, |_| Flag);
         }
+        self.maybe(&mut op, Key::Ephemeral, 0.3, |_| Flag);
         self.maybe(&mut op, Key::Yielding, 0.3, |_| Flag);
         self.maybe(&mut op, Key::Updating, 0.5, |_| Flag);
         op

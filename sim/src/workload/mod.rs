@@ -1,6 +1,7 @@
 //! Makes a scenario from a seed.
 
 mod calls;
+mod contention;
 mod faults;
 mod sweep;
 
@@ -20,7 +21,7 @@ use crate::{Character, FaultKind};
 ///
 /// Left to itself it keeps clocks within the bounds that the claims declare. Set `drift` or `skew`
 /// beyond them, and the violations that follow are reported like any other.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Workload {
     /// How many clients; otherwise 2 to 50.
@@ -50,6 +51,9 @@ impl Workload {
     /// The scenario of this seed.
     pub fn scenario(&self, seed: u64) -> Scenario {
         let rng = &mut Choices(Rng::seed_from_u64(seed));
+        if self.leaves_all_to_the_seed() && rng.chance(0.12) {
+            return contention::scenario(seed, rng);
+        }
         let (store, mut settings) = self.store_and_settings(rng);
         let lease = settings.lease;
         let crowd = rng.pick(&[3, 3, 5, 5, 8, 8, 16, 50]);
@@ -74,7 +78,14 @@ impl Workload {
         let count = rng.pick(&[5, 15, 30, 60]);
         steps.extend(chaos.plan(count, &steps, rng));
         steps.sort_by_key(|step| step.at);
-        Scenario { seed, store, settings, steps }
+        let share_nearer = rng.pick(&[0.0, 0.5]);
+        let nearer = clients.into_iter().filter(|_| rng.chance(share_nearer));
+        let latencies = nearer.map(|who| (who, store.latency / 10)).collect();
+        Scenario { seed, store, settings, latencies, steps }
+    }
+
+    fn leaves_all_to_the_seed(&self) -> bool {
+        *self == Self::default()
     }
 
     fn store_and_settings(&self, rng: &mut Choices) -> (Character, Settings) {
@@ -85,6 +96,8 @@ impl Workload {
         store.write_interval = if limited { second } else { Duration::ZERO };
         store.hints = !limited && rng.chance(0.5);
         store.refuses_with_record = !limited && rng.chance(0.5);
+        store.addressed_hints = store.hints && rng.chance(0.5);
+        store.guarded_creates = store.refuses_with_record && rng.chance(0.5);
         store.safe_deletes = rng.chance(0.8);
         store.latency = lease / rng.pick(&[100, 250, 1000]);
         store.poll = lease / rng.pick(&[4, 5, 10]);

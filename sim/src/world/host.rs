@@ -5,12 +5,14 @@ use std::time::Duration;
 
 use leasehold::host::{BoxFuture, Host, Identity, Now};
 use leasehold::store::{
-    Bytes, Deleted, Hints, Limits, Object, Page, Store, StoreError, Version, Written, async_trait,
+    Bytes, Deleted, Hints, Limits, Object, Page, Shortcuts, Store, StoreError, Version, Written,
+    async_trait,
 };
 use rand::RngExt;
 
 use super::World;
-use super::registers::{Operation, Response};
+use super::registers::{Audience, Operation, Response};
+use crate::Character;
 
 /// The least that Argon2 accepts.
 const PASSWORD_KIB: u32 = 8;
@@ -30,6 +32,19 @@ impl Process {
             // The request or its reply was lost.
             Err(_) => std::future::pending().await,
         }
+    }
+
+    async fn change(&self, key: &str, operation: Operation) -> Result<Written, StoreError> {
+        match self.ask(key, operation).await? {
+            Response::Written(written) => Ok(written),
+            _ => unreachable!("a write is answered with its outcome"),
+        }
+    }
+
+    fn subscribe(&self, key: &str, listener: Option<u64>) -> Option<Hints> {
+        let subscribe = || self.world.state().subscribe(self.machine, key, listener);
+        let mut hints = self.world.profile.hints.then(subscribe)?;
+        Some(Box::pin(futures_util::stream::poll_fn(move |cx| hints.poll_recv(cx))))
     }
 }
 
@@ -91,10 +106,32 @@ impl Store for Process {
         body: Bytes,
         expected: Option<&Version>,
     ) -> Result<Written, StoreError> {
-        match self.ask(key, Operation::Write(body, expected.cloned())).await? {
-            Response::Written(written) => Ok(written),
-            _ => unreachable!("a write is answered with its outcome"),
-        }
+        self.change(key, Operation::Write(body, expected.cloned(), Audience::Everyone)).await
+    }
+
+    fn shortcuts(&self) -> Shortcuts {
+        let Character { addressed_hints, guarded_creates, .. } = self.world.profile;
+        Shortcuts { addressed_hints, guarded_creates }
+    }
+
+    async fn write_for(
+        &self,
+        key: &str,
+        body: Bytes,
+        expected: Option<&Version>,
+        listeners: Option<&[u64]>,
+    ) -> Result<Written, StoreError> {
+        let audience = listeners.map_or(Audience::Nobody, |it| Audience::Listeners(it.to_vec()));
+        self.change(key, Operation::Write(body, expected.cloned(), audience)).await
+    }
+
+    async fn create_guarded(
+        &self,
+        key: &str,
+        body: Bytes,
+        (guard, version): (&str, &Version),
+    ) -> Result<Written, StoreError> {
+        self.change(key, Operation::Create(body, guard.to_owned(), version.clone())).await
     }
 
     async fn delete(&self, key: &str, expected: &Version) -> Result<Deleted, StoreError> {
@@ -123,8 +160,10 @@ impl Store for Process {
     }
 
     fn watch(&self, key: &str) -> Option<Hints> {
-        let mut hints =
-            self.world.profile.hints.then(|| self.world.state().subscribe(self.machine, key))?;
-        Some(Box::pin(futures_util::stream::poll_fn(move |cx| hints.poll_recv(cx))))
+        self.subscribe(key, None)
+    }
+
+    fn watch_as(&self, key: &str, listener: u64) -> Option<Hints> {
+        self.subscribe(key, Some(listener))
     }
 }

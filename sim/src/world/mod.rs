@@ -65,6 +65,8 @@ pub(crate) struct Machine {
     pub(crate) locker: Option<leasehold::Locker>,
     /// How often the process has crashed.
     pub(crate) life: u32,
+    /// Its longest round trip to the store.
+    pub(crate) latency: Duration,
     clock: Clock,
     link: Link,
     /// Each machine has its own, so that shrinking one client's steps disturbs the others less.
@@ -112,6 +114,7 @@ impl World {
             services: Vec::new(),
             locker: None,
             life: 0,
+            latency: self.profile.latency,
             clock,
             link,
             rng: self.rng(name),

@@ -9,7 +9,7 @@ use rand::RngExt;
 use tokio::sync::{mpsc, oneshot};
 
 use super::State;
-use super::registers::{Operation, Response, TooSoon};
+use super::registers::{Operation, Response, TooSoon, Watcher};
 use super::schedule::Due;
 use crate::Mishap;
 use crate::history::{Answer, Event};
@@ -80,7 +80,9 @@ impl State {
         let (machine, (answer, reply)) = (request.machine, self.answer(&request));
         self.record(Some(machine), Event::Served(request.number, answer));
         if answer == Answer::Done && request.operation.changes() {
-            self.stored(request.place, Some(machine), request.sent);
+            self.stored(request.place, Some(machine), request.sent, |it| {
+                request.operation.wakes(it)
+            });
         }
         let delay = match request.mishap {
             Some(Mishap::ReplyLost | Mishap::Late(_)) => return,
@@ -122,17 +124,22 @@ impl State {
         }
     }
 
-    pub(super) fn subscribe(&mut self, machine: usize, key: &str) -> mpsc::Receiver<()> {
+    pub(super) fn subscribe(
+        &mut self,
+        machine: usize,
+        key: &str,
+        listener: Option<u64>,
+    ) -> mpsc::Receiver<()> {
         let (hint, hints) = mpsc::channel(1);
         let (place, at) = (self.registers.place(key), self.now + self.one_way(machine));
         self.schedule.plan(at, Due::Hint(machine, hint.clone()));
-        self.registers.all[place].watchers.push((machine, hint));
+        self.registers.all[place].watchers.push(Watcher { machine, listener, hint });
         hints
     }
 
     pub(crate) fn subscriptions(&self) -> usize {
         let watchers = self.registers.all.iter().flat_map(|register| &register.watchers);
-        watchers.filter(|(_, hint)| !hint.is_closed()).count()
+        watchers.filter(|watcher| !watcher.hint.is_closed()).count()
     }
 
     pub(super) fn hint(&self, machine: usize, hint: &mpsc::Sender<()>) {
@@ -152,17 +159,23 @@ impl State {
     pub(crate) fn overwrite(&mut self, key: &str, body: Bytes) {
         let place = self.registers.place(key);
         self.registers.put(place, body);
-        self.stored(place, None, self.now);
+        self.stored(place, None, self.now, |_| true);
     }
 
-    fn stored(&mut self, place: usize, writer: Option<usize>, sent: Duration) {
+    fn stored(
+        &mut self,
+        place: usize,
+        writer: Option<usize>,
+        sent: Duration,
+        wakes: impl Fn(Option<u64>) -> bool,
+    ) {
         let register = &mut self.registers.all[place];
         let body = register.object.as_ref().map(|object| object.body.clone());
         let (key, mut watchers) =
             (Arc::clone(&register.key), std::mem::take(&mut register.watchers));
         self.record(writer, Event::Stored { key, body, sent });
-        watchers.retain(|(_, hint)| !hint.is_closed());
-        for (machine, hint) in &watchers {
+        watchers.retain(|watcher| !watcher.hint.is_closed());
+        for Watcher { machine, hint, .. } in watchers.iter().filter(|it| wakes(it.listener)) {
             let at = self.now + self.one_way(*machine);
             self.schedule.plan(at, Due::Hint(*machine, hint.clone()));
         }
@@ -174,7 +187,7 @@ impl State {
     }
 
     pub(crate) fn one_way(&mut self, machine: usize) -> Duration {
-        let most = (self.registers.profile.latency.as_micros() as u64 / 2).max(2);
+        let most = (self.machines[machine].latency.as_micros() as u64 / 2).max(2);
         Duration::from_micros(self.machines[machine].rng.random_range(most / 2..=most))
     }
 }

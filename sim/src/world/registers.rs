@@ -12,9 +12,25 @@ use crate::history::RequestKind;
 
 pub(super) enum Operation {
     Read,
-    Write(Bytes, Option<Version>),
+    Write(Bytes, Option<Version>, Audience),
+    /// On condition that this other key has this version.
+    Create(Bytes, String, Version),
     Delete(Version),
     List(Option<String>),
+}
+
+/// Who gets a hint of a write.
+pub(super) enum Audience {
+    Everyone,
+    /// These, and those who watch the whole key.
+    Listeners(Vec<u64>),
+    Nobody,
+}
+
+pub(super) struct Watcher {
+    pub(super) machine: usize,
+    pub(super) listener: Option<u64>,
+    pub(super) hint: mpsc::Sender<()>,
 }
 
 pub(super) enum Response {
@@ -38,7 +54,7 @@ pub(super) struct Registers {
 pub(super) struct Register {
     pub(super) key: Arc<str>,
     pub(super) object: Option<Object>,
-    pub(super) watchers: Vec<(usize, mpsc::Sender<()>)>,
+    pub(super) watchers: Vec<Watcher>,
     /// When the writes so far would be paid for, at the rate that the store sustains.
     busy_until: Duration,
 }
@@ -47,14 +63,25 @@ impl Operation {
     pub(super) fn kind(&self) -> RequestKind {
         match self {
             Self::Read => RequestKind::Read,
-            Self::Write(..) => RequestKind::Write,
+            Self::Write(..) | Self::Create(..) => RequestKind::Write,
             Self::Delete(_) => RequestKind::Delete,
             Self::List(_) => RequestKind::List,
         }
     }
 
     pub(super) fn changes(&self) -> bool {
-        matches!(self, Self::Write(..) | Self::Delete(_))
+        matches!(self, Self::Write(..) | Self::Create(..) | Self::Delete(_))
+    }
+
+    pub(super) fn wakes(&self, listener: Option<u64>) -> bool {
+        match self {
+            Self::Write(_, _, Audience::Nobody) => false,
+            Self::Write(_, _, Audience::Listeners(named)) => {
+                listener.is_none_or(|listener| named.contains(&listener))
+            }
+            Self::Create(..) => listener.is_none(),
+            _ => true,
+        }
     }
 }
 
@@ -86,9 +113,17 @@ impl Registers {
         Ok(match operation {
             Operation::Read => Response::Read(object.clone()),
             Operation::List(cursor) => Response::Listed(self.page(place, cursor.as_deref())),
-            Operation::Write(body, expected)
+            Operation::Write(body, expected, _)
                 if version == expected.as_ref() || (version.is_none() && !safe_deletes) =>
             {
+                self.pay(place, now)?;
+                Response::Written(Written::Applied(self.put(place, body.clone())))
+            }
+            Operation::Create(body, guard, expected) => {
+                let guard = self.places.get(&**guard).and_then(|it| self.all[*it].object.as_ref());
+                if object.is_some() || guard.is_none_or(|guard| guard.version != *expected) {
+                    return Ok(Response::Written(Written::RefusedWith(object.clone())));
+                }
                 self.pay(place, now)?;
                 Response::Written(Written::Applied(self.put(place, body.clone())))
             }

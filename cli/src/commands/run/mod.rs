@@ -51,6 +51,10 @@ pub(crate) struct Args {
     #[arg(long, value_name = "DURATION", value_parser = args::duration)]
     grace: Option<Duration>,
 
+    /// Delete the locks' records afterwards, unless somebody else wants them; for names used once
+    #[arg(long)]
+    ephemeral: bool,
+
     #[command(flatten)]
     take: TakeArgs,
 
@@ -117,7 +121,8 @@ impl Args {
         let lock = self.take.lock(locks, &self.names)?.lease(self.lease).margin(notice.margin());
         let lock = lock.hold_at_least(self.hold_at_least.unwrap_or_default());
         let lock = self.hold_at_most.into_iter().fold(lock, Lock::hold_at_most);
-        let call = (locks, &self.names[..], lock);
+        let lock = if self.ephemeral { lock.ephemeral() } else { lock };
+        let call = (locks, self.store.about(&self.names), lock);
         self.take.take(call, Lock::acquire, Lock::try_acquire, interrupts, out).await
     }
 }
@@ -145,7 +150,7 @@ async fn release(guard: Guard, status: Exit, about: About<'_>, out: Output) -> O
     match guard.release().await {
         Ok(()) => {}
         Err(error) if error.kind() != ErrorKind::Lost => out.warn(format_args!(
-            "could not release {about}: {error}; the next waiter gets in a lease from now at most"
+            "the release failed: {error}; {about} stays taken until its lease runs out"
         )),
         Err(_) if ran_out_since => {}
         Err(error) => {

@@ -24,20 +24,14 @@ use std::time::Duration;
 
 use rustix::io::Errno;
 use rustix::process::{Pid, test_kill_process};
-use rustix::time::{ClockId, clock_gettime};
 
 pub(crate) use self::job::Job;
 pub(crate) use self::signals::Interrupts;
 pub(crate) use self::terminal::is_in_foreground;
 
-/// Reads a clock that all processes share, and that counts suspend.
+/// Reads the clock that leases are timed by, which all processes share.
 pub(crate) fn now() -> Duration {
-    #[cfg(any(target_os = "linux", target_os = "android"))]
-    const CLOCK: ClockId = ClockId::Boottime;
-    #[cfg(not(any(target_os = "linux", target_os = "android")))]
-    const CLOCK: ClockId = ClockId::Monotonic;
-
-    clock_gettime(CLOCK).try_into().expect("the clock does not start below zero")
+    leasehold::host::monotonic()
 }
 
 /// Whether this host has a process with that id, where that can be known.

@@ -119,7 +119,7 @@ impl Store for MongoStore {
     }
 
     fn watch(&self, key: &str) -> Option<Hints> {
-        self.table.may_be_replicated().then(|| self.feed.watch(&self.table, key))?
+        self.table.may_be_replicated().then(|| self.feed.watch(&self.table, key, None))?
     }
 
     async fn diagnose(&self) -> Vec<Finding> {

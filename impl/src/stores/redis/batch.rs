@@ -10,6 +10,7 @@ use std::task::Poll;
 use redis::{Cmd, Value};
 use tokio::sync::oneshot;
 
+use super::hints::Hint;
 use super::link::{Link, Target};
 use super::script::Script;
 use super::{Answer, SWAPPED};
@@ -19,7 +20,7 @@ use crate::store::{Bytes, Failure, StoreError, Version};
 /// the server runs another.
 const MOST_WRITES: usize = 16;
 
-/// `ARGV` has the old and the new body of each key. Returns 1 if all were written, and otherwise, for
+/// `ARGV` has the old body, the new body and the [`Hint`] of each key. Returns 1 if all were written, and otherwise, for
 /// each, 1 or else what the key holds.
 /// MSET is the only change and comes last, so after an error nothing has been written.
 static SWAP_MANY: LazyLock<Script> = LazyLock::new(|| {
@@ -27,13 +28,13 @@ static SWAP_MANY: LazyLock<Script> = LazyLock::new(|| {
         "\
 local replies, writes, n = redis.call('MGET', unpack(KEYS)), {}, 0
 for i, key in ipairs(KEYS) do
-  if replies[i] == ARGV[2 * i - 1] then
-    replies[i], writes[n + 1], writes[n + 2], n = 1, key, ARGV[2 * i], n + 2
-    redis.pcall('PUBLISH', key, '')
+  if replies[i] == ARGV[3 * i - 2] then
+    replies[i], writes[n + 1], writes[n + 2], n = 1, key, ARGV[3 * i - 1], n + 2
+    if ARGV[3 * i] ~= 'none' then redis.pcall('PUBLISH', key, ARGV[3 * i]) end
   end
 end
 if n > 0 then redis.call('MSET', unpack(writes)) end
-return n == #ARGV and 1 or replies",
+return n == 2 * #KEYS and 1 or replies",
     )
 });
 
@@ -41,6 +42,7 @@ struct Write {
     key: String,
     expected: Version,
     body: Bytes,
+    hint: Hint,
     answer: oneshot::Sender<Answer>,
 }
 
@@ -103,24 +105,24 @@ impl Batcher {
     /// A reply for each of `writes`, or none at all if they must go alone.
     async fn run(&self, link: &Link, writes: &[Write]) -> Result<Vec<Value>, StoreError> {
         let size =
-            |write: &Write| write.key.len() + write.expected.as_str().len() + write.body.len();
+            |write: &Write| write.key.len() + write.expected.as_str().len() + write.body.len() + 24;
         let arguments = |command: &mut Cmd| {
             command.arg(writes.len());
             for write in writes {
                 command.arg(&write.key);
             }
             for write in writes {
-                command.arg(write.expected.as_str()).arg(&*write.body);
+                command.arg(write.expected.as_str()).arg(&*write.body).arg(write.hint.as_str());
             }
         };
-        let room = (1 + 3 * writes.len(), writes.iter().map(size).sum());
+        let room = (1 + 4 * writes.len(), writes.iter().map(size).sum());
         match SWAP_MANY.run(link, Target::Key(&writes[0].key), room, arguments).await? {
             Ok(Value::Int(1)) => Ok(vec![SWAPPED; writes.len()]),
             Ok(Value::Array(replies)) if replies.len() == writes.len() => Ok(replies),
             Ok(_) => Err(link.error(Failure::Unknown, "a script's reply makes no sense")),
             Err(error) => {
                 let failed = link.failed(&error);
-                if failed.failure() != Failure::Rejected && error.code() != Some("CROSSSLOT") {
+                if !link.forbids(&error) {
                     return Err(failed);
                 }
                 tracing::debug!(%failed, "writes to several keys cannot share a command");
@@ -138,17 +140,18 @@ impl Writing<'_> {
         &self,
         link: &Link,
         key: &str,
-        expected: &Version,
-        body: &Bytes,
+        (expected, body): (&Version, &Bytes),
+        hint: &Hint,
     ) -> Answer {
         let allowed = !link.is_cluster() && !self.batcher.refused.load(Ordering::Relaxed);
         if self.alone || !allowed {
             return Ok(None);
         }
         let (answer, answered) = oneshot::channel();
-        let (key, expected, body) = (key.to_owned(), expected.clone(), body.clone());
+        let (key, expected) = (key.to_owned(), expected.clone());
+        let write = Write { key, expected, body: body.clone(), hint: hint.clone(), answer };
         let doubt = link.doubt();
-        if let Some(sender) = self.batcher.join(Write { key, expected, body, answer }) {
+        if let Some(sender) = self.batcher.join(write) {
             Box::pin(self.batcher.send(link, sender)).await;
         }
         let answer = answered.await;

@@ -1,4 +1,6 @@
-//! Hints through pub/sub. Each write publishes on the channel that is named like its key.
+//! Hints through pub/sub. A write publishes on the channel that is named like its key.
+
+use std::borrow::Cow;
 
 use futures_util::{Stream, StreamExt, stream};
 use redis::aio::PubSubSink;
@@ -14,6 +16,35 @@ use crate::stores::watchers::Watchers;
 /// The most changes of subscription that share a round trip.
 const BATCH: usize = 256;
 
+/// What a write publishes: `to` and the listeners that it concerns, or nothing but an empty message if it
+/// concerns them all, as every write of an older client does.
+#[derive(Clone, PartialEq, Eq)]
+pub(super) struct Hint(Cow<'static, str>);
+
+impl Hint {
+    pub(super) const EVERYONE: Self = Self(Cow::Borrowed(""));
+    /// It is not published.
+    pub(super) const NONE: Self = Self(Cow::Borrowed("none"));
+
+    pub(super) fn to(listeners: Option<&[u64]>) -> Self {
+        let Some(listeners) = listeners else { return Self::NONE };
+        Self(
+            listeners
+                .iter()
+                .fold(Cow::Borrowed("to"), |text, it| text + " " + Cow::from(it.to_string())),
+        )
+    }
+
+    pub(super) fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    fn listeners(message: &[u8]) -> Option<Vec<u64>> {
+        let words = str::from_utf8(message).ok()?.strip_prefix("to")?.split_whitespace();
+        words.map(|word| word.parse().ok()).collect()
+    }
+}
+
 enum Event {
     Published(Msg),
     WatchersChanged(Vec<String>),
@@ -27,7 +58,7 @@ impl Source for Namespace {
         changes: impl Stream<Item = String> + Send + Unpin,
     ) -> Result<(), StoreError> {
         let (mut sink, messages) = self.in_time(self.link.subscriber()).await?.split();
-        self.follow(&mut sink, watchers, watchers.keys()).await?;
+        self.follow(&mut sink, watchers, watchers.keys(), true).await?;
         let messages = messages.map(Event::Published).chain(stream::iter([Event::Closed]));
         let changes = changes.ready_chunks(BATCH).map(Event::WatchersChanged);
         let mut events = stream::select(messages, changes);
@@ -35,11 +66,12 @@ impl Source for Namespace {
             match timeout(DEADLINE, events.next()).await {
                 Ok(Some(Event::Published(message))) => {
                     if let Some(key) = message.get_channel_name().strip_prefix(&self.prefix) {
-                        watchers.hint(key);
+                        let listeners = Hint::listeners(message.get_payload_bytes());
+                        watchers.hint_to(key, listeners.as_deref());
                     }
                 }
                 Ok(Some(Event::WatchersChanged(keys))) => {
-                    self.follow(&mut sink, watchers, keys).await?;
+                    self.follow(&mut sink, watchers, keys, false).await?;
                 }
                 Ok(Some(Event::Closed) | None) => {
                     return Err(self.link.error(Failure::Unknown, "the subscriber was closed"));
@@ -59,6 +91,7 @@ impl Namespace {
         sink: &mut PubSubSink,
         watchers: &Watchers,
         mut keys: Vec<String>,
+        resumed: bool,
     ) -> Result<(), StoreError> {
         keys.sort();
         keys.dedup();
@@ -68,8 +101,9 @@ impl Namespace {
             keys.iter().map(|key| format!("{}{key}", self.prefix)).collect()
         };
         if !joined.is_empty() {
+            let begun = watchers.begun(&joined, resumed);
             self.in_time(sink.subscribe(channels(&joined))).await?;
-            joined.iter().for_each(|key| watchers.hint(key));
+            begun.iter().for_each(|hint| hint.notify_one());
         }
         if !left.is_empty() {
             self.in_time(sink.unsubscribe(channels(&left))).await?;

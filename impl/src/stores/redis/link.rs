@@ -157,6 +157,11 @@ impl Link {
         self.server.error(failure, cause)
     }
 
+    /// Whether `error` says that a command on several keys will never be allowed here.
+    pub(super) fn forbids(&self, error: &RedisError) -> bool {
+        self.failed(error).failure() == Failure::Rejected || error.code() == Some("CROSSSLOT")
+    }
+
     pub(super) fn is_cluster(&self) -> bool {
         matches!(self.server.topology, Topology::Cluster { .. })
     }

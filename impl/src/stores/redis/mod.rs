@@ -20,6 +20,7 @@ use redis::sentinel::SentinelClient;
 use redis::{Client, Cmd, Value};
 
 use self::batch::Batcher;
+use self::hints::Hint;
 use self::link::{Link, Target, Topology};
 use self::native::Native;
 use self::script::Script;
@@ -27,22 +28,26 @@ use self::version::{SHORT_BODY, body_of, object_of, version_of};
 use super::feed::Feed;
 use super::url::OpenError;
 use crate::store::{
-    Bytes, Deleted, Finding, Hints, Limits, Object, Page, Store, StoreError, Version, Written,
-    async_trait,
+    Bytes, Deleted, Finding, Hints, Limits, Object, Page, Shortcuts, Store, StoreError, Version,
+    Written, async_trait,
 };
 
-/// Sets the key to `ARGV[2]`, or without one deletes it, if its version is `ARGV[1]`. Returns 1,
-/// or else what the key holds. A key that is not a string counts as an empty one. A user who may not
-/// publish can still write.
+/// Sets the key to `ARGV[3]`, or without one deletes it, if its version is `ARGV[1]` and any second key's
+/// is `ARGV[4]`. Publishes the [`Hint`] in `ARGV[2]`. Returns 1, or else what the key holds. A key that is
+/// not a string counts as an empty one. A user who may not publish can still write.
 static SWAP: LazyLock<Script> = LazyLock::new(|| {
     Script::new(
         "\
-local held = redis.pcall('GET', KEYS[1])
-if type(held) == 'table' then held = held.err:find('WRONGTYPE') and '' or redis.call('GET', KEYS[1]) end
-local version = held and (ARGV[1]:sub(1, 1) == '{' and held or redis.sha1hex(held))
-if (version or 'absent') ~= ARGV[1] then return held end
-if ARGV[2] then redis.call('SET', KEYS[1], ARGV[2]) else redis.call('DEL', KEYS[1]) end
-redis.pcall('PUBLISH', KEYS[1], '')
+local function has(key, expected)
+  local held = redis.pcall('GET', key)
+  if type(held) == 'table' then held = held.err:find('WRONGTYPE') and '' or redis.call('GET', key) end
+  local version = held and (expected:byte(1) == 123 and held or redis.sha1hex(held))
+  return (version or 'absent') == expected, held
+end
+local matches, held = has(KEYS[1], ARGV[1])
+if not matches or (KEYS[2] and not has(KEYS[2], ARGV[4])) then return held end
+if ARGV[3] then redis.call('SET', KEYS[1], ARGV[3]) else redis.call('DEL', KEYS[1]) end
+if ARGV[2] ~= 'none' then redis.pcall('PUBLISH', KEYS[1], ARGV[2]) end
 return 1",
     )
 });
@@ -109,14 +114,46 @@ impl RedisStore {
         key: &str,
         expected: Option<&Version>,
         body: Option<&[u8]>,
+        hint: &Hint,
     ) -> Result<Value, StoreError> {
         let link = &self.namespace.link;
+        let expected = expected.map_or("absent", Version::as_str);
         let arguments = |command: &mut Cmd| {
-            command.arg(1).arg(key).arg(expected.map_or("absent", Version::as_str)).arg(body);
+            command.arg(1).arg(key).arg(expected).arg(hint.as_str()).arg(body);
         };
-        let room = (4, key.len() + SHORT_BODY + body.map_or(0, <[u8]>::len));
+        let room = (5, key.len() + expected.len() + body.map_or(0, <[u8]>::len) + 64);
         let reply = SWAP.run(link, Target::Key(key), room, arguments).await?;
         reply.map_err(|error| link.failed(&error))
+    }
+
+    async fn write_with(
+        &self,
+        key: &str,
+        body: Bytes,
+        expected: Option<&Version>,
+        hint: Hint,
+    ) -> Result<Written, StoreError> {
+        let Namespace { link, batcher, native, .. } = &*self.namespace;
+        let (key, writing) = (self.locate(key), batcher.begin());
+        let mut reply = None;
+        if let Some(expected) = expected.filter(|_| body.len() <= SHORT_BODY)
+            && let Some(old) = body_of(expected)
+        {
+            reply = writing.together(link, &key, (expected, &body), &hint).await?;
+            if reply.is_none() {
+                reply = Box::pin(native.swap(link, &key, (old, &body), &hint)).await?;
+            }
+        }
+        let reply = match reply {
+            Some(reply) => reply,
+            None => Box::pin(self.swap(&key, expected, Some(&body), &hint)).await?,
+        };
+        self.written(reply, &body)
+    }
+
+    fn written(&self, reply: Value, body: &[u8]) -> Result<Written, StoreError> {
+        let swapped = self.swapped(reply)?;
+        Ok(swapped.map_or_else(Written::RefusedWith, |()| Written::Applied(version_of(body))))
     }
 
     /// Reads a script's reply. The inner error is a refusal, with what the key holds.
@@ -147,26 +184,12 @@ impl Store for RedisStore {
         body: Bytes,
         expected: Option<&Version>,
     ) -> Result<Written, StoreError> {
-        let Namespace { link, batcher, native, .. } = &*self.namespace;
-        let (key, writing) = (self.locate(key), batcher.begin());
-        let mut reply = None;
-        if let Some(expected) = expected.filter(|_| body.len() <= SHORT_BODY)
-            && let Some(old) = body_of(expected)
-        {
-            reply = writing.together(link, &key, expected, &body).await?;
-            if reply.is_none() {
-                reply = Box::pin(native.swap(link, &key, old, &body)).await?;
-            }
-        }
-        let swapped = self.swapped(match reply {
-            Some(reply) => reply,
-            None => Box::pin(self.swap(&key, expected, Some(&body))).await?,
-        })?;
-        Ok(swapped.map_or_else(Written::RefusedWith, |()| Written::Applied(version_of(&body))))
+        self.write_with(key, body, expected, Hint::EVERYONE).await
     }
 
     async fn delete(&self, key: &str, expected: &Version) -> Result<Deleted, StoreError> {
-        let swapped = self.swapped(self.swap(&self.locate(key), Some(expected), None).await?)?;
+        let reply = self.swap(&self.locate(key), Some(expected), None, &Hint::EVERYONE).await?;
+        let swapped = self.swapped(reply)?;
         Ok(swapped.map_or(Deleted::Refused, |()| Deleted::Applied))
     }
 
@@ -187,7 +210,48 @@ impl Store for RedisStore {
     }
 
     fn watch(&self, key: &str) -> Option<Hints> {
-        self.namespace.link.can_subscribe().then(|| self.feed.watch(&self.namespace, key))?
+        self.namespace.link.can_subscribe().then(|| self.feed.watch(&self.namespace, key, None))?
+    }
+
+    fn shortcuts(&self) -> Shortcuts {
+        // The keys of one script must be on one node of a cluster.
+        Shortcuts { addressed_hints: true, guarded_creates: !self.namespace.link.is_cluster() }
+    }
+
+    async fn write_for(
+        &self,
+        key: &str,
+        body: Bytes,
+        expected: Option<&Version>,
+        listeners: Option<&[u64]>,
+    ) -> Result<Written, StoreError> {
+        self.write_with(key, body, expected, Hint::to(listeners)).await
+    }
+
+    fn watch_as(&self, key: &str, listener: u64) -> Option<Hints> {
+        let watch = || self.feed.watch(&self.namespace, key, Some(listener));
+        self.namespace.link.can_subscribe().then(watch)?
+    }
+
+    async fn create_guarded(
+        &self,
+        key: &str,
+        body: Bytes,
+        (guard, version): (&str, &Version),
+    ) -> Result<Written, StoreError> {
+        let (link, key, guard) = (&self.namespace.link, self.locate(key), self.locate(guard));
+        let hint = Hint::to(Some(&[]));
+        let arguments = |command: &mut Cmd| {
+            command.arg(2).arg(&key).arg(&guard).arg("absent").arg(hint.as_str());
+            command.arg(&*body).arg(version.as_str());
+        };
+        let room = (7, key.len() + guard.len() + body.len() + version.as_str().len() + 16);
+        match SWAP.run(link, Target::Key(&key), room, arguments).await? {
+            Ok(reply) => self.written(reply, &body),
+            // A proxy may spread the keys over servers, or a user may be denied scripts on two keys.
+            Err(error) if link.forbids(&error) => Ok(Written::Refused),
+            Err(error) => Err(link.failed(&error)),
+        }
     }
 
     async fn diagnose(&self) -> Vec<Finding> {

@@ -4,7 +4,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use redis::{Cmd, Pipeline, Value};
 
-use super::link::Link;
+use super::hints::Hint;
+use super::link::{Link, Target};
 use super::{Answer, SWAPPED};
 use crate::store::Failure;
 
@@ -16,17 +17,26 @@ pub(super) struct Native {
 
 impl Native {
     /// The hint is published even if the write is refused, which costs a waiter one read.
-    pub(super) async fn swap(&self, link: &Link, key: &str, old: &str, body: &[u8]) -> Answer {
+    pub(super) async fn swap(
+        &self,
+        link: &Link,
+        key: &str,
+        (old, body): (&str, &[u8]),
+        hint: &Hint,
+    ) -> Answer {
         if self.lacking.load(Ordering::Relaxed) || link.is_cluster() {
             return Ok(None);
         }
         let mut set = Cmd::with_capacity(6, key.len() + body.len() + old.len() + 11);
         set.arg("SET").arg(key).arg(body).arg("IFEQ").arg(old).arg("GET");
-        let mut publish = Cmd::with_capacity(3, key.len() + 7);
-        publish.arg("PUBLISH").arg(key).arg("");
-        let mut both = Pipeline::with_capacity(2);
-        both.add_command(set).add_command(publish);
-        match link.send_all(&both).await? {
+        let reply = if *hint == Hint::NONE {
+            link.send(&set, Target::Key(key)).await?
+        } else {
+            let mut both = Pipeline::with_capacity(2);
+            both.add_command(set).cmd("PUBLISH").arg(key).arg(hint.as_str());
+            link.send_all(&both).await?
+        };
+        match reply {
             Ok(Value::BulkString(held)) if held == old.as_bytes() => Ok(Some(SWAPPED)),
             Ok(held @ (Value::BulkString(_) | Value::Nil)) => Ok(Some(held)),
             Ok(_) => Err(link.error(Failure::Unknown, "the reply to SET makes no sense")),

@@ -220,7 +220,7 @@ impl Turn<'_> {
                 self.witnesses.add_if(is_up, Witness::LastLook);
                 self.witnesses.add_if(script.locks.len() > 1, Witness::AllLocks);
             }
-            Err(Failure::Busy(_)) => {
+            Err(Failure::Busy(..)) => {
                 self.demand(is_up, Property::Timeout);
                 self.witnesses.add_if(true, Witness::TimedOut);
             }

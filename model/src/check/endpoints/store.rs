@@ -22,6 +22,10 @@ impl Store {
     }
 
     pub(super) fn serve(&mut self, request: &StoreRequest) -> Response {
+        // Requests take no time here, so nobody loses for long enough to knock.
+        if !request.key.starts_with("lock-") {
+            return Response::Read(None);
+        }
         let lock = request
             .lock
             .as_ref()

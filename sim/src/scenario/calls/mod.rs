@@ -37,7 +37,7 @@ struct Ongoing<'a> {
 }
 
 impl Caller {
-    pub(super) async fn run(self) {
+    pub(super) async fn run(&self) {
         let op = &self.op;
         let mut call = self.begin(self.describe());
         let Some(result) = self.unless_cancelled(self.perform(&call)).await else {

@@ -24,6 +24,7 @@ impl Caller {
             (Key::Password, Value::Word(password)) => claim.password(password),
             (Key::Preempt, _) => claim.preempt(),
             (Key::Manual, _) => claim.manual_renewal(),
+            (Key::Ephemeral, _) => claim.ephemeral(),
             _ => claim,
         })
     }

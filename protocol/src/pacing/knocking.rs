@@ -1,0 +1,121 @@
+//! When a client that cannot get a write in knocks, and when the others listen for that (rule 8).
+
+use std::time::Duration;
+
+use super::give_way::time_to_land;
+use super::urgency::shortest_lease;
+use crate::{Claim, Core, Record, Reservation, Token};
+
+/// A client that has knocked looks at the record this often, or as fast as its link allows.
+pub(super) const KNOCKER_POLL: Duration = Duration::from_millis(25);
+/// Races that are lost for less time than this are not worth a knock.
+const LOSING_FOR: Duration = Duration::from_millis(100);
+
+/// How often the clients of a busy record listen for knocks.
+fn listen_every(lease: Duration) -> Duration {
+    (lease / 16).clamp(Duration::from_millis(1), Duration::from_millis(500))
+}
+
+/// This client's own need to be heard.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(super) struct Knocking {
+    losing: Option<Losing>,
+    /// Until then, a reservation may be on its way.
+    heard_by: Duration,
+}
+
+/// Races that have been lost in a row.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct Losing {
+    since: Duration,
+    count: u32,
+    /// The record's last token when they began.
+    token: Token,
+}
+
+impl Knocking {
+    pub(super) fn lose(&mut self, sent_at: Duration, token: Token) {
+        let losing = self.losing.get_or_insert(Losing { since: sent_at, count: 0, token });
+        losing.count = losing.count.saturating_add(1);
+    }
+
+    pub(super) fn stop_losing(&mut self) {
+        self.losing = None;
+    }
+
+    pub(super) fn awaits_reservation(&self, now: Duration) -> bool {
+        now < self.heard_by
+    }
+
+    /// Whether a knock that was made is still of use.
+    pub(super) fn is_needed(&self, now: Duration) -> bool {
+        self.losing.is_some() || self.awaits_reservation(now)
+    }
+
+    /// Whether it is being starved. Newcomers that lose only to each other are not: the queue is filling.
+    pub(super) fn is_starved(&self, core: &Core, last_token: Token, now: Duration) -> bool {
+        self.losing.is_some_and(|Losing { since, count, token }| {
+            let only_joins = core.admin.is_none() && core.claims.iter().all(|local| !local.listed);
+            let is_passed = !only_joins || token != last_token;
+            now - since >= shortest_lease(core) / 8
+                || (count > 1 && now - since >= LOSING_FOR && is_passed)
+        })
+    }
+
+    /// What to knock for, unless an earlier knock may still be heard.
+    pub(super) fn knock(
+        &mut self,
+        core: &Core,
+        latency: Duration,
+        now: Duration,
+    ) -> Option<Reservation> {
+        if self.awaits_reservation(now) {
+            return None;
+        }
+        let time = time_to_land(latency, core.write_interval) + KNOCKER_POLL * 2;
+        self.heard_by = now + listen_every(shortest_lease(core)) * 2 + latency * 2 + time;
+        let time = Duration::from_millis(time.as_millis() as u64);
+        Some(Reservation { writer: core.writer, time })
+    }
+}
+
+/// This client's share in hearing others. It costs nothing unless the record is busy.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(super) struct Listening {
+    /// It listens again no sooner than this.
+    next_at: Option<Duration>,
+    pub(super) is_due: bool,
+    /// Its writes wait for what it hears until then, since its process may end with its release.
+    pub(super) holds_until: Duration,
+}
+
+impl Listening {
+    /// The record has gone from `before` to the present view, perhaps by this client's own write.
+    pub(super) fn observe(
+        &mut self,
+        core: &Core,
+        before: &Record,
+        wrote: bool,
+        now: Duration,
+        latency: Duration,
+    ) {
+        let Some((after, first)) = core.record().and_then(|it| Some((it, it.claims.first()?)))
+        else {
+            return;
+        };
+        let is_own = |claim: &Claim| claim.heartbeat.writer == core.writer;
+        let is_granted = after.token != before.token && after.holders().last().is_some_and(is_own);
+        let is_busy = before.updated.until(after.updated) < first.lease / 8;
+        let every = listen_every(first.lease);
+        let period = |record: &Record| record.updated.micros() / every.as_micros() as u64;
+        // Both rules go by the record, so they pick somebody even if each client lives for one turn.
+        let by_token = is_granted && after.token.is_round();
+        let by_time = wrote && period(before) != period(after) && !after.claims.iter().all(is_own);
+        if is_busy && (by_token || by_time) && self.next_at <= Some(now) && core.admin.is_none() {
+            (self.is_due, self.next_at) = (true, Some(now + every));
+            self.holds_until = if by_token { now + latency * 2 } else { now };
+        } else if is_granted {
+            self.next_at.get_or_insert(now + every);
+        }
+    }
+}
