@@ -16,6 +16,8 @@ pub struct Counts {
     pub known: Requests,
     /// To lock and unlock a new name.
     pub new: Requests,
+    /// To lock and unlock a new name, after this `Locker`'s last two were new.
+    pub next_new: Requests,
     /// To renew.
     pub renewal: Requests,
     /// To try a held lock in a new process.
@@ -36,11 +38,14 @@ impl Counts {
         let known = count(site, cycle_anew("second")).await?;
 
         let locker = site.locker().await?;
-        let cycle = async || Ok(locker.lock("second").acquire().await?.release().await?);
-        cycle().await?;
-        let remembered = count(site, cycle()).await?;
+        let cycle = async |name| Ok(locker.lock(name).acquire().await?.release().await?);
+        cycle("second").await?;
+        let remembered = count(site, cycle("second")).await?;
+        cycle("third").await?;
+        cycle("fourth").await?;
+        let next_new = count(site, cycle("fifth")).await?;
 
-        let guard = locker.lock("second").acquire().await?;
+        let guard = locker.lock("fifth").acquire().await?;
         // By the time of a real renewal, a holder is listening for hints.
         tokio::time::sleep(SETTLE).await;
         let renewal = count(site, async {
@@ -50,14 +55,14 @@ impl Counts {
         })
         .await?;
         let failed_try = count(site, async {
-            match site.locker().await?.lock("second").try_acquire().await? {
+            match site.locker().await?.lock("fifth").try_acquire().await? {
                 None => Ok(()),
                 Some(_) => Err(Error::Failed("a held lock was granted".into())),
             }
         })
         .await?;
         guard.release().await?;
-        Ok(Self { remembered, known, new, renewal, failed_try })
+        Ok(Self { remembered, known, new, next_new, renewal, failed_try })
     }
 }
 

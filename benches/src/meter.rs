@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use leasehold::store::{
-    Bytes, Deleted, Hints, Limits, Object, Page, Store, StoreError, Version, Written, async_trait,
+    Bytes, Deleted, Hints, Limits, Object, Page, Shortcuts, Store, StoreError, Version, Written,
+    async_trait,
 };
 use serde::Serialize;
 
@@ -120,5 +121,34 @@ impl Store for Metered {
 
     fn watch(&self, key: &str) -> Option<Hints> {
         self.store.watch(key)
+    }
+
+    fn shortcuts(&self) -> Shortcuts {
+        self.store.shortcuts()
+    }
+
+    async fn write_for(
+        &self,
+        key: &str,
+        body: Bytes,
+        expected: Option<&Version>,
+        listeners: Option<&[u64]>,
+    ) -> Result<Written, StoreError> {
+        self.meter.writes.fetch_add(1, Ordering::Relaxed);
+        self.store.write_for(key, body, expected, listeners).await
+    }
+
+    fn watch_as(&self, key: &str, listener: u64) -> Option<Hints> {
+        self.store.watch_as(key, listener)
+    }
+
+    async fn create_guarded(
+        &self,
+        key: &str,
+        body: Bytes,
+        guard: (&str, &Version),
+    ) -> Result<Written, StoreError> {
+        self.meter.writes.fetch_add(1, Ordering::Relaxed);
+        self.store.create_guarded(key, body, guard).await
     }
 }

@@ -107,7 +107,7 @@ fn axis(range: (f64, f64)) -> Markup {
         format!("{} {unit}", 10f64.powi(power - base))
     };
     html! {
-        svg width={ (PLOT_WIDTH + 16.0) } height="14" {
+        svg viewBox={ "0 0 " (PLOT_WIDTH) " 14" } {
             @for (x, power) in decades(range) { text.tick x=(x) y="11" { (label(power)) } }
         }
     }
@@ -122,7 +122,7 @@ fn histogram(row: &Measurement, range: (f64, f64)) -> Markup {
         format!("M{} {PLOT_HEIGHT}v-{height}h{}v{height}z", bin as f64 * width, width - 1.0)
     });
     html! {
-        svg width=(PLOT_WIDTH) height=(PLOT_HEIGHT) role="img" aria-label="histogram of waits" {
+        svg viewBox={ "0 0 " (PLOT_WIDTH) " " (PLOT_HEIGHT) } role="img" aria-label="histogram of waits" {
             @for (x, _) in decades(range) { path.grid d={ "M" (x) " 0v" (PLOT_HEIGHT) } {} }
             path.bar d=(bars.collect::<String>()) {}
         }

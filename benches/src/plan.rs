@@ -84,11 +84,9 @@ impl Plan {
             for ((workload, subject), rounds) in &mut entries {
                 starting(*workload, *subject);
                 let time = self.duration / self.rounds;
-                let allowance = match workload {
-                    Workload::NewNames => {
-                        allowance.min(MOST_FOR_NEW_NAMES / u64::from(self.rounds))
-                    }
-                    _ => allowance,
+                let allowance = match workload.makes_names() {
+                    true => allowance.min(MOST_FOR_NEW_NAMES / u64::from(self.rounds)),
+                    false => allowance,
                 };
                 rounds.push(workload.round(site, *subject, time, allowance).await?);
             }

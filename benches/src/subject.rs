@@ -29,9 +29,9 @@ impl Subject {
     /// Those that can run `workload` on `site`.
     pub fn all(site: &Site, workload: Workload) -> Vec<Self> {
         let mut all = vec![Self::Leasehold];
-        all.extend((workload != Workload::Contended).then_some(Self::BareWrites));
+        all.extend((!workload.shares_a_name()).then_some(Self::BareWrites));
         #[cfg(feature = "rslock")]
-        all.extend((site.scheme() == "redis").then_some(Self::Rslock));
+        all.extend((site.scheme() == "redis" && workload.is_usual()).then_some(Self::Rslock));
         let _ = site;
         all
     }
@@ -51,9 +51,15 @@ impl Subject {
         matches!(self, Self::Leasehold | Self::BareWrites)
     }
 
-    /// A client with connections of its own.
-    pub(crate) async fn connect(self, site: &Site) -> Result<Client, Error> {
+    /// A client with connections of its own, unless it is one of a crowd.
+    pub(crate) async fn connect(self, site: &Site, workload: Workload) -> Result<Client, Error> {
         Ok(match self {
+            Self::Leasehold if workload == Workload::Crowd => {
+                Client::Leasehold(Locker::builder().build(site.shared())?)
+            }
+            Self::Leasehold if workload == Workload::EphemeralNames => {
+                Client::Leasehold(Locker::builder().ephemeral().build(site.connect().await?)?)
+            }
             Self::Leasehold => Client::Leasehold(site.locker().await?),
             Self::BareWrites => Client::Bare(Bare::new(site.connect().await?)),
             #[cfg(feature = "rslock")]

@@ -22,12 +22,38 @@ pub enum Workload {
     Contended,
     /// One task takes names that were never used.
     NewNames,
+    /// The same, and their records are deleted.
+    EphemeralNames,
+    /// 16 tasks of one client take one name.
+    Handover,
+    /// 1,000 separate clients on one connection take one name, and hold it for 1 ms.
+    Crowd,
 }
 
 impl Workload {
     /// In the order in which they run.
-    pub const ALL: [Self; 4] =
-        [Self::Uncontended, Self::ManyLocks, Self::Contended, Self::NewNames];
+    pub const ALL: [Self; 7] = [
+        Self::Uncontended,
+        Self::ManyLocks,
+        Self::Contended,
+        Self::NewNames,
+        Self::EphemeralNames,
+        Self::Handover,
+        Self::Crowd,
+    ];
+
+    /// Whether it runs without being named. A crowd takes minutes to drain on a store that is polled.
+    pub fn is_usual(self) -> bool {
+        self != Self::Crowd
+    }
+
+    pub(crate) fn makes_names(self) -> bool {
+        matches!(self, Self::NewNames | Self::EphemeralNames)
+    }
+
+    pub(crate) fn shares_a_name(self) -> bool {
+        matches!(self, Self::Contended | Self::Handover | Self::Crowd)
+    }
 
     /// Its name on the command line, in tables and in JSON.
     pub fn name(self) -> &'static str {
@@ -36,6 +62,9 @@ impl Workload {
             Self::ManyLocks => "many-locks",
             Self::Contended => "contended",
             Self::NewNames => "new-names",
+            Self::EphemeralNames => "ephemeral-names",
+            Self::Handover => "handover",
+            Self::Crowd => "crowd",
         }
     }
 
@@ -46,15 +75,19 @@ impl Workload {
             Self::ManyLocks => "64 tasks, a name each",
             Self::Contended => "16 separate clients on one name, holding for 1 ms",
             Self::NewNames => "one task, a new name each time",
+            Self::EphemeralNames => "one task, a new name each time, whose record is then deleted",
+            Self::Handover => "16 tasks of one client on one name",
+            Self::Crowd => "1,000 separate clients on one name, holding for 1 ms",
         }
     }
 
     /// How many tasks run at once.
     pub fn tasks(self) -> usize {
         match self {
-            Self::Uncontended | Self::NewNames => 1,
+            Self::Uncontended | Self::NewNames | Self::EphemeralNames => 1,
             Self::ManyLocks => 64,
-            Self::Contended => 16,
+            Self::Contended | Self::Handover => 16,
+            Self::Crowd => 1_000,
         }
     }
 
@@ -80,34 +113,33 @@ impl Workload {
         while let Some(task) = running.join_next().await {
             waits.merge(&task??);
         }
-        let (elapsed, requests) = (began.elapsed(), site.requests() - before);
+        let elapsed = began.elapsed();
         for client in clients {
             client.close().await;
         }
-        Ok(Round { elapsed, waits, requests })
+        Ok(Round { elapsed, waits, requests: site.requests() - before })
     }
 
-    /// Each task runs one cycle, which connects it and makes its record.
+    /// Each task runs one cycle, which connects it and makes its record. A crowd comes unannounced.
     async fn prepare(self, site: &Site, subject: Subject) -> Result<Vec<Task>, Error> {
         let stem = format!("n{:08x}", rand::random::<u32>());
-        let mut client = subject.connect(site).await?;
+        let mut client = subject.connect(site, self).await?;
         let mut warming = JoinSet::new();
         for number in 0..self.tasks() {
-            let name = format!("{stem}-{number}");
-            if self == Self::Contended && number > 0 {
-                client = subject.connect(site).await?;
+            if matches!(self, Self::Contended | Self::Crowd) && number > 0 {
+                client = subject.connect(site, self).await?;
             }
-            let mut client = client.clone();
+            let name = format!("{stem}-{number}");
+            let mut task = Task { client: client.clone(), name, workload: self };
             warming.spawn(async move {
-                client.cycle(&name, Duration::ZERO).await.map(|_| Task {
-                    client,
-                    name,
-                    workload: self,
-                })
+                if self != Self::Crowd {
+                    task.client.cycle(&task.name, Duration::ZERO).await?;
+                }
+                Ok::<_, Error>(task)
             });
         }
         let mut tasks = warming.join_all().await.into_iter().collect::<Result<Vec<_>, _>>()?;
-        if self == Self::Contended {
+        if self.shares_a_name() {
             tasks.iter_mut().for_each(|task| task.name.clone_from(&stem));
             tasks[0].client.cycle(&stem, Duration::ZERO).await?;
         }
@@ -128,7 +160,7 @@ pub struct Round {
     pub elapsed: Duration,
     /// One for each cycle.
     pub waits: Waits,
-    /// Made in that time.
+    /// Made in that time, and in closing the clients.
     pub requests: Requests,
 }
 
@@ -195,10 +227,11 @@ struct Task {
 
 impl Task {
     async fn run(mut self, end: End) -> Result<Waits, Error> {
-        let hold = Duration::from_millis((self.workload == Workload::Contended).into());
+        let holds = matches!(self.workload, Workload::Contended | Workload::Crowd);
+        let hold = Duration::from_millis(holds.into());
         let (mut waits, mut asked, stem) = (Waits::new(), Instant::now(), self.name.clone());
         loop {
-            if self.workload == Workload::NewNames {
+            if self.workload.makes_names() {
                 self.name = format!("{stem}-{}", waits.count());
             }
             waits.record(self.client.cycle(&self.name, hold).await? - asked);

@@ -19,6 +19,7 @@ async fn each_call_makes_exactly_its_requests() {
         remembered: requests(0, 2),
         known: requests(1, 2),
         new: requests(2, 3),
+        next_new: requests(1, 3),
         renewal: requests(0, 1),
         failed_try: requests(1, 0),
     };
@@ -31,14 +32,14 @@ async fn each_call_makes_exactly_its_requests() {
 }
 
 #[tokio::test]
-async fn a_thousand_tasks_on_one_name_make_at_most_four_requests_each() {
+async fn a_thousand_tasks_on_one_name_make_one_request_each() {
     let site = Site::open("memory://").await.unwrap();
     let locker = site.locker().await.unwrap();
     let tasks = (0..1000).map(|_| locker.lock("one").with(|_| tokio::task::yield_now()));
     for result in tasks.collect::<tokio::task::JoinSet<_>>().join_all().await {
         result.unwrap();
     }
-    assert!(site.requests().total() <= 4000, "{:?}", site.requests());
+    assert!(site.requests().total() <= 1020, "{:?}", site.requests());
 }
 
 #[test]
@@ -61,7 +62,8 @@ async fn a_run_leaves_nothing_behind_and_touches_nothing_else() {
 
     let mut site = Site::open(&url).await.unwrap();
     site.label = "<script>".to_owned();
-    let rows = plan(&Workload::ALL, Duration::from_millis(1)).run(&site, |_, _| {}).await.unwrap();
+    let usual = Vec::from_iter(Workload::ALL.into_iter().filter(|workload| workload.is_usual()));
+    let rows = plan(&usual, Duration::from_millis(1)).run(&site, |_, _| {}).await.unwrap();
     site.clean().await.unwrap();
     assert_eq!(store.list("", None).await.unwrap().keys, ["lock-real.json"]);
 
@@ -69,7 +71,7 @@ async fn a_run_leaves_nothing_behind_and_touches_nothing_else() {
         rows.iter().find(|row| (row.name, row.subject) == (name, subject))?.requests_per_cycle
     };
     assert_eq!(per_cycle(Workload::ManyLocks, Subject::Leasehold), Some(2.0));
-    assert_eq!(per_cycle(Workload::NewNames, Subject::Leasehold), Some(5.0));
+    assert!((4.0..=5.0).contains(&per_cycle(Workload::NewNames, Subject::Leasehold).unwrap()));
     assert_eq!(per_cycle(Workload::NewNames, Subject::BareWrites), Some(2.0));
     let page = page(&rows, &[]);
     assert!(page.contains("&lt;script&gt;") && !page.contains("<script"));

@@ -96,10 +96,15 @@ async fn requests(report: &mut Report) -> Outcome {
     );
     let redis = Redis::start();
     let counts = Counts::measure(&Site::open(&redis.url()).await?).await?;
+    let directory = tempfile::tempdir()?;
+    let files = Site::open(&format!("file://{}", directory.path().display())).await?;
+    let on_files = Counts::measure(&files).await?;
     for (what, most, made) in [
         ("lock and unlock a name that this `Locker` wrote last", 2.0, counts.remembered),
         ("lock and unlock a known name in a new process", 3.0, counts.known),
-        ("lock and unlock a new name", 5.0, counts.new),
+        ("lock and unlock a new name", 2.0, counts.next_new),
+        ("lock and unlock a new name, as the first that a `Locker` makes", 5.0, counts.new),
+        ("lock and unlock a new name, in a run of them, on files", 4.0, on_files.next_new),
         ("renew", 1.0, counts.renewal),
         ("try a held lock", 1.0, counts.failed_try),
     ] {

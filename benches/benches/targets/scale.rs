@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use leasehold::{Guard, Locker};
-use leasehold_bench::{Site, figure, median};
+use leasehold_bench::{Requests, Site, figure, median};
 use leasehold_testkit::Redis;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
@@ -17,7 +17,7 @@ const SIZES: [usize; 2] = [1_000, 10_000];
 /// What "about tenfold" allows.
 const GROWTH: f64 = 15.0;
 const LEASE: Duration = Duration::from_secs(6);
-/// Long enough for idle drivers to retire.
+/// Long enough for subscriptions to begin or end.
 const QUIET: Duration = Duration::from_millis(1500);
 const MIB: f64 = 1024.0 * 1024.0;
 /// How long separate clients get to be served once each.
@@ -27,7 +27,7 @@ pub(crate) async fn one_locker(report: &mut Report) -> Outcome {
     report.targets(
         "Scale",
         "One `Locker` on Redis. Growth is from 1,000 to 10,000, with times as medians of five rounds, and\n\
-         memory as the peak of the heap in a sixth. A `Locker` remembers up to 1,024 names.",
+         memory as the peak of the heap in a sixth. A `Locker` remembers up to 1,000 names.",
     );
     let redis = Redis::start();
     let site = Site::open(&redis.url()).await?;
@@ -37,11 +37,14 @@ pub(crate) async fn one_locker(report: &mut Report) -> Outcome {
     let before = site.requests();
     one_name(&locker, SIZES[0]).await?;
     let each = (site.requests() - before).total() as f64 / SIZES[0] as f64;
-    report.judge("requests an acquisition, of 1,000 tasks on one name", AtMost(4.0), each, "");
+    let detail = format!("{} in all", figure(each * SIZES[0] as f64));
+    let each = (each * 100.0).floor() / 100.0;
+    report.judge("requests a handover, of 1,000 tasks on one name", AtMost(1.0), each, &detail);
     growth(report, "tasks on one name", async |tasks| one_name(&locker, tasks).await).await?;
     let take_and_release = async |names| release(take(&locker, names).await?).await;
     growth(report, "locks held at once", take_and_release).await?;
 
+    held_memory(report, site.locker().await?).await?;
     let guards = take(&locker, SIZES[1]).await?;
     let before = site.requests();
     sleep(LEASE + QUIET).await;
@@ -51,7 +54,26 @@ pub(crate) async fn one_locker(report: &mut Report) -> Outcome {
     report.judge("of 10,000 locks, still held after a lease", AtLeast(1e4), valid, &detail);
     let _ = release(guards).await;
     sleep(QUIET).await;
-    come_and_go(report, site.locker().await?).await
+    come_and_go(report).await
+}
+
+async fn held_memory(report: &mut Report, locker: Locker) -> Outcome {
+    release(take(&locker, 1).await?).await?;
+    sleep(QUIET).await;
+    let (heap, stem, mut guards) = (Heap::watch(), rand::random::<u32>(), Vec::new());
+    for name in 0..SIZES[1] {
+        guards.push(locker.lock(format!("{stem}-{name}")).await?);
+    }
+    // By now each has subscribed to its hints.
+    sleep(QUIET).await;
+    let each = heap.live() / SIZES[1] as f64 / 1024.0;
+    report.judge(
+        "KiB for a held lock",
+        AtMost(3.0),
+        each,
+        "of 10,000, with its guard and its subscription",
+    );
+    release(guards).await
 }
 
 async fn growth(report: &mut Report, of: &str, run: impl AsyncFn(usize) -> Outcome) -> Outcome {
@@ -84,8 +106,11 @@ async fn growth(report: &mut Report, of: &str, run: impl AsyncFn(usize) -> Outco
     Ok(())
 }
 
-async fn come_and_go(report: &mut Report, locker: Locker) -> Outcome {
+async fn come_and_go(report: &mut Report) -> Outcome {
     const TASKS: usize = 50;
+    let redis = Redis::start();
+    let site = Site::open(&redis.url()).await?;
+    let locker = Locker::builder().ephemeral().build(site.shared())?;
     let tasks = || tokio::runtime::Handle::current().metrics().num_alive_tasks() as f64;
     locker.lock("one").acquire().await?.release().await?;
     sleep(QUIET).await;
@@ -93,7 +118,7 @@ async fn come_and_go(report: &mut Report, locker: Locker) -> Outcome {
     all((0..TASKS).map(|task| {
         let locker = locker.clone();
         async move {
-            for job in 0..100_000 / TASKS {
+            for job in 0..1_000_000 / TASKS {
                 locker.lock(format!("job-{task}-{job}")).acquire().await?.release().await?;
             }
             Ok(())
@@ -101,23 +126,28 @@ async fn come_and_go(report: &mut Report, locker: Locker) -> Outcome {
     }))
     .await?;
     sleep(QUIET).await;
-    let (after, detail) = ("after 100,000 names have come and gone", format!("from {baseline}"));
+    let (after, detail) =
+        ("after a million ephemeral names have come and gone", format!("from {baseline}"));
     report.judge(&format!("tasks added {after}"), AtMost(2.0), tasks() - baseline, &detail);
     let detail = format!("{} MiB at the peak", figure(heap.peak() / MIB));
     report.judge(&format!("MiB added {after}"), AtMost(2.0), heap.live() / MIB, &detail);
+    let (Requests { reads, writes, deletes, lists }, left) =
+        (site.requests(), locker.list("").await?);
+    let [reads, writes, deletes] = [reads, writes, deletes].map(|count| figure(count as f64));
+    let detail = format!("{reads} reads, {writes} writes, {deletes} deletes and {lists} listings");
+    report.judge(&format!("records left {after}"), AtMost(0.0), left.locks.len() as f64, &detail);
     Ok(())
 }
 
 pub(crate) async fn separate_lockers(report: &mut Report) -> Outcome {
-    report.section(
+    report.targets(
         "Separate lockers on one name",
         &format!(
             "Each takes the lock once and holds it for 1 ms. All ask at the same moment, in one process, over\n\
-             one connection to Redis, and get {TIME_FOR_ALL:?} in all. A record takes at most 1,000 claims."
+             one connection to Redis, and get {TIME_FOR_ALL:?} in all."
         ),
-        &["lockers", "served", "ms in all", "ms each", "requests each"],
     );
-    for count in [2, 16, 64, 250, 1_000] {
+    for count in [100, 250, 1_000_u32] {
         let redis = Redis::start();
         let site = Site::open(&redis.url()).await?;
         let locker = || Locker::builder().build(site.shared());
@@ -135,9 +165,9 @@ pub(crate) async fn separate_lockers(report: &mut Report) -> Outcome {
         };
         let _ = timeout(TIME_FOR_ALL, serving).await;
         let (time, requests) = (began.elapsed().as_secs_f64() * 1e3, site.requests() - before);
-        let [time, each, requests] =
-            [time, time / served, requests.total() as f64 / served].map(figure);
-        report.row(&[&count.to_string(), &served.to_string(), &time, &each, &requests]);
+        let detail = format!("{served} served in {} ms", figure(time));
+        let what = format!("requests a grant, with {} lockers", figure(count.into()));
+        report.judge(&what, AtMost(12.0), requests.total() as f64 / served, &detail);
     }
     Ok(())
 }

@@ -11,11 +11,11 @@ use crate::report::Report;
 use crate::report::Target::{self, AtLeast, AtMost};
 
 pub(crate) const METHOD: &str = "\
-Medians of 7 rounds, in which leasehold and its baselines take turns on one server with default
+Medians of 11 rounds, in which leasehold and its baselines take turns on one server with default
 settings. rslock 0.10 retries every 5 ms. It keeps no queue and issues no fencing token. The client
 runs on tokio's default runtime, or where it says so on one thread.";
 
-const ROUNDS: u32 = 7;
+const ROUNDS: u32 = 11;
 /// Long enough for a few hundred cycles of any workload.
 const LONG_ROUND: Duration = Duration::from_millis(1200);
 const SHORT_ROUND: Duration = Duration::from_millis(400);
@@ -69,31 +69,44 @@ async fn against_bare_writes(
     let rows = measure((url, label), Workload::Uncontended, SHORT_ROUND * 2).await?;
     let what = format!("{label}: time of an `uncontended` cycle against two bare writes");
     let time = |round: &Round| 1e3 / round.per_second();
-    compare(report, &what, AtMost(1.15), (&rows, Subject::BareWrites), (time, "ms"));
+    compare(report, &what, AtMost(1.1), (&rows, Subject::BareWrites), (time, "ms"));
     Ok(rows)
 }
 
 async fn against_rslock(report: &mut Report, label: &str) -> Outcome<Vec<Measurement>> {
     let redis = Redis::start();
     let (store, mut all) = ((&*redis.url(), label), Vec::new());
-    for (workload, least) in [(Workload::Uncontended, 0.9), (Workload::ManyLocks, 1.2)] {
-        let rows = measure(store, workload, SHORT_ROUND).await?;
-        let what = format!("{label}: rate of `{}` against rslock", workload.name());
-        compare(
-            report,
-            &what,
-            AtLeast(least),
-            (&rows, Subject::Rslock),
-            (Round::per_second, "a second"),
-        );
+    for (workload, round, least) in [
+        (Workload::Uncontended, SHORT_ROUND, 0.95),
+        (Workload::ManyLocks, SHORT_ROUND, 1.5),
+        (Workload::NewNames, SHORT_ROUND / 2, 0.6),
+        (Workload::Contended, LONG_ROUND, 0.9),
+    ] {
+        let rows = measure(store, workload, round).await?;
+        let (name, rate) = (workload.name(), (Round::per_second as fn(&Round) -> f64, "a second"));
+        let what = format!("{label}: rate of `{name}` against rslock");
+        compare(report, &what, AtLeast(least), (&rows, Subject::Rslock), rate);
+        if workload == Workload::Uncontended {
+            let what = format!("{label}: rate of `{name}` against two bare writes");
+            compare(report, &what, AtLeast(0.9), (&rows, Subject::BareWrites), rate);
+        }
+        if workload == Workload::Contended {
+            let what = format!("{label}: p99 wait of `{name}` against rslock");
+            let p99 = |round: &Round| round.waits.quantile_ms(0.99);
+            compare(report, &what, AtMost(1.0 / 3.0), (&rows, Subject::Rslock), (p99, "ms"));
+            let requests = rows[0].requests_per_cycle.unwrap_or(f64::NAN);
+            report.judge(
+                &format!("{label}: requests a grant in `{name}`"),
+                AtMost(5.0),
+                requests,
+                "",
+            );
+        }
         all.extend(rows);
     }
-    let rows = measure(store, Workload::Contended, LONG_ROUND).await?;
-    let what = format!("{label}: p99 wait of `contended` against rslock");
-    let p99 = |round: &Round| round.waits.quantile_ms(0.99);
-    compare(report, &what, AtMost(1.0 / 3.0), (&rows, Subject::Rslock), (p99, "ms"));
-    all.extend(rows);
-    all.extend(measure(store, Workload::NewNames, SHORT_ROUND / 2).await?);
+    for workload in [Workload::EphemeralNames, Workload::Handover] {
+        all.extend(measure(store, workload, SHORT_ROUND / 2).await?);
+    }
     Ok(all)
 }
 

@@ -28,7 +28,7 @@ pub(crate) struct Args {
     #[arg(long = "store", value_name = "URL", env = "LEASEHOLD_STORE", hide_env_values = true)]
     stores: Vec<String>,
 
-    /// Run only these workloads
+    /// Run only these workloads [default: all but crowd]
     #[arg(long = "workload", value_name = "NAME", value_delimiter = ',', ignore_case = true)]
     #[arg(value_parser = workloads())]
     workloads: Vec<Workload>,
@@ -72,7 +72,9 @@ pub(super) fn run(args: &Args, out: Output) -> Outcome {
     if args.duration.is_zero() {
         return Err(Failure::usage("--duration must be above zero"));
     }
-    let chosen = |each: &Workload| args.workloads.is_empty() || args.workloads.contains(each);
+    let chosen = |each: &Workload| {
+        (args.workloads.is_empty() && each.is_usual()) || args.workloads.contains(each)
+    };
     let plan = Plan {
         workloads: Workload::ALL.into_iter().filter(chosen).collect(),
         duration: args.duration,

@@ -40,6 +40,8 @@ pub(super) struct Bounds {
     /// A refused write comes back with the record, as on Redis.
     pub(super) refusals_show_record: bool,
     pub(super) write_interval: Duration,
+    /// The round trip that every claim declares.
+    pub(super) round_trip: Duration,
     /// Run a fair, fault-free schedule from every state, and demand a grant.
     pub(super) checks_progress: bool,
 }
@@ -78,6 +80,10 @@ pub(super) struct Contender {
     pub(super) detaches: bool,
     /// It knows every holder's password.
     pub(super) knows_passwords: bool,
+    /// It may begin with a create, perhaps one that is conditional on a floor that it read before.
+    pub(super) guesses: bool,
+    /// It may hear one knock, at any moment.
+    pub(super) reserves: bool,
 }
 
 impl Bounds {
@@ -99,6 +105,7 @@ impl Bounds {
             kinds: Vec::new(),
             starts_absent: false,
             write_interval: Duration::ZERO,
+            round_trip: Duration::ZERO,
             checks_progress: false,
         }
     }
@@ -114,6 +121,11 @@ impl Bounds {
     /// Whether some claim's Exclusion rests on wall clocks.
     pub(super) fn trusts_wall(&self) -> bool {
         self.contenders().any(|it| it.terms.max_skew.is_some() || it.detaches)
+    }
+
+    /// Whether the store's write rate, or a slow link, leaves some waiters outside the record.
+    pub(super) fn limits_room(&self) -> bool {
+        !self.write_interval.is_zero() || !self.round_trip.is_zero()
     }
 
     /// A break gives up Exclusion, by design.
@@ -199,6 +211,8 @@ impl Role {
             (terms.priority != 0, &format!("at priority {}", terms.priority)),
             (terms.preempt, "by preemption"),
             (contender.knows_passwords, "with the password"),
+            (contender.guesses, "perhaps without a first read"),
+            (contender.reserves, "and may reserve a write"),
             (contender.shortens, "and shortens its lease"),
             (contender.detaches, "and detaches"),
             (!terms.hold_at_least.is_zero(), "with a minimum hold"),
@@ -220,6 +234,8 @@ impl Contender {
             shortens: false,
             detaches: false,
             knows_passwords: false,
+            guesses: false,
+            reserves: false,
         }
     }
 }

@@ -2,11 +2,12 @@
 //!
 //! Nothing here decides anything about the lock. It only notes what the machine tells its caller.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use leasehold_protocol::{
-    AdminOp, ClaimId, Core, Decline, Event, Floor, Loss, Mode, Outcome, Raise, RaiseStep, Reply,
-    Request, Token, WallTime, Writer,
+    AdminOp, ClaimId, Core, Decline, Event, Floor, Loss, Mode, Outcome, Raise, RaiseStep, Record,
+    Reply, Request, Token, WallTime, Writer,
 };
 
 use super::bounds::{Bounds, MAX_CLAIMS, Role, claim_bit, claim_id};
@@ -25,6 +26,17 @@ pub(super) struct Client {
     token: Option<Token>,
     pub(super) raise: Option<Raise>,
     pub(super) shortened: bool,
+    pub(super) reserved: bool,
+    pub(super) guess: Guess,
+}
+
+/// How far a client has got with skipping its first read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Guess {
+    None,
+    ReadingFloor,
+    /// Its creates of checked records are conditional on this floor.
+    Guarded(Token),
 }
 
 /// What the caller knows of one claim, or of the admin operation.
@@ -53,7 +65,12 @@ pub(super) struct Paper {
 /// What a client sends.
 pub(super) enum Sent {
     Request(Request),
-    RaiseFloor { from: Token, to: Token },
+    /// On condition that the floor is still this.
+    Create(Arc<Record>, Token),
+    RaiseFloor {
+        from: Token,
+        to: Token,
+    },
 }
 
 /// A client after one step, with what it sent and was told.
@@ -74,10 +91,11 @@ pub(super) struct Valid {
 impl Client {
     pub(super) fn new(node: usize, bounds: &Bounds) -> Self {
         let (writer, wall) = (Writer::from_random(node as u64), WallTime::default());
-        let core = match &bounds.roles[node] {
+        let mut core = match &bounds.roles[node] {
             Role::Contender(_) => Core::new(writer, bounds.write_interval, wall),
             Role::Operator(operation) => Core::for_admin(operation.clone(), writer, wall),
         };
+        core.set_round_trip(bounds.round_trip);
         let claims = bounds.roles[node].contender().map_or(1, |contender| contender.claims);
         let phases =
             std::array::from_fn(
@@ -91,6 +109,8 @@ impl Client {
             token: None,
             raise: None,
             shortened: false,
+            reserved: false,
+            guess: Guess::None,
         }
     }
 
@@ -106,7 +126,13 @@ impl Client {
                 (Reply::Applied, RaiseStep::Write(floor)) => raise.stored(floor),
                 _ => raise.failed(),
             },
-            (None, Some(core)) => core.receive(reply),
+            (None, Some(core)) => match (next.guess, reply) {
+                (Guess::ReadingFloor, Reply::Floor(floor)) => {
+                    core.guess_absent(Some(floor));
+                    next.guess = Guess::Guarded(floor);
+                }
+                (_, reply) => core.receive(reply),
+            },
             (None, None) => {}
         }
         next.settle(None, bounds, wall)
@@ -150,6 +176,7 @@ impl Client {
             .all(|phase| matches!(phase, Phase::Gone | Phase::HandedOver | Phase::Over))
         {
             (self.core, self.token, self.shortened) = (None, None, false);
+            (self.reserved, self.guess) = (false, Guess::None);
         }
         Stepped { client: self, sent, violated, witnesses }
     }

@@ -37,7 +37,7 @@ impl Config {
                 bounds.contenders().any(|role| role.intent == leasehold_protocol::Intent::Try),
                 Property::HonestTry,
             ),
-            (!bounds.write_interval.is_zero(), Property::Room),
+            (bounds.limits_room(), Property::Room),
         ];
         checked
             .into_iter()

@@ -94,7 +94,12 @@ impl Ledger {
             record.claims.iter().filter(|claim| !claim.revoked && claim.tenure == Tenure::Attached);
         let writes_per_interval: f64 =
             renewing.map(|claim| bounds.write_interval.div_duration_f64(claim.renew_every)).sum();
-        if writes_per_interval > 0.5 {
+        // At a tenth of the lease, a round trip leaves room for two waiters, or for one client's.
+        let waiting: Vec<usize> = record.waiters().map(|claim| node_of(&claim.id)).collect();
+        let is_crowded = bounds.round_trip * 10 >= bounds.lease
+            && waiting.len() > 2
+            && waiting.iter().any(|node| *node != waiting[0]);
+        if writes_per_interval > 0.5 || is_crowded {
             violated = Some(Property::Room);
         }
 
@@ -134,7 +139,7 @@ impl Ledger {
                     );
                     seen.add_if(by_other && old.has_expired(record.updated), Witness::WallEviction);
                     seen.add_if(
-                        by_other && outranked && !bounds.write_interval.is_zero(),
+                        by_other && outranked && bounds.limits_room(),
                         Witness::Displacement,
                     );
                 }
@@ -146,6 +151,7 @@ impl Ledger {
                 }
             }
         }
+        seen.add_if(record.reservation.is_some(), Witness::Reserved);
         let jumped = after.turns.first().is_some_and(|first| !self.turns.contains(first))
             && self.turns.iter().any(|id| after.turns.contains(id));
         seen.add_if(jumped, Witness::PriorityJump);

@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
-use leasehold_protocol::{Intent, Raise, RaiseStep, ReleaseReason, Request, Terms, WallTime};
+use leasehold_protocol::{
+    Intent, Raise, RaiseStep, ReleaseReason, Request, Reservation, Terms, WallTime, Writer,
+};
 
 use super::bounds::{Bounds, MAX_CLAIMS};
-use super::client::{Client, Phase, Sent, Stepped};
+use super::client::{Client, Guess, Phase, Sent, Stepped};
 
 /// What a client can do of its own accord. Those about one claim carry its index.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -22,6 +24,8 @@ pub(super) enum Move {
     TakeId,
     Shorten,
     ProvePassword,
+    Guess,
+    Reserve,
     Cancel(u8),
     TimeOut(u8),
     Crash,
@@ -44,6 +48,8 @@ impl Client {
             TakeId,
             Shorten,
             ProvePassword,
+            Guess,
+            Reserve,
             Crash,
         ])
     }
@@ -57,15 +63,24 @@ impl Client {
             | Move::Write
             | Move::Renew
             | Move::Delete
-            | Move::RaiseFloor => Some(next.send(chosen)?),
+            | Move::RaiseFloor => Some(next.send(chosen, bounds)?),
             _ => next.call(chosen, bounds).map(|()| None)?,
         };
         Some(next.settle(sent, bounds, wall))
             .filter(|stepped| stepped.client != *self || stepped.sent.is_some())
     }
 
-    fn send(&mut self, chosen: Move) -> Option<Sent> {
+    fn send(&mut self, chosen: Move, bounds: &Bounds) -> Option<Sent> {
         let core = self.core.as_mut()?;
+        // As when another lock of the same `Locker` has read the floor.
+        if chosen == Move::ReadFloor
+            && bounds.roles[self.node].contender().is_some_and(|role| role.guesses)
+            && core.clone().guess_absent(None)
+        {
+            self.guess = Guess::ReadingFloor;
+            return Some(Sent::Request(Request::ReadFloor));
+        }
+        let creates = core.record().is_none();
         let request = match (chosen, self.raise.as_ref().map(Raise::step)) {
             (Move::ReadFloor, Some(RaiseStep::Read)) => Some(Request::ReadFloor),
             (Move::RaiseFloor, Some(RaiseStep::Write(floor))) => {
@@ -81,7 +96,12 @@ impl Client {
             (Move::Delete, _) => core.delete(),
             _ => None,
         };
-        request.map(Sent::Request)
+        Some(match (request?, self.guess) {
+            (Request::Write(record), Guess::Guarded(floor)) if creates && record.checked => {
+                Sent::Create(record, floor)
+            }
+            (request, _) => Sent::Request(request),
+        })
     }
 
     /// What the caller does, as opposed to the driver.
@@ -142,6 +162,17 @@ impl Client {
                 let holder = core.record()?.holders().find(|holder| holder.id != id)?.token?;
                 core.knows_password(&id, holder);
                 Phase::Waiting
+            }
+            (Move::Guess, Phase::Waiting, Some(role))
+                if role.guesses && self.guess == Guess::None =>
+            {
+                core.guess_absent(None).then_some(Phase::Waiting)?
+            }
+            (Move::Reserve, phase, Some(role)) if role.reserves && !self.reserved => {
+                let writer = Writer::from_random(self.node as u64 + 1);
+                core.reserve(Reservation { writer, time: bounds.lease });
+                self.reserved = true;
+                phase
             }
             _ => return None,
         };

@@ -54,6 +54,8 @@ pub(super) fn verb(chosen: Move) -> &'static str {
         Move::Detach => "detaches",
         Move::TakeId => "takes its lease's id",
         Move::Shorten => "shortens its lease",
+        Move::Guess => "guesses that there is no record",
+        Move::Reserve => "hears a knock",
         Move::ProvePassword => "finds that its password matches",
         Move::Cancel(0) => "cancels",
         Move::Cancel(_) => "cancels its second claim",

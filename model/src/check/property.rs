@@ -67,7 +67,9 @@ impl Property {
             Self::HonestTry => {
                 "A try was told busy, although nobody else had a claim at any time during it."
             }
-            Self::Room => "The claims' heartbeats need more than half of the store's write rate.",
+            Self::Room => {
+                "The claims' heartbeats need more of the record's time than they may take."
+            }
             Self::Deadlock => {
                 "A cycle of waiters did not get exactly one error, or a waiter in no cycle got one."
             }

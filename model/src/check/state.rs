@@ -62,6 +62,8 @@ pub(super) enum Call {
     Read,
     ReadFloor,
     Write(Id),
+    /// On condition that the floor is still this, too.
+    Create(Id, Token),
     Delete,
     /// The floor only rises, so its token serves as its version.
     RaiseFloor {
@@ -177,7 +179,7 @@ impl State {
     /// Keeps a write on its way, unless it can never land.
     pub(super) fn delay(&mut self, node: usize) {
         let Node { wire, version: expects, .. } = self.nodes[node];
-        if let Wire::Sent(call @ (Call::Write(_) | Call::Delete)) = wire
+        if let Wire::Sent(call @ (Call::Write(_) | Call::Create(..) | Call::Delete)) = wire
             && expects != Version::Stale
         {
             self.late[0] =

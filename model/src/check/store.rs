@@ -23,11 +23,15 @@ impl World {
                 Wire::Answered(Answer::Applied, None)
             }
             Call::RaiseFloor { .. } => Wire::Answered(Answer::Refused(None), None),
-            Call::Write(_) | Call::Delete if self.accepts(state, call, expects) => {
+            Call::Write(_) | Call::Create(..) | Call::Delete
+                if self.accepts(state, call, expects) =>
+            {
                 self.apply(state, call, node as u8)?;
                 Wire::Answered(Answer::Applied, Some(self.present_version(state)))
             }
-            Call::Write(_) | Call::Delete => {
+            Call::Write(_) | Call::Create(..) | Call::Delete => {
+                let is_stale = matches!(call, Call::Create(_, floor) if floor != state.floor);
+                self.seen.note_if(is_stale, Witness::StaleFloor);
                 self.seen.note_if(true, Witness::Contention);
                 let shown = self.tables.bounds.refusals_show_record;
                 Wire::Answered(Answer::Refused(shown.then_some(sight)), shown.then_some(present))
@@ -52,12 +56,14 @@ impl World {
         let present = self.present_version(state);
         match call {
             Call::Delete => expects == Version::Current,
+            Call::Create(_, floor) => expects == present && floor == state.floor,
             _ => expects == present,
         }
     }
 
     fn apply(&self, state: &mut State, call: Call, writer: u8) -> Option<()> {
-        if let Call::Write(record) = call {
+        if let Call::Write(record) | Call::Create(record, _) = call {
+            self.seen.note_if(matches!(call, Call::Create(..)), Witness::GuardedCreate);
             let write = self.tables.write(state.ledger, record, writer)?;
             (state.ledger, state.violated) = (write.ledger, write.violated);
             self.seen.note_all(write.witnesses);

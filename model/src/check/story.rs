@@ -136,7 +136,10 @@ impl Narrator<'_> {
             (Move::Begin(0), _) => {
                 step(&format!("begins: it {}", tables.bounds.roles[node].describe()))
             }
-            (Move::Write | Move::Renew, Wire::Sent(Call::Write(record))) => {
+            (
+                Move::Write | Move::Renew,
+                Wire::Sent(Call::Write(record) | Call::Create(record, _)),
+            ) => {
                 let record = tables.records.value(record);
                 let (evictions, written) =
                     (self.evictions(node, record, after), describe_record(Some(record)));

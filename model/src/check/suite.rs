@@ -48,6 +48,10 @@ fn usurper() -> Contender {
     Contender { knows_passwords: true, ..plain() }
 }
 
+fn guesser() -> Contender {
+    Contender { guesses: true, ..plain() }
+}
+
 fn skewed() -> Contender {
     Contender::on(Terms { max_skew: Some(SECOND), ..terms() })
 }
@@ -208,6 +212,29 @@ pub(super) fn quick() -> Vec<Config> {
             &[W::Displacement],
         ),
         world(
+            "crowd",
+            Bounds {
+                round_trip: LEASE / 10,
+                slow_reads: false,
+                refusals_show_record: true,
+                ..Bounds::of([0, 1].map(|it| Contender {
+                    claims: 2,
+                    concurrent: true,
+                    ..ranked(it)
+                }))
+            },
+            &[W::Displacement],
+        ),
+        world(
+            "reservation",
+            Bounds {
+                slow_reads: false,
+                ..Bounds::of([Contender { reserves: true, ..plain() }, plain()])
+            }
+            .with_faults(1, &[Cancel, LostReply, LateWrite]),
+            &[W::Reserved, W::Cancel, W::LateWrite],
+        ),
+        world(
             "holds",
             Bounds {
                 wall_ticks: Some(3),
@@ -235,6 +262,11 @@ pub(super) fn quick() -> Vec<Config> {
             "floor",
             Bounds { starts_absent: true, ..pair() }.with_faults(1, &[OtherCleanup]),
             &[W::FloorRaised],
+        ),
+        world(
+            "new-name",
+            with_cleanup(guesser(), guesser()),
+            &[W::GuardedCreate, W::StaleFloor, W::Deletion],
         ),
         world(
             "late-create",
@@ -304,6 +336,12 @@ pub(super) fn deep() -> Vec<Config> {
             "faulty-cleanup",
             with_cleanup(twice(), plain()).with_faults(1, &[LostReply, LateWrite, OtherCleanup]),
             &[W::Rebirth, W::LateCreate, W::FloorRaised],
+        ),
+        world(
+            "faulty-new-name",
+            with_cleanup(guesser(), guesser())
+                .with_faults(1, &[LostReply, LateWrite, OtherCleanup]),
+            &[W::GuardedCreate, W::StaleFloor, W::LateWrite, W::FloorRaised],
         ),
         world(
             "renewing-readers",

@@ -175,6 +175,7 @@ impl Tables {
             Sent::Request(Request::RaiseFloor(_) | Request::RepairFloor) => {
                 unreachable!("these clients run a raise themselves, step by step")
             }
+            Sent::Create(record, floor) => Call::Create(self.records.intern(record, |_| ()), floor),
             Sent::RaiseFloor { from, to } => Call::RaiseFloor { from, to },
         });
         let Stepped { client, violated, witnesses, .. } = stepped;

@@ -157,7 +157,7 @@ impl World {
             self.serve(state, node)?;
             self.deliver(state, node)?;
         }
-        if matches!(step.call, Some(Call::Write(_))) {
+        if matches!(step.call, Some(Call::Write(_) | Call::Create(..))) {
             let renewals: u64 = self
                 .nodes()
                 .map(|node| self.tables.clients.facts(state.nodes[node].client).renewals)

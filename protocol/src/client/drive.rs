@@ -224,6 +224,10 @@ impl Endpoint {
         self.guess(id);
         let session = self.sessions.get_mut(id)?;
         session.dirty = false;
+        if session.give_up_floor() {
+            self.floor.forget(id);
+            return self.sessions.touch(id, fx).map(drop);
+        }
         session.core.preempt_for(session.queue.preemptors());
         let sending = session.send(&self.settings, fx);
         session.tend_knocks(self.settings.request_timeout, fx);

@@ -24,7 +24,6 @@ pub(super) struct FloorKeeper {
     next: Vec<(SessionId, Request)>,
     /// The request under way, and when it was sent.
     step: Option<(Step, Duration)>,
-    round_trip: Duration,
     /// Whether this client's own probe found deletes safe, once it has made one.
     safe_deletes: Option<bool>,
     probe_timed_out: bool,
@@ -51,6 +50,12 @@ impl FloorKeeper {
         self.next.push((session, request));
     }
 
+    pub(super) fn forget(&mut self, session: SessionId) {
+        for askers in [&mut self.serving, &mut self.next] {
+            askers.retain(|(asker, _)| *asker != session);
+        }
+    }
+
     pub(super) fn is_probing(&self) -> bool {
         matches!(self.step, Some((Step::Probe, _)))
     }
@@ -72,13 +77,13 @@ impl FloorKeeper {
     }
 
     /// When the request under way is given up.
-    pub(super) fn deadline(&self, settings: &Settings) -> Option<Duration> {
+    pub(super) fn deadline(&self, settings: &Settings, round_trip: Duration) -> Option<Duration> {
         let (step, sent_at) = self.step.as_ref()?;
         // A probe is up to eight requests to one key. It is slower if the store turns out to limit them,
         // so one that has run out of time gets more.
         let interval = if self.probe_timed_out { PROBE_PAUSE } else { Duration::ZERO };
         let pauses = settings.write_interval.max(interval) * 8;
-        let trips = (self.round_trip * 24).min(settings.request_timeout * 6);
+        let trips = (round_trip * 24).min(settings.request_timeout * 6);
         let extra = if *step == Step::Probe { pauses + trips } else { Duration::ZERO };
         Some(*sent_at + settings.request_timeout + extra)
     }
@@ -107,7 +112,7 @@ impl FloorKeeper {
         response: Option<Response>,
         fx: &mut Effects<'_>,
     ) -> Vec<Verdict> {
-        let Some((step, sent_at)) = self.step.take() else { return Vec::new() };
+        let Some((step, _)) = self.step.take() else { return Vec::new() };
         self.probe_timed_out |= step == Step::Probe && response.is_none();
         let mut verdicts = Vec::new();
         let next = match (step, response) {
@@ -116,10 +121,7 @@ impl FloorKeeper {
             {
                 Err(Trouble::Contradiction(FLOOR_KEY.into()))
             }
-            (_, Some(Response::Read(found))) => {
-                self.round_trip = fx.time() - sent_at;
-                Ok(self.examine(found, &mut verdicts, fx))
-            }
+            (_, Some(Response::Read(found))) => Ok(self.examine(found, &mut verdicts, fx)),
             (_, Some(Response::Probed { conditions: false, .. })) => Err(Trouble::NoConditions),
             (_, Some(Response::Probed { safe_deletes, .. })) => {
                 self.safe_deletes = Some(safe_deletes);

@@ -63,7 +63,7 @@ impl Session {
     ) -> Option<()> {
         let knocker = self.knocker.as_mut()?;
         let (step, _) = knocker.request.take()?;
-        self.pacer.has_listened();
+        self.pacer.has_listened(fx.time());
         let (step, operation) = match (step, response?) {
             (Step::Knock, Response::Applied(version)) => {
                 knocker.placed = version;

@@ -27,6 +27,10 @@ impl RoundTrips {
         }
     }
 
+    pub(super) fn fastest(&self) -> Duration {
+        self.0[0].0
+    }
+
     /// The least that a write can be expected ever to take, once that is known.
     pub(super) fn best(&self) -> Option<Duration> {
         self.0.iter().filter(|(_, count)| *count == SLOW_ANSWERS).map(|(time, _)| *time).max()
@@ -112,10 +116,9 @@ impl Endpoint {
     }
 
     pub(super) fn blame(&self, session: &Session) -> Trouble {
-        let awaits_floor = session.request.is_some_and(|request| request.until.is_none());
         match session.trouble.clone().filter(|_| session.pacer.is_failing()) {
             Some(trouble) => trouble,
-            None if awaits_floor && self.floor.is_probing() => Trouble::Probing,
+            None if session.awaits_floor() && self.floor.is_probing() => Trouble::Probing,
             None => Trouble::Silent(None),
         }
     }

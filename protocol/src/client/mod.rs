@@ -151,7 +151,7 @@ impl Endpoint {
             self.drive(session, fx);
         }
         self.floor.start(fx);
-        let floor_deadline = self.floor.deadline(&self.settings);
+        let floor_deadline = self.floor.deadline(&self.settings, self.round_trips.fastest());
         self.timers.set(Timer::Floor, &mut self.floor.wake_at, floor_deadline);
         if let Some(closing) = self.closing.as_mut().filter(|it| it.releasing.is_empty()) {
             for call in closing.callers.drain(..) {

@@ -163,6 +163,23 @@ impl Session {
             .filter_map(|claim| Some((*self.claims.get(&claim.id)?.calls.first()?, &*claim.terms)))
     }
 
+    pub(super) fn awaits_floor(&self) -> bool {
+        self.request.is_some_and(|request| request.until.is_none())
+    }
+
+    /// Stops waiting for the floor if no claim needs it any more, and returns whether it has. A probe takes
+    /// long, and a withdrawal must not wait for it.
+    pub(super) fn give_up_floor(&mut self) -> bool {
+        let is_needless = self.awaits_floor()
+            && self.core.admin.is_none()
+            && !self.core.claims.iter().any(|claim| claim.is_waiting());
+        if is_needless {
+            self.request = None;
+            self.pacer.cancel(&mut self.core);
+        }
+        is_needless
+    }
+
     /// When its request to the knock key is given up, if it has one under way.
     pub(super) fn knock_deadline(&self) -> Option<Duration> {
         self.knocker.as_ref()?.deadline()

@@ -15,8 +15,8 @@ pub(super) struct Draft {
     pub(super) wall: WallTime,
     pub(super) write_interval: Duration,
     pub(super) round_trip: Duration,
-    /// A waiter has found no room, so the client's later ones must not take its turn.
-    pub(super) is_full: bool,
+    /// The priority of a waiter that has found no room. The client's other waiters must not take its turn.
+    pub(super) left_out: Option<i32>,
 }
 
 impl Draft {
@@ -93,10 +93,18 @@ impl Draft {
     }
 
     fn queue(&mut self, local: &LocalClaim, newcomer: Claim) {
+        let left_out =
+            self.left_out.filter(|_| newcomer.holding().is_empty() && !newcomer.takeover);
         match self.record.claim(&local.id) {
             // An evicted or displaced waiter starts again at the back.
-            None if self.is_full && newcomer.holding().is_empty() && !newcomer.takeover => {}
-            None => self.is_full |= !self.record.join_if_room(newcomer, self.write_interval),
+            None if left_out.is_some() => {}
+            None => {
+                let has_joined = self.record.join_if_room(newcomer, self.write_interval);
+                self.left_out = self.left_out.or((!has_joined).then_some(local.terms.priority));
+            }
+            Some(queued) if local.listed && !queued.holds() && left_out > Some(queued.priority) => {
+                self.record.withdraw(&local.id)
+            }
             Some(queued) if local.listed && newcomer.takeover && !queued.takeover => {
                 self.record.withdraw(&local.id);
                 self.record.join(newcomer);

@@ -39,7 +39,7 @@ pub struct Core {
     /// The least time between two writes that the store accepts.
     pub(crate) write_interval: Duration,
     /// How long this client's requests take, which its claims tell others (rule 8).
-    round_trip: Duration,
+    pub(crate) round_trip: Duration,
     pub(crate) wall: WallTime,
     /// The highest count of any heartbeat of this writer's that has landed or still could.
     heartbeats: u64,

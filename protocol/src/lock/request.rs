@@ -58,7 +58,7 @@ impl Core {
             wall,
             write_interval: self.write_interval,
             round_trip: self.round_trip,
-            is_full: false,
+            left_out: None,
         };
         self.edit(&mut draft, renew);
         let edited = draft.record.claims != before;

@@ -5,9 +5,12 @@
 
 use std::time::Duration;
 
-use super::urgency::cannot_wait;
+use super::urgency::shortest_lease;
 use crate::lock::ClaimState;
-use crate::{Claim, Core, Reservation};
+use crate::{Claim, Core, Intent, Record, Reservation};
+
+/// No reservation is waited for longer than this, or than half a lease.
+const LONGEST_RESERVATION: Duration = Duration::from_secs(30);
 
 /// The time for a write that is on its way to fail, and for a read and another write to follow it.
 pub(super) fn time_to_land(round_trip: Duration, write_interval: Duration) -> Duration {
@@ -16,10 +19,20 @@ pub(super) fn time_to_land(round_trip: Duration, write_interval: Duration) -> Du
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) struct GiveWay {
-    /// Renewals can fall due one after another, so a write waits only for those that were due at first.
+    /// Waiters' renewals can fall due one after another, so a write waits only for the first of them.
     limit: Option<Duration>,
     /// The reservation in the record, and when this client stops waiting for it.
     reservation: Option<(Reservation, Duration)>,
+}
+
+/// What is at stake for a client. It gives way to those above it, and to equals that are much farther.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Stake {
+    Nothing,
+    /// A waiter's renewal is due, or a holder has a release to make, which the whole queue waits for.
+    Place,
+    /// A holder's renewal is due.
+    Lease,
 }
 
 impl GiveWay {
@@ -31,15 +44,38 @@ impl GiveWay {
         now: Duration,
         latency: Duration,
     ) -> Option<Duration> {
-        let reserved = self.reserved_until(core, now);
-        let renewals = now + awaited_renewals(core, renew, latency);
-        if reserved.max(renewals) <= now || cannot_wait(core) || !core.would_write(renew) {
+        let record = core.record()?;
+        let is_own = |claim: &&Claim| claim.heartbeat.writer == core.writer;
+        let mut reserved = self.reserved_until(core, record, now);
+        if reserved <= now && record.claims.iter().all(|claim| is_own(&claim)) {
             self.limit = None;
             return None;
         }
-        let limit = self.limit.filter(|_| renewals > now).unwrap_or(renewals);
-        self.limit = (renewals > now).then_some(limit);
-        Some(reserved.max(renewals.min(limit)))
+        let own = record.claims.iter().filter(is_own).filter(|claim| claim.renews());
+        let due_in = |claim: &Claim| due_at(claim).saturating_sub(claim.stamp.until(core.wall));
+        let stake = |claim: &Claim| match renew || due_in(claim) <= latency {
+            true => Stake::of(claim),
+            false if claim.holds() => Stake::Place,
+            false => Stake::Nothing,
+        };
+        let stake = own.clone().map(stake).max().unwrap_or(Stake::Nothing);
+        if let Some(due_in) = own.map(due_in).min() {
+            reserved = reserved.min(now + due_in.saturating_sub(latency));
+        }
+        let [holders, waiters] = [Stake::Lease, Stake::Place].map(|theirs| {
+            let others = record.claims.iter().filter(|it| !is_own(it) && Stake::of(it) == theirs);
+            let at_risk = others.filter(|it| is_at_risk(it, stake, core, latency));
+            now + at_risk.map(|claim| awaited_for(claim, core, latency)).max().unwrap_or_default()
+        });
+        if reserved.max(holders).max(waiters) <= now
+            || cannot_wait(core)
+            || !core.would_write(renew)
+        {
+            self.limit = None;
+            return None;
+        }
+        self.limit = (waiters > now).then(|| self.limit.unwrap_or(waiters));
+        Some(reserved.max(holders).max(waiters.min(self.limit.unwrap_or(now))))
     }
 
     pub(super) fn wrote(&mut self) {
@@ -47,38 +83,59 @@ impl GiveWay {
     }
 
     /// Older clients keep a reservation in the record when they write, so each is waited for only once.
-    fn reserved_until(&mut self, core: &Core, now: Duration) -> Duration {
-        let Some(record) = core.record() else { return now };
+    fn reserved_until(&mut self, core: &Core, record: &Record, now: Duration) -> Duration {
         let theirs = record.reservation.filter(|it| it.writer != core.writer);
         if self.reservation.map(|(reservation, _)| reservation) != theirs {
-            let longest = super::shortest_lease(core).min(Duration::from_secs(60)) / 2;
+            let longest = LONGEST_RESERVATION.min(shortest_lease(core) / 2);
             self.reservation = theirs.map(|it| (it, now + it.time.min(longest)));
         }
         self.reservation.map_or(now, |(_, until)| until)
     }
 }
 
-/// For how much longer others' renewals are due that a write from here could defeat.
-fn awaited_renewals(core: &Core, renew: bool, latency: Duration) -> Duration {
-    let Some(record) = core.record() else { return Duration::ZERO };
-    let renews_a_guard =
-        renew && core.claims.iter().any(|it| matches!(it.state, ClaimState::Holding(_)));
-    // Two clients never wait for each other: of two holders or two waiters, only the nearer waits.
-    let is_at_risk = |claim: &&Claim| match claim.holds() && !renews_a_guard {
-        true => claim.round_trip * 2 >= latency || !core.write_interval.is_zero(),
-        false => claim.round_trip >= latency * 2,
-    };
-    let others = record.claims.iter().filter(|claim| {
-        !claim.round_trip.is_zero() && claim.renews() && claim.heartbeat.writer != core.writer
-    });
-    let waits = others.filter(is_at_risk).flat_map(|claim| {
-        // One that was granted late has to renew at once.
-        let due = claim.renewal_interval().max(claim.stamp.until(claim.since).min(claim.lease));
-        let over = due + time_to_land(claim.round_trip, core.write_interval);
-        // Wall clocks may be wrong, and a watch may have begun late, so either will do.
-        let watched = core.watches.left(&claim.id).map(|left| claim.lease.saturating_sub(left));
-        let ages = watched.into_iter().chain([claim.stamp.until(core.wall)]);
-        ages.filter(move |age| *age + latency >= due).map(move |age| over.saturating_sub(age))
+impl Stake {
+    fn of(claim: &Claim) -> Self {
+        if claim.holds() { Self::Lease } else { Self::Place }
+    }
+}
+
+/// Whether a guard has less than half its lease left to renew in, or a caller's time is up.
+fn cannot_wait(core: &Core) -> bool {
+    core.claims.iter().any(|local| match &local.state {
+        ClaimState::Holding(_) => {
+            local.may_renew() && local.lease.left() < local.terms.safe_lease() / 2
+        }
+        ClaimState::Waiting(waiter) => waiter.intent == Intent::Once,
+        _ => false,
+    })
+}
+
+/// Whether this client's writes could keep defeating the renewal of `claim`, and should not.
+fn is_at_risk(claim: &Claim, stake: Stake, core: &Core, latency: Duration) -> bool {
+    let is_above = Stake::of(claim) > stake;
+    let can_lose = claim.round_trip * 2 >= latency || !core.write_interval.is_zero();
+    let is_farther = Stake::of(claim) == stake && claim.round_trip >= latency * 2;
+    !claim.round_trip.is_zero() && claim.renews() && ((is_above && can_lose) || is_farther)
+}
+
+/// The age at which a heartbeat is renewed. A waiter that is granted later than that renews at once.
+fn due_at(claim: &Claim) -> Duration {
+    claim.renewal_interval().max(claim.stamp.until(claim.since).min(claim.lease))
+}
+
+/// For how much longer the renewal of `claim` is waited for. Its client may be dead, so that is for a few
+/// round trips when it falls due, and again when two thirds of the lease are gone.
+fn awaited_for(claim: &Claim, core: &Core, latency: Duration) -> Duration {
+    let window = time_to_land(claim.round_trip.min(claim.lease / 10), core.write_interval);
+    // Wall clocks may be wrong, and a watch may have begun late, so either will do.
+    let left = core.watches.left(&claim.id).filter(|left| !left.is_zero());
+    let stamped = (claim.stamp <= core.wall).then(|| claim.stamp.until(core.wall));
+    let ages = left.map(|left| claim.lease.saturating_sub(left)).into_iter().chain(stamped);
+    let waits = ages.flat_map(|age| {
+        let opened = [due_at(claim), claim.lease / 3 * 2].into_iter();
+        opened
+            .filter(move |at| age + latency >= *at)
+            .map(move |at| (at + window).saturating_sub(age))
     });
     waits.max().unwrap_or_default()
 }

@@ -4,10 +4,14 @@ use std::time::Duration;
 
 use super::give_way::time_to_land;
 use super::urgency::shortest_lease;
-use crate::{Claim, Core, Record, Reservation, Token};
+use crate::{Claim, Core, Record, Reservation};
 
 /// A client that has knocked looks at the record this often, or as fast as its link allows.
 pub(super) const KNOCKER_POLL: Duration = Duration::from_millis(25);
+/// A client with more heartbeats than this on one record keeps coming back to it.
+const REGULAR: u64 = 4;
+/// Losing this many races in a row, even to equals, is more than bad luck.
+const BAD_LUCK: u32 = 12;
 /// Races that are lost for less time than this are not worth a knock.
 const LOSING_FOR: Duration = Duration::from_millis(100);
 
@@ -29,13 +33,14 @@ pub(super) struct Knocking {
 struct Losing {
     since: Duration,
     count: u32,
-    /// The record's last token when they began.
-    token: Token,
+    /// All the clients in the record would go on winning them.
+    is_outpaced: bool,
 }
 
 impl Knocking {
-    pub(super) fn lose(&mut self, sent_at: Duration, token: Token) {
-        let losing = self.losing.get_or_insert(Losing { since: sent_at, count: 0, token });
+    pub(super) fn lose(&mut self, sent_at: Duration) {
+        let losing =
+            self.losing.get_or_insert(Losing { since: sent_at, count: 0, is_outpaced: false });
         losing.count = losing.count.saturating_add(1);
     }
 
@@ -52,13 +57,23 @@ impl Knocking {
         self.losing.is_some() || self.awaits_reservation(now)
     }
 
-    /// Whether it is being starved. Newcomers that lose only to each other are not: the queue is filling.
-    pub(super) fn is_starved(&self, core: &Core, last_token: Token, now: Duration) -> bool {
-        self.losing.is_some_and(|Losing { since, count, token }| {
-            let only_joins = core.admin.is_none() && core.claims.iter().all(|local| !local.listed);
-            let is_passed = !only_joins || token != last_token;
-            now - since >= shortest_lease(core) / 8
-                || (count > 1 && now - since >= LOSING_FOR && is_passed)
+    /// A nearer client always wins, and so does one that writes again as soon as it can. But if there is
+    /// an equal in the queue, the record will be quiet during its turn.
+    pub(super) fn observe(&mut self, core: &Core, latency: Duration) {
+        let Some((losing, record)) = self.losing.as_mut().zip(core.record()) else { return };
+        let mut others = record.claims.iter().filter(|it| it.heartbeat.writer != core.writer);
+        let outpaces =
+            |it: &Claim| it.round_trip * 3 / 2 <= latency || it.heartbeat.count > REGULAR;
+        if let Some(first) = others.next() {
+            losing.is_outpaced = outpaces(first) && others.all(outpaces);
+        }
+    }
+
+    pub(super) fn is_starved(&self, core: &Core, now: Duration) -> bool {
+        self.losing.is_some_and(|Losing { since, count, is_outpaced }| {
+            let lease = shortest_lease(core);
+            let is_long = now - since >= lease / 8 || (count > 1 && now - since >= LOSING_FOR);
+            (is_outpaced && is_long) || (count >= BAD_LUCK && now - since >= lease / 3)
         })
     }
 
@@ -87,6 +102,8 @@ pub(super) struct Listening {
     pub(super) is_due: bool,
     /// Its writes wait for what it hears until then, since its process may end with its release.
     pub(super) holds_until: Duration,
+    /// When it last heard the knock key.
+    pub(super) heard_at: Duration,
 }
 
 impl Listening {

@@ -130,8 +130,7 @@ impl Pacer {
                 && is_shut_out(core)
                 && claims.all(|claim| (claim.round_trip + INSTANT) * 2 <= latency)
         };
-        let is_kept_out =
-            self.knocking.is_starved(core, self.polling.last_token, now) || is_too_far();
+        let is_kept_out = self.knocking.is_starved(core, now) || is_too_far();
         is_kept_out.then(|| self.knocking.knock(core, latency, now))?
     }
 
@@ -146,8 +145,8 @@ impl Pacer {
     }
 
     /// It has heard what there was to hear.
-    pub(crate) fn has_listened(&mut self) {
-        self.listening.holds_until = Duration::ZERO;
+    pub(crate) fn has_listened(&mut self, now: Duration) {
+        (self.listening.holds_until, self.listening.heard_at) = (Duration::ZERO, now);
     }
 
     /// The record is to be looked at again, without waiting for a poll.
@@ -199,6 +198,9 @@ impl Pacer {
 
     /// What to do now. Not to be asked while a request is outstanding.
     pub fn next(&mut self, core: &mut Core, now: Duration) -> Pace {
+        // A client that knocked a while ago may have got in since, and would be waited for in vain.
+        let is_reserved = core.record().is_some_and(|record| record.reservation.is_some());
+        core.reserving.take_if(|it| is_reserved || now > self.listening.heard_at + it.time);
         if core.is_idle() && core.floor_change().is_none() {
             (self.health.outage, self.health.contradictions) = (None, 0);
             (self.polling.round, self.awaits_change) = (0, false);
@@ -303,10 +305,9 @@ impl Pacer {
         } else if matches!(sent, Sent::Write | Sent::Guess) {
             self.polling.expect_echo(false);
             if refused || throttled {
-                self.knocking.lose(sent_at, self.polling.last_token);
+                self.knocking.lose(sent_at);
             }
-            // A favour to another client is not worth many attempts.
-            core.reserving.take_if(|_| failed || self.refusals > 2);
+            core.reserving.take_if(|_| failed);
         }
         core.receive(reply);
 
@@ -331,6 +332,7 @@ impl Pacer {
             self.refusals = self.refusals.saturating_add(1);
         }
         if viewed {
+            self.knocking.observe(core, self.health.latency);
             self.polling.plan(core, self.poll(core), now, dice);
             if self.knocking.awaits_reservation(now) {
                 self.polling.poll_at = self.polling.poll_at.min(now + KNOCKER_POLL);
@@ -339,6 +341,12 @@ impl Pacer {
         if let Some(before) = before.filter(|_| viewed) {
             self.listening.observe(core, &before, wrote, now, self.health.latency);
         }
+    }
+
+    /// The outstanding request, which changes nothing, is no longer wanted.
+    pub(crate) fn cancel(&mut self, core: &mut Core) {
+        self.sent = None;
+        core.receive(Reply::NotApplied);
     }
 
     /// Only a refusal promises that the version has changed. A write that is lost promises nothing.
@@ -397,14 +405,13 @@ impl Pacer {
         }
     }
 
-    /// After a lost race a holder goes again at once, and everyone else leaves it room.
+    /// After a lost race a client that is in the record goes again at once, and newcomers leave it room.
     fn contention_delay(&self, core: &Core, now: Duration, dice: u64) -> Duration {
-        let holds = core.record().is_none_or(|record| record.holders().count() > 0)
-            && core.claims.iter().any(|local| local.listed && !local.is_waiting());
+        let is_listed = core.claims.iter().any(|local| local.listed);
         let Health { latency, contradictions, .. } = self.health;
         if contradictions > 0 {
             self.retry_delay(core, dice).saturating_mul(contradictions)
-        } else if holds || self.refusals == 0 || is_shut_out(core) {
+        } else if is_listed || self.refusals == 0 || is_shut_out(core) {
             Duration::ZERO
         } else if self.knocking.awaits_reservation(now) {
             KNOCKER_POLL.saturating_sub(latency)

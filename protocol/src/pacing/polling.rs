@@ -7,7 +7,8 @@ use super::urgency::{
 };
 use crate::{Backoff, Core, Token};
 
-/// While a full queue keeps moving without it, a waiter's polls grow as far apart as this.
+/// While a full queue keeps moving without it, a waiter's polls grow as far apart as this and eight round
+/// trips. Those in the queue take longer than that to have their turns.
 const CROWD_POLL: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -18,7 +19,7 @@ pub(super) struct Polling {
     pub(super) round: u32,
     /// How many have found no place in it.
     shut_out: u32,
-    pub(super) last_token: Token,
+    last_token: Token,
     hints: Hints,
 }
 
@@ -105,7 +106,7 @@ impl Polling {
         has_moved: bool,
         dice: u64,
     ) -> Duration {
-        let max = CROWD_POLL.min(shortest_lease(core) / 4).max(poll.max);
+        let max = (CROWD_POLL + core.round_trip * 8).min(shortest_lease(core) / 4).max(poll.max);
         let jitter_percent = if self.shut_out == 0 { 100 } else { poll.jitter_percent };
         let delay = Backoff { initial: poll.max, max, jitter_percent }.delay(self.shut_out, dice);
         self.shut_out = self.shut_out.saturating_add(has_moved.into()).max(1);

@@ -54,17 +54,6 @@ pub(super) fn is_shut_out(core: &Core) -> bool {
     core.claims.iter().all(LocalClaim::is_outside) && core.lacks_places(1)
 }
 
-/// Whether a guard has less than half its lease left to renew in, or a caller's time is up.
-pub(super) fn cannot_wait(core: &Core) -> bool {
-    core.claims.iter().any(|local| match &local.state {
-        ClaimState::Holding(_) => {
-            local.may_renew() && local.lease.left() < local.terms.safe_lease() / 2
-        }
-        ClaimState::Waiting(waiter) => waiter.intent == Intent::Once,
-        _ => false,
-    })
-}
-
 pub(super) fn renewal_due_in(core: &Core, local: &LocalClaim) -> Option<Duration> {
     let safe_lease = local.terms.safe_lease();
     let interval = match &local.state {

@@ -9,11 +9,9 @@ pub const MAX_CLAIMS: usize = 1_000;
 
 /// The most waiters that queue in a record. The rest wait outside it, and only read.
 const MAX_WAITERS: usize = 24;
-/// This many queue however slow their links are.
-const MIN_WAITERS: usize = 2;
-/// A write fails if another lands during its round trip. Waiters' renewals may keep a record busy for
-/// this share of the time.
-const WAITERS_SHARE: f64 = 0.4;
+/// A write fails if another lands during its round trip. So there are more than this many waiters only
+/// while their renewals keep the record busy for at most this share of the time.
+const BUSY_LIMITS: [(usize, f64); 2] = [(2, 0.4), (16, 0.1)];
 
 /// Room for all of a record but its claims, with the longest name and evicted ids.
 const HEADER_BYTES: usize = 16 << 10;
@@ -40,7 +38,8 @@ fn is_crowd(waiters: &[Claim], more: usize, share: f64) -> bool {
         waiters[..*place].iter().all(|other| other.heartbeat.writer != claim.heartbeat.writer)
     });
     let busy = || writers.map(|(_, claim)| busy_share(claim)).sum::<f64>() + share * more as f64;
-    count > MAX_WAITERS || (count > MIN_WAITERS && busy() > WAITERS_SHARE)
+    let limit = BUSY_LIMITS.iter().rfind(|(most, _)| count > *most);
+    count > MAX_WAITERS || limit.is_some_and(|(_, limit)| busy() > *limit)
 }
 
 impl Record {
@@ -74,7 +73,7 @@ impl Record {
     /// of it count.
     ///
     /// One that holds other locks always has a place, since a deadlock can only be found from the records
-    /// (rule 9). So has one that the next write is reserved for.
+    /// (rule 9). There is also one spare place, for a client that the next write is reserved for.
     pub(crate) fn has_places(&self, newcomer: &Claim, places: usize) -> bool {
         let (ahead, writer) = (&self.claims[..self.place_of(newcomer)], newcomer.heartbeat.writer);
         let waiters = &ahead[ahead.partition_point(Claim::holds)..];
@@ -82,7 +81,8 @@ impl Record {
         !is_crowd(waiters, places, if renews_anyway { 0.0 } else { busy_share(newcomer) })
             || Mode::can_share(ahead.iter().chain([newcomer]).map(|claim| claim.mode))
             || !newcomer.holding().is_empty()
-            || self.reservation.is_some_and(|reservation| reservation.writer == writer)
+            || (self.reservation.is_some_and(|it| it.writer == writer)
+                && !is_crowd(waiters, 0, 0.0))
     }
 
     /// Queues `newcomer` if there is room, and returns whether there was. It may displace waiters of a

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use leasehold_protocol::{
-    Claim, FLOOR_KEY, Floor, Heartbeat, Hold, Label, Mode, Name, Record, Tenure, Token, Writer,
+    Claim, FLOOR_KEY, Floor, Heartbeat, Hold, Knock, Label, Mode, Name, Record, Reservation,
+    Tenure, Token, Writer,
 };
 use serde_json::Value;
 
@@ -107,6 +108,23 @@ fn every_field_of_a_record_has_its_meaning() {
     assert!(!open("floor.json").checked);
     let free = open(&format!("jobs/{}", "0123456789".repeat(7)));
     assert_eq!((free.claims.len(), free.unclean, free.token.get()), (0, false, FIRST_TOKEN + 8));
+}
+
+#[test]
+fn the_fields_and_the_key_for_contention_have_their_meaning() {
+    let stored = |key: &str| body(&format!("../golden-contended/{key}"));
+    let name = Name::new("deploy").unwrap();
+    let (key, knock_key) = (name.key(), Knock::key(&name.key()));
+    let record = Record::decode_for(&name, &stored(&key)).unwrap();
+    let writer = Writer::from_random(4_503_599_627_370_497);
+    let reservation = Reservation { writer, time: Duration::from_millis(450) };
+    assert_eq!(record.reservation, Some(reservation));
+    assert_eq!(record.claims[0].round_trip, Duration::from_millis(412));
+    assert_eq!(json(&record.encode(&name, WRITE_ID)), json(&stored(&key)));
+
+    let knock = Knock { name, reservation };
+    assert_eq!(json(&Knock::encode(Some(&knock), WRITE_ID)), json(&stored(&knock_key)));
+    assert_eq!(Knock::decode(&stored(&knock_key)), Some(knock));
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! With no faults, and round trips under a tenth of the lease, contention starves nobody. A lost race
 //! is no excuse here.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use leasehold::{LostReason, Mode};
@@ -12,6 +13,8 @@ use crate::history::{CallKind, Event, Pace};
 
 /// Order covers this many waiters, where the store has room.
 const WAITERS_IN_ORDER: usize = 16;
+/// More rivals than this are a crowd. It joins one write at a time, so only some of it must get a place.
+const A_FEW: usize = 5;
 /// On a store that notifies, a client this near gets its place within [`PROMPTLY`].
 const EVERYDAY_LATENCY: Duration = Duration::from_millis(100);
 const PROMPTLY: Duration = Duration::from_secs(2);
@@ -34,7 +37,7 @@ pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
         lost_leases(facts, name, &mut report);
         evictions(facts, name, log, &mut report);
         for span in calls.iter().filter(|span| waits_alone(span, &calls)) {
-            if let Some(at) = kept_out(facts, pace, log, span) {
+            if let Some(at) = kept_out(facts, pace, log, span, &calls) {
                 report(at, format!("{} gets no place in the queue", facts.name_of(span.client)));
             }
         }
@@ -90,16 +93,31 @@ fn waits_alone(span: &CallSpan<'_>, calls: &[&CallSpan<'_>]) -> bool {
 }
 
 /// When the call should have been in the record at the latest, if it was not.
-fn kept_out(facts: &Facts<'_>, pace: Pace, log: &Log<'_>, span: &CallSpan<'_>) -> Option<Duration> {
+fn kept_out(
+    facts: &Facts<'_>,
+    pace: Pace,
+    log: &Log<'_>,
+    span: &CallSpan<'_>,
+    calls: &[&CallSpan<'_>],
+) -> Option<Duration> {
     let is_prompt = pace.hints && pace.latency <= EVERYDAY_LATENCY && pace.write_interval.is_zero();
     let allowed = if is_prompt { PROMPTLY.min(span.call.lease) } else { span.call.lease };
     // Nobody has a place until the store has been probed and the record is made.
     let began = span.began.max(log.writes.get(1)?.at);
     let until = span.answered().min(facts.end());
+    let rivals = calls.iter().filter(|other| other.began < until && began < other.ended());
+    let is_crowd = rivals.map(|other| other.client).collect::<BTreeSet<_>>().len() > A_FEW + 1;
     let mut since = began;
     for index in log.index_at(began)..=log.index_at(until.max(began)) {
         let (write, next) = (&log.writes[index], log.writes.get(index + 1));
         let ends = next.map_or(until, |next| next.at.min(until));
+        // A place may go to one who has waited for it as long.
+        let mut joined =
+            write.claims.iter().filter(|it| log.writes[index - 1].claim(&it.id).is_none());
+        if joined.any(|claim| is_crowd || facts.call_of(claim).is_some_and(|it| it.began <= since))
+        {
+            since = since.max(write.at);
+        }
         if write.claims.iter().any(|claim| claim.call() == Some(span.call.number)) {
             return None;
         } else if !has_room(pace, write, span) {

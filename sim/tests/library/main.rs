@@ -8,6 +8,7 @@ mod events;
 mod handles;
 mod holding;
 mod limits;
+mod names;
 mod outages;
 mod queries;
 mod queue;

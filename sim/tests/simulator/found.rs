@@ -203,6 +203,13 @@ fn a_waiter_with_no_room_in_the_record_keeps_its_local_turn() {
 }
 
 #[test]
+fn a_withdrawal_does_not_wait_for_the_probe() {
+    assert_clean(
+        "store gcs, request-timeout 2s; A acquires; at 5s A closes; at 20s B acquires for 1s",
+    );
+}
+
+#[test]
 fn a_guard_that_expires_in_a_pause_was_not_held_too_long() {
     assert_clean("A acquires for 60s, at-most 40s, pauses 50s");
 }

@@ -1,6 +1,7 @@
 //! The simulator itself: its seeds, its language and its checker, and the bugs that it has found.
 
 mod checker;
+mod contention;
 mod found;
 mod language;
 mod promises;
