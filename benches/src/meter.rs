@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use leasehold::store::{
-    Bytes, Deleted, Hints, Limits, Object, Page, Shortcuts, Store, StoreError, Version, Written,
-    async_trait,
+    Bytes, Change, Deleted, Hints, Limits, Object, Page, Shortcuts, Store, StoreError, Version,
+    Written, async_trait,
 };
 use serde::Serialize;
 
@@ -136,6 +136,11 @@ impl Store for Metered {
     ) -> Result<Written, StoreError> {
         self.meter.writes.fetch_add(1, Ordering::Relaxed);
         self.store.write_for(key, body, expected, listeners).await
+    }
+
+    async fn write_many(&self, changes: Vec<Change>) -> Vec<Result<Written, StoreError>> {
+        self.meter.writes.fetch_add(changes.len() as u64, Ordering::Relaxed);
+        self.store.write_many(changes).await
     }
 
     fn watch_as(&self, key: &str, listener: u64) -> Option<Hints> {

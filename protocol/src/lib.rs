@@ -16,6 +16,7 @@ mod backoff;
 mod client;
 mod lock;
 mod pacing;
+mod rare;
 mod record;
 mod time;
 

@@ -172,7 +172,7 @@ impl Lock {
     }
 
     fn options(&mut self) -> &mut Options {
-        &mut self.call.options
+        self.call.options()
     }
 }
 

@@ -104,8 +104,8 @@ impl Builder {
         );
         let host = self.host_or_system()?;
         let identity = host.identity();
-        self.options.terms(limits)?;
-        self.options.label(&identity)?;
+        let mut terms = self.options.terms(limits)?;
+        terms.label = Some(Arc::new(self.options.label(&identity)?));
         let settings = Settings {
             write_interval: limits.write_interval,
             poll: limits.poll,
@@ -119,7 +119,8 @@ impl Builder {
             require!(!interval.is_zero(), "the interval between cleanups must be above zero");
             admin::start_in_background(&client, interval, older_than);
         }
-        Ok(Locker { client, defaults: Arc::new(Defaults { options: self.options, identity }) })
+        let defaults = Defaults { options: self.options, identity, terms: Arc::new(terms) };
+        Ok(Locker { client, defaults: Arc::new(defaults) })
     }
 
     pub(super) fn for_blocking_callers(self) -> Self {

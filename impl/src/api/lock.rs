@@ -36,7 +36,8 @@ pub struct Lock {
     /// In the caller's order.
     names: Result<Vec<Name>, Error>,
     handle: Option<HandleId>,
-    pub(super) options: Options,
+    /// `None` while they are the `Locker`'s.
+    changed: Option<Box<Options>>,
 }
 
 impl Lock {
@@ -45,8 +46,7 @@ impl Lock {
         names: impl IntoIterator<Item = impl AsRef<str>>,
         handle: Option<HandleId>,
     ) -> Self {
-        let options = locker.defaults.options.clone();
-        Self { locker, names: parse_names(names), handle, options }
+        Self { locker, names: parse_names(names), handle, changed: None }
     }
 
     shared_setters!();
@@ -145,7 +145,7 @@ impl Lock {
     /// Safe to cancel.
     pub async fn could_acquire(&self) -> Result<bool, Error> {
         let context = self.locker.context();
-        let terms = self.options.terms(context.limits)?;
+        let terms = self.chosen().terms(context.limits)?;
         for name in self.names()? {
             let Some((record, _)) = context.read_record(name).await? else { continue };
             if !record.looks_free_for(terms.mode, terms.priority, context.host.now().wall.into()) {
@@ -159,12 +159,12 @@ impl Lock {
     /// `leasehold run` does around its command, so that a deadlock through it is found.
     #[doc(hidden)]
     pub fn while_holding(mut self, name: &str, id: &str) -> Result<Self, Error> {
-        self.options.holding.push(Hold { name: parse_name(name)?, id: parse_id(id)? });
+        self.options().holding.push(Hold { name: parse_name(name)?, id: parse_id(id)? });
         Ok(self)
     }
 
     async fn take_guard(&self, intent: Intent) -> Result<Guard, Error> {
-        let names_its_id = self.options.id.is_some() && intent != Intent::Resume;
+        let names_its_id = self.chosen().id.is_some() && intent != Intent::Resume;
         require!(!names_its_id, "only a detached lease can be given an id");
         let (ticket, Answer::Granted(mut grants)) = self.take(intent, None).await? else {
             return Err(Error::closed());
@@ -177,7 +177,7 @@ impl Lock {
     async fn take_detached(&self, intent: Intent, lease: Duration) -> Result<DetachedLease, Error> {
         let (name, lease) = (self.only_name("detached")?, checked_lease(lease)?);
         require!(
-            self.options.hold_at_least.is_zero() && self.options.hold_at_most.is_none(),
+            self.chosen().hold_at_least.is_zero() && self.chosen().hold_at_most.is_none(),
             "a detached lease has no process to keep to a minimum or maximum hold; set its length instead"
         );
         DetachedLease::of(name.as_str(), self.take(intent, Some(lease)).await?.1)
@@ -193,7 +193,7 @@ impl Lock {
             tracing::info_span!("leasehold.acquire", lock = names[0].as_str(), locks = names.len());
         let call = async {
             let plan = self.plan(intent, detach).await?;
-            let mut ticket = self.locker.client.acquire(plan, self.options.password.clone())?;
+            let mut ticket = self.locker.client.acquire(plan, self.chosen().password.clone())?;
             let answer = ticket.answer().await?;
             Ok((ticket, answer))
         };
@@ -201,9 +201,13 @@ impl Lock {
     }
 
     async fn plan(&self, intent: Intent, detach: Option<Duration>) -> Result<Acquire, Error> {
-        let (context, options) = (self.locker.context(), &self.options);
-        let mut terms = options.terms(context.limits)?;
-        let mut label = options.label(&self.locker.defaults.identity)?;
+        let (context, options) = (self.locker.context(), self.chosen());
+        let mut terms = Arc::clone(&self.locker.defaults.terms);
+        let mut label = None;
+        if self.changed.is_some() {
+            terms = Arc::new(options.terms(context.limits)?);
+            label = Some(Box::new(options.label(&self.locker.defaults.identity)?));
+        }
         let id = options.id.as_deref().map(parse_id).transpose()?;
         let (intent, time) = match options.patience(&terms).filter(|_| intent != Intent::Resume) {
             Some(Duration::ZERO) => (Intent::Once, options.timeout.filter(|it| !it.is_zero())),
@@ -214,14 +218,15 @@ impl Lock {
             intent == Intent::Wait || !options.preempt,
             "preempting means waiting for the holder to leave, so it cannot be combined with try or a zero timeout"
         );
-        if let Some(password) = &options.password {
-            context.require_same_process()?;
-            label.password = Some(Box::pin(password.hash(&*context.host)).await?.into());
+        if let Some(mut label) = label {
+            if let Some(password) = &options.password {
+                context.require_same_process()?;
+                label.password = Some(Box::pin(password.hash(&*context.host)).await?.into());
+            }
+            Arc::make_mut(&mut terms).label = Some(label.into());
         }
-        terms.label = Some(Arc::new(label));
-        let (names, terms) = (self.names()?.to_vec(), Arc::new(terms));
         Ok(Acquire {
-            names,
+            names: self.names()?.to_vec(),
             terms,
             intent,
             deadline,
@@ -245,8 +250,12 @@ impl Lock {
         Ok(&names[0])
     }
 
-    fn options(&mut self) -> &mut Options {
-        &mut self.options
+    fn chosen(&self) -> &Options {
+        self.changed.as_deref().unwrap_or(&self.locker.defaults.options)
+    }
+
+    pub(super) fn options(&mut self) -> &mut Options {
+        self.changed.get_or_insert_with(|| Box::new(self.locker.defaults.options.clone()))
     }
 }
 
@@ -269,7 +278,7 @@ fn unless_busy<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
 }
 
 fn parse_names(given: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Vec<Name>, Error> {
-    let mut names = Vec::new();
+    let mut names = Vec::with_capacity(1);
     for name in given {
         let name = parse_name(name.as_ref())?;
         if !names.contains(&name) {

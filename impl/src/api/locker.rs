@@ -1,7 +1,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use leasehold_protocol::HandleId;
+use leasehold_protocol::{HandleId, Terms};
 
 use super::options::Options;
 use super::{Builder, Election, Handle, Lock};
@@ -32,6 +32,8 @@ pub struct Locker {
 pub(super) struct Defaults {
     pub(super) options: Options,
     pub(super) identity: Identity,
+    /// Those of every call that changes no option.
+    pub(super) terms: Arc<Terms>,
 }
 
 impl Locker {

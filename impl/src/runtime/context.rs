@@ -15,6 +15,8 @@ use crate::types::Error;
 pub(crate) struct Context {
     pub(crate) store: Arc<dyn Store>,
     pub(crate) limits: Limits,
+    /// The store takes several writes at once.
+    pub(super) batches: bool,
     pub(crate) host: Arc<dyn Host>,
     pub(crate) settings: Settings,
     pub(crate) events: Hub,
@@ -29,6 +31,7 @@ impl Context {
         let (events, answered, store_errors, obstacle) = Default::default();
         Self {
             limits: store.limits(),
+            batches: store.shortcuts().batches,
             store,
             host,
             settings,

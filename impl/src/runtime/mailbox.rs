@@ -70,6 +70,11 @@ impl<M, S> Mailbox<M, S> {
         Poll::Pending
     }
 
+    /// Adds the messages that have come since to `taken`.
+    pub(super) fn take(&self, taken: &mut Vec<M>) {
+        taken.append(&mut lock(&self.0).messages);
+    }
+
     /// Takes the reactor's state, unless a message has come. Returns whether it did.
     pub(super) fn park(&self, state: &mut Option<S>) -> bool {
         let mut inbox = lock(&self.0);

@@ -12,6 +12,7 @@ mod explain;
 pub mod host;
 mod mailbox;
 mod password;
+mod pending;
 #[cfg(all(test, leasehold_loom))]
 mod races;
 mod reactor;

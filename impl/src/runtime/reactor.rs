@@ -1,7 +1,7 @@
 //! The one task of a `Locker`: it waits for anything to happen, tells the endpoint, and does as told.
 
-use std::collections::BTreeMap;
 use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::task::Poll;
@@ -13,6 +13,7 @@ use leasehold_protocol::{
 };
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{Rng, SeedableRng};
+use rustc_hash::FxHashMap;
 
 use super::cell::Cell;
 use super::context::Context;
@@ -22,6 +23,7 @@ use super::mailbox::{Mailbox, Posted};
 use super::password::Password;
 use super::requests::Requests;
 use super::task::Wakeup;
+use crate::store::let_others_run;
 use crate::types::{LostReason, Token};
 
 /// Timers miss suspend, so the clock is read at least this often.
@@ -51,7 +53,7 @@ pub(super) struct Caller {
 #[derive(Debug)]
 pub(super) struct Memory {
     endpoint: Endpoint,
-    callers: BTreeMap<CallId, Caller>,
+    callers: FxHashMap<CallId, Caller>,
 }
 
 pub(super) struct Reactor {
@@ -67,14 +69,18 @@ pub(super) struct Reactor {
     outputs: Vec<Output>,
 }
 
+/// A fork or a snapshot copies a generator, so each turn that draws an identity first mixes in bits from
+/// the operating system. A copy's writes then differ too, from its first claim or operation on.
 struct Dice {
     host: Arc<dyn Host>,
-    jitter: Xoshiro256PlusPlus,
+    generator: Xoshiro256PlusPlus,
+    is_fresh: bool,
 }
 
 impl Client {
     pub(crate) fn new(context: Arc<Context>) -> Arc<Self> {
-        let memory = Memory { endpoint: Endpoint::new(context.settings), callers: BTreeMap::new() };
+        let memory =
+            Memory { endpoint: Endpoint::new(context.settings), callers: FxHashMap::default() };
         let (numbers, closed) = (AtomicU64::new(1), AtomicBool::new(false));
         Arc::new(Self { context, mailbox: Mailbox::new(Box::new(memory)), numbers, closed })
     }
@@ -104,19 +110,40 @@ impl Client {
 impl Reactor {
     pub(super) fn new(client: &Arc<Client>, memory: Box<Memory>) -> Self {
         let host = Arc::clone(&client.context.host);
-        let dice = Dice { jitter: Xoshiro256PlusPlus::seed_from_u64(host.random()), host };
+        let dice = Dice {
+            generator: Xoshiro256PlusPlus::seed_from_u64(host.random()),
+            host,
+            is_fresh: false,
+        };
         let (requests, timer, messages, inputs, outputs) = Default::default();
         let (client, memory) = (Arc::clone(client), Some(memory));
         Self { client, memory, requests, timer, dice, messages, inputs, outputs }
     }
 
-    pub(super) async fn run(mut self) {
+    pub(super) async fn run(self) {
+        let host = Arc::clone(&self.dice.host);
+        let mut serving = pin!(self.serve());
+        // A fork must do nothing at all.
+        poll_fn(|cx| if host.has_forked() { Poll::Ready(()) } else { serving.as_mut().poll(cx) })
+            .await;
+    }
+
+    async fn serve(mut self) {
         let (mut now, mut wake_at, mut last_busy) = (Duration::ZERO, Duration::MAX, Duration::ZERO);
+        let mut responses = 0;
         loop {
             // A store that answers at once must not let this reactor, or its caller, keep a thread.
             tokio::task::coop::consume_budget().await;
-            if !poll_fn(|cx| self.poll_wake(cx, now, wake_at)).await {
-                return;
+            poll_fn(|cx| self.poll_wake(cx, now, wake_at)).await;
+            if !self.inputs.is_empty() {
+                responses = self.inputs.len();
+            } else if self.client.context.batches
+                && !self.messages.is_empty()
+                && (responses > 1 || self.requests.is_waiting())
+            {
+                // Other callers are about to post too, and their writes can share a request.
+                let_others_run().await;
+                self.client.mailbox.take(&mut self.messages);
             }
             let had_input = !self.messages.is_empty() || !self.inputs.is_empty();
             let deadline;
@@ -130,29 +157,26 @@ impl Reactor {
         }
     }
 
-    /// Ready when there is something to do; with `false` in a fork, which must do nothing at all.
+    /// Ready when there is something to do.
     fn poll_wake(
         &mut self,
         cx: &mut std::task::Context<'_>,
         now: Duration,
         wake_at: Duration,
-    ) -> Poll<bool> {
-        if self.dice.host.has_forked() {
-            return Poll::Ready(false);
-        }
+    ) -> Poll<()> {
         // Responses come before timers, since one may be waiting if it was this process that was slow.
-        self.requests.poll(cx, &mut self.inputs);
+        self.requests.poll(cx.waker(), &mut self.inputs);
         if self.client.mailbox.poll_take(cx, &mut self.messages).is_ready()
             || !self.inputs.is_empty()
         {
-            return Poll::Ready(true);
+            return Poll::Ready(());
         }
         // A timer that ends too soon costs one idle turn, which is less than setting a new one each time.
         self.timer.take_if(|(_, ends_at)| *ends_at > wake_at);
         let sleep = || (self.dice.host.sleep(wake_at.saturating_sub(now)), wake_at);
         std::task::ready!(self.timer.get_or_insert_with(sleep).0.poll_unpin(cx));
         self.timer = None;
-        Poll::Ready(true)
+        Poll::Ready(())
     }
 
     /// Returns the time of this turn, and that of the next if one is due.
@@ -161,6 +185,7 @@ impl Reactor {
         let Some(Memory { endpoint, callers }) = self.memory.as_deref_mut() else {
             return (now.monotonic, None);
         };
+        self.dice.is_fresh = false;
         let fx = &mut Effects { now, entropy: &mut self.dice, outputs: &mut self.outputs };
         if self.client.context.has_answered() {
             endpoint.handle(Input::StoreAnswered, fx);
@@ -177,6 +202,7 @@ impl Reactor {
         let mut outputs = std::mem::take(&mut self.outputs);
         outputs.drain(..).for_each(|output| _ = self.apply(output));
         self.outputs = outputs;
+        self.requests.flush(&self.client.context);
         (now.monotonic, deadline)
     }
 
@@ -184,7 +210,7 @@ impl Reactor {
         let (context, callers) = (&self.client.context, &mut self.memory.as_mut()?.callers);
         match output {
             Output::Send(from, request) => self.requests.send(context, from, request),
-            Output::Abort(from) => self.requests.abort(from),
+            Output::Abort(from) => self.requests.abort(from, &mut self.inputs),
             Output::Subscribe(session, key, listener) => {
                 self.requests.subscribe(context, session, &key, listener)
             }
@@ -278,10 +304,18 @@ impl Drop for Reactor {
 
 impl Entropy for Dice {
     fn identity(&mut self) -> u64 {
-        self.host.random()
+        if !std::mem::replace(&mut self.is_fresh, true) {
+            let seed = self.generator.next_u64() ^ self.host.random();
+            self.generator = Xoshiro256PlusPlus::seed_from_u64(seed);
+        }
+        self.generator.next_u64()
+    }
+
+    fn write_id(&mut self) -> u64 {
+        self.generator.next_u64()
     }
 
     fn jitter(&mut self) -> u64 {
-        self.jitter.next_u64()
+        self.generator.next_u64()
     }
 }

@@ -11,12 +11,14 @@ pub(crate) mod probe;
 
 use std::fmt::Debug;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
 pub use async_trait::async_trait;
 pub use bytes::Bytes;
 pub use error::{Failure, StoreError};
 pub use finding::{Finding, Severity};
+use futures_util::future::join_all;
 
 /// The largest body that a store must hold.
 pub(crate) const MAX_BODY: usize = leasehold_protocol::MAX_RECORD_BYTES;
@@ -100,6 +102,15 @@ pub trait Store: Debug + Send + Sync + 'static {
         self.write(key, body, expected).await
     }
 
+    /// [`write_for`](Self::write_for) several times at once, with an outcome for each, in order.
+    #[doc(hidden)]
+    async fn write_many(&self, changes: Vec<Change>) -> Vec<Result<Written, StoreError>> {
+        join_all(changes.iter().map(|Change { key, body, expected, listeners }| {
+            self.write_for(key, body.clone(), Some(expected), listeners.as_deref())
+        }))
+        .await
+    }
+
     /// [`watch`](Self::watch), less the hints that are only for other listeners.
     #[doc(hidden)]
     fn watch_as(&self, key: &str, listener: u64) -> Option<Hints> {
@@ -135,6 +146,34 @@ pub struct Shortcuts {
     pub addressed_hints: bool,
     /// It has [`Store::create_guarded`].
     pub guarded_creates: bool,
+    /// [`Store::write_many`] is cheaper than its writes would be alone.
+    pub batches: bool,
+}
+
+/// One write of [`Store::write_many`], with the arguments of [`Store::write_for`].
+#[doc(hidden)]
+#[derive(Clone, Debug)]
+pub struct Change {
+    pub key: Arc<str>,
+    pub body: Bytes,
+    pub expected: Version,
+    pub listeners: Option<Vec<u64>>,
+}
+
+/// Lets the tasks that are ready run first, so that their writes can be sent together.
+///
+/// Unlike tokio's `yield_now`, this does not also wait for a poll of the sockets. It yields twice, since
+/// a task that another task wakes runs next, and a caller may be standing in for this one.
+pub(crate) async fn let_others_run() {
+    let mut yields = 0..2;
+    std::future::poll_fn(|context| {
+        if yields.next().is_none() {
+            return Poll::Ready(());
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
 }
 
 /// The stream that [`Store::watch`] returns.

@@ -7,8 +7,8 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio::time::{sleep, timeout};
 
 use crate::store::{
-    Bytes, Deleted, Failure, Hints, Limits, Object, Page, Shortcuts, Store, StoreError, Version,
-    Written, async_trait,
+    Bytes, Change, Deleted, Failure, Hints, Limits, Object, Page, Shortcuts, Store, StoreError,
+    Version, Written, async_trait,
 };
 
 const ATTEMPTS: u32 = 4;
@@ -112,6 +112,11 @@ impl Store for Prefixed {
         listeners: Option<&[u64]>,
     ) -> Result<Written, StoreError> {
         self.store.write_for(&self.outer(key), body, expected, listeners).await
+    }
+
+    async fn write_many(&self, mut changes: Vec<Change>) -> Vec<Result<Written, StoreError>> {
+        changes.iter_mut().for_each(|change| change.key = self.outer(&change.key).into());
+        self.store.write_many(changes).await
     }
 
     fn watch_as(&self, key: &str, listener: u64) -> Option<Hints> {

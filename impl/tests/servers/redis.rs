@@ -320,6 +320,55 @@ async fn risky_settings_are_found() {
     eventually("the replica is seen", is_risk).await;
 }
 
+/// With `SET ... IFEQ`, Redis 8.8.0 puts about one of these writes in fifty under another key.
+#[tokio::test]
+async fn a_write_reaches_its_own_key_while_the_server_shrinks_its_table() {
+    let redis = Redis::start();
+    let store = open(&redis.url()).await;
+    let body = |key: &str, step: u8| format!(r#"{{"key":"{key}","step":{step}}}"#);
+    for round in 0..40 {
+        let mut keys = Vec::new();
+        for key in (0..140).map(|number| format!("k{round}-{number}")) {
+            let written = store.write(&key, body(&key, 1).into(), None).await;
+            let Ok(Written::Applied(version)) = written else { panic!("{written:?}") };
+            keys.push((key, version));
+        }
+        for (key, version) in keys.split_off(31) {
+            store.delete(&key, &version).await.unwrap();
+        }
+        for (key, version) in &keys {
+            store.write(key, body(key, 2).into(), Some(version)).await.unwrap();
+        }
+        for (key, _) in &keys {
+            assert_eq!(store.read(key).await.unwrap().unwrap().body, body(key, 2));
+        }
+        redis.cli(&["flushall"]);
+    }
+}
+
+#[tokio::test]
+async fn a_hint_wakes_only_its_listeners_and_those_who_watch_the_whole_key() {
+    let redis = Redis::start();
+    let store = open(&redis.url()).await;
+    let [mut one, mut two] = [1, 2].map(|listener| store.watch_as("a", listener).unwrap());
+    let mut all = store.watch("a").unwrap();
+    for hints in [&mut one, &mut two, &mut all] {
+        next_hint(hints).await;
+    }
+    let Ok(Written::Applied(version)) = store.write_for("a", body(), None, Some(&[1])).await else {
+        panic!()
+    };
+    next_hint(&mut one).await;
+    next_hint(&mut all).await;
+    assert!(timeout(Duration::from_millis(200), next_hint(&mut two)).await.is_err());
+
+    // An older client's write names no listeners.
+    store.write("a", body(), Some(&version)).await.unwrap();
+    for hints in [&mut one, &mut two, &mut all] {
+        next_hint(hints).await;
+    }
+}
+
 /// Many writes at once, two of them to each key, share commands where the server allows it.
 #[tokio::test]
 async fn simultaneous_writes_have_one_winner_a_key() {

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use smallvec::smallvec;
+
 use super::Endpoint;
 use super::call::{Call, Guard, HeldLock, Limit, Phase, Wait};
 use super::deadline::Lapse;
@@ -73,9 +75,11 @@ impl Endpoint {
         let holds_others = !terms.holding().is_empty();
         let is_urgent =
             holds_others || terms.label.as_ref().is_some_and(|it| it.password.is_some());
+        let is_first = intent == Intent::Wait && session.core.claims.is_empty();
         session.queue.remove(turn);
         match &wait.claim {
             None if intent == Intent::Wait && is_urgent => session.queue.push_urgent(turn),
+            None if is_first && session.queue.admit_alone(turn, &terms) => drop(self.admit(id, fx)),
             None => session.queue.push(turn, &terms, intent),
             Some(claim) if intent == Intent::Wait => {
                 session.core.set_terms(claim, Arc::clone(&terms))
@@ -119,8 +123,13 @@ impl Endpoint {
         let claim = plan.id.clone().unwrap_or_else(random);
         let final_terms = (plan.names.len() > 1)
             .then(|| Arc::new(Terms { label: terms.label.clone(), ..Terms::clone(&plan.terms) }));
-        let served =
-            Served { calls: vec![id], grant: None, deadline: None, final_terms, was_used: false };
+        let served = Served {
+            calls: smallvec![id],
+            grant: None,
+            deadline: None,
+            final_terms,
+            was_used: false,
+        };
         let session = self.sessions.touch(wait.session, fx)?;
         session.claims.insert(claim.clone(), served);
         session.core.enter(claim.clone(), terms, intent);

@@ -102,7 +102,7 @@ impl Endpoint {
         let Phase::Waiting(wait) = &mut call.phase else { return None };
         let round = wait.detection.as_ref().map_or(0, |last| last.round.saturating_add(1));
         let next_at = fx.time() + backoff.delay(round, fx.entropy.jitter());
-        wait.detection = Some(Detection { round, next_at, search: None });
+        wait.detection = Some(Box::new(Detection { round, next_at, search: None }));
         self.schedule(id, fx)
     }
 
@@ -114,7 +114,7 @@ impl Endpoint {
         let Phase::Waiting(wait) = &mut call.phase else { return None };
         let Some(claim) = wait.claim.clone() else { return self.plan_search(id, fx) };
         let search = &mut wait.detection.as_mut()?.search;
-        match search.get_or_insert_with(|| Box::new(DeadlockSearch::new(name, claim))).step() {
+        match search.get_or_insert_with(|| DeadlockSearch::new(name, claim)).step() {
             SearchStep::Read(name) => {
                 self.start_admin_session(id, &name, AdminOp::Read, fx).map(drop)
             }

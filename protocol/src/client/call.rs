@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::deadline::{Deadline, Lapse};
+use super::deadline::Lapse;
 use super::deadlock::DeadlockSearch;
 use super::message::{Acquire, Grant};
 use super::wire::SessionId;
@@ -62,7 +62,7 @@ pub(super) struct Wait {
     pub(super) claim: Option<ClaimId>,
     /// The holders on which its password has been tried.
     pub(super) tried: Vec<Token>,
-    pub(super) detection: Option<Detection>,
+    pub(super) detection: Option<Box<Detection>>,
 }
 
 /// The looks for a deadlock of a waiter that holds other locks (rule 9).
@@ -70,19 +70,17 @@ pub(super) struct Wait {
 pub(super) struct Detection {
     pub(super) round: u32,
     pub(super) next_at: Duration,
-    pub(super) search: Option<Box<DeadlockSearch>>,
+    pub(super) search: Option<DeadlockSearch>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) struct Guard {
-    /// As its owner was last told.
-    pub(super) deadline: Option<Deadline>,
     pub(super) lapse: Option<Lapse>,
     /// The number of the renewal under way. A `Core` answers only the latest that it was asked for,
     /// so a stream of them would never be answered.
     pub(super) renewing: Option<u64>,
     /// All those that were asked for since, as one.
-    pub(super) next_renewal: Option<(u64, Option<Timing>)>,
+    pub(super) next_renewal: Option<Box<(u64, Option<Timing>)>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -103,8 +101,8 @@ impl Call {
     ) -> Self {
         Self {
             phase: Phase::Administering,
+            locks: Vec::with_capacity(plan.as_ref().map_or(0, |plan| plan.names.len())),
             plan,
-            locks: Vec::new(),
             own_session: None,
             admin_session: None,
             limit: deadline.map_or(Limit::None, Limit::Until),

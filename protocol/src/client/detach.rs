@@ -23,7 +23,7 @@ impl Endpoint {
     ) -> Option<()> {
         let (failure, reason) = match (self.calls.get(&id)?.locks.clone().as_slice(), lapse) {
             (_, Some(lapse)) => (Failure::Lost(lapse), ReleaseReason::Abandon),
-            ([lock], None) if self.served(lock).is_some_and(|served| served.calls == [id]) => {
+            ([lock], None) if self.served(lock).is_some_and(|served| served.calls[..] == [id]) => {
                 return self.detach(id, lease, fx);
             }
             (_, None) => (Failure::CannotDetach, ReleaseReason::Release),

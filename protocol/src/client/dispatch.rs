@@ -1,5 +1,7 @@
 //! Passes what a session's `Core` has decided on to the calls that it serves.
 
+use smallvec::SmallVec;
+
 use super::Endpoint;
 use super::call::Phase;
 use super::deadline::{Deadline, Lapse};
@@ -13,10 +15,13 @@ use crate::{ClaimId, Decline, Event, Loss, Token};
 impl Endpoint {
     pub(super) fn dispatch(&mut self, id: SessionId, fx: &mut Effects<'_>) -> Option<()> {
         // Deadlines go first, so that no caller sees a grant or a renewal without its deadline.
-        let (session, mut moved) = (self.sessions.get_mut(id)?, Vec::new());
+        let (session, mut moved) = (self.sessions.get_mut(id)?, SmallVec::<[CallId; 2]>::new());
         session.update_deadlines(|served| {
-            moved.extend(served.grant.iter().flat_map(|_| &served.calls))
+            served.grant.iter().for_each(|_| moved.extend_from_slice(&served.calls))
         });
+        if moved.is_empty() && !session.core.has_events() {
+            return Some(());
+        }
         let events = session.core.events();
         for call in moved {
             self.publish_deadline(call, fx);

@@ -228,7 +228,9 @@ impl Endpoint {
             self.floor.forget(id);
             return self.sessions.touch(id, fx).map(drop);
         }
-        session.core.preempt_for(session.queue.preemptors());
+        if !session.queue.is_empty() || !session.core.preemptors.is_empty() {
+            session.core.preempt_for(session.queue.preemptors());
+        }
         let sending = session.send(&self.settings, fx);
         session.tend_knocks(self.settings.request_timeout, fx);
         if !session.pacer.is_failing() && session.trouble.is_some() {
@@ -252,7 +254,8 @@ impl Endpoint {
 
     /// Makes the next change that the local queue calls for, if there is one.
     fn move_queue(&mut self, id: SessionId, fx: &mut Effects<'_>) -> Option<()> {
-        let Session { owner, core, queue, .. } = self.sessions.get_mut(id)?;
+        let session = self.sessions.get_mut(id).filter(|it| !it.queue.is_empty())?;
+        let Session { owner, core, queue, .. } = session;
         // A chosen id must have left before it can join again.
         if *owner != Owner::Everyone && !core.claims.is_empty() {
             return None;

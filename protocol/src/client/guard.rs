@@ -1,7 +1,7 @@
 //! A call that holds its locks: its deadline, its renewals, its loss and its release.
 
 use super::Endpoint;
-use super::call::{HeldLock, Phase};
+use super::call::{Call, Guard, HeldLock, Phase};
 use super::deadline::{Deadline, Lapse};
 use super::failure::Failure;
 use super::message::{Answer, CallId, Effects, GuardChange, Output};
@@ -24,26 +24,28 @@ impl Endpoint {
         if let Some(deadline) = self.deadline_of(lock) {
             return deadline.remaining(now).is_zero().then(|| deadline.lapse.clone());
         }
-        let sharers =
-            self.calls.values().filter(|call| call.locks.iter().any(|it| it.grant == lock.grant));
-        let mut lapses = sharers.filter_map(|call| match &call.phase {
-            Phase::Holding(guard) => guard.lapse.clone(),
+        let sharers = self
+            .calls
+            .iter()
+            .filter(|(_, call)| call.locks.iter().any(|it| it.grant == lock.grant));
+        let lapses = sharers.filter_map(|(id, call)| match &call.phase {
+            Phase::Holding(guard) => Some((*id, guard.lapse.clone()?)),
             _ => None,
         });
-        lapses.next().or_else(|| Some(Lapse { name: lock.grant.name.clone(), loss: Loss::Expired }))
+        let first = lapses.min_by_key(|(id, _)| *id).map(|(_, lapse)| lapse);
+        first.or_else(|| Some(Lapse { name: lock.grant.name.clone(), loss: Loss::Expired }))
     }
 
-    /// Tells a guard its deadline, which is the soonest of its locks', if that has changed.
-    pub(super) fn publish_deadline(&mut self, id: CallId, fx: &mut Effects<'_>) -> Option<()> {
-        let mut deadlines =
-            self.calls.get(&id)?.locks.iter().map(|lock| self.deadline_of(lock).cloned());
+    /// Tells a guard its deadline, which is the soonest of its locks'.
+    pub(super) fn publish_deadline(&self, id: CallId, fx: &mut Effects<'_>) -> Option<()> {
+        let is_valid = |call: &&Call| {
+            matches!(call, Call { phase: Phase::Holding(Guard { lapse: None, .. }), .. })
+        };
+        let call = self.calls.get(&id).map(Box::as_ref).filter(is_valid)?;
+        let mut deadlines = call.locks.iter().map(|lock| self.deadline_of(lock).cloned());
         let first = deadlines.next()??;
         let deadline = deadlines.try_fold(first, |soonest, next| Some(soonest.and(next?)))?;
-        let Phase::Holding(guard) = &mut self.calls.get_mut(&id)?.phase else { return None };
-        if guard.lapse.is_none() && guard.deadline.as_ref() != Some(&deadline) {
-            guard.deadline = Some(deadline.clone());
-            fx.emit(Output::Guard(id, GuardChange::Deadline(deadline)));
-        }
+        fx.emit(Output::Guard(id, GuardChange::Deadline(deadline)));
         Some(())
     }
 
@@ -82,15 +84,15 @@ impl Endpoint {
         fx: &mut Effects<'_>,
     ) -> Option<()> {
         let Phase::Holding(guard) = &mut self.calls.get_mut(&id)?.phase else { return None };
-        let (earlier, earlier_timing) = guard.next_renewal.unwrap_or_default();
-        guard.next_renewal = Some((number.max(earlier), timing.or(earlier_timing)));
+        let (earlier, earlier_timing) = *guard.next_renewal.take().unwrap_or_default();
+        guard.next_renewal = Some(Box::new((number.max(earlier), timing.or(earlier_timing))));
         self.begin_renewal(id, fx)
     }
 
     fn begin_renewal(&mut self, id: CallId, fx: &Effects<'_>) -> Option<()> {
         let call = self.calls.get_mut(&id)?;
         let Phase::Holding(guard) = &mut call.phase else { return None };
-        let (number, timing) = guard.next_renewal.take_if(|_| guard.renewing.is_none())?;
+        let (number, timing) = *guard.next_renewal.take_if(|_| guard.renewing.is_none())?;
         guard.renewing = Some(number);
         for lock in &mut call.locks {
             lock.renewing = true;
@@ -147,7 +149,7 @@ impl Endpoint {
         self.calls.get_mut(&id)?.locks.retain(|lock| {
             let Some(session) = self.sessions.touch(lock.session, fx) else { return false };
             let Some(served) = session.claims.get_mut(&lock.grant.id) else { return false };
-            let is_last = served.calls == [id];
+            let is_last = served.calls[..] == [id];
             let is_withdrawal = reason == ReleaseReason::Withdraw;
             if is_last {
                 let reason =

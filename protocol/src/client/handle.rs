@@ -50,6 +50,9 @@ impl Endpoint {
     pub(super) fn holding(&self, id: CallId) -> Vec<Hold> {
         let Some(call) = self.calls.get(&id) else { return Vec::new() };
         let handle = call.plan.as_ref().and_then(|plan| plan.handle);
+        if handle.is_none() && call.locks.is_empty() {
+            return Vec::new();
+        }
         let others = handle.into_iter().flat_map(|handle| self.calls_of(handle));
         let others =
             others.filter(|(_, call)| call.keeps_its_locks()).flat_map(|(_, call)| &call.locks);

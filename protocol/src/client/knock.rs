@@ -22,7 +22,7 @@ pub(super) struct Knocker {
 enum Step {
     Listen,
     ReadToKnock(Reservation),
-    Knock,
+    Knock(Reservation),
     Clear,
 }
 
@@ -65,13 +65,24 @@ impl Session {
         let (step, _) = knocker.request.take()?;
         self.pacer.has_listened(fx.time());
         let (step, operation) = match (step, response?) {
-            (Step::Knock, Response::Applied(version)) => {
+            (Step::Knock(reservation), Response::Applied(version)) => {
                 knocker.placed = version;
+                self.pacer.knocked(&self.core, reservation, fx.time());
                 return None;
             }
             (Step::ReadToKnock(reservation), Response::Read(found)) => {
+                // Those who knock for one lock take turns.
+                let first = found.as_ref().and_then(|object| Knock::decode(&object.body));
+                if first.is_some_and(|it| {
+                    it.name == self.name && it.reservation.writer != reservation.writer
+                }) {
+                    return None;
+                }
                 let knock = Knock { name: self.name.clone(), reservation };
-                (Step::Knock, write(Some(&knock), found.map(|object| object.version), fx))
+                (
+                    Step::Knock(reservation),
+                    write(Some(&knock), found.map(|object| object.version), fx),
+                )
             }
             (Step::Listen, Response::Read(Some(Object { body, version }))) => {
                 let knock = Knock::decode(&body).filter(|knock| knock.name == self.name)?;

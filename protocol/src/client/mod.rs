@@ -23,9 +23,11 @@ mod names;
 mod queue;
 mod session;
 mod sessions;
+mod table;
+mod timers;
 mod wire;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use call::Call;
@@ -41,6 +43,8 @@ pub use message::{
 };
 use names::NewNames;
 use sessions::Sessions;
+use table::Table;
+use timers::{Timer, Timers};
 pub use wire::{
     FaultKind, Object, Operation, Requester, Response, SessionId, StoreFault, StoreRequest, Version,
 };
@@ -57,7 +61,7 @@ const WAITERS_IN_RECORD: usize = 4;
 pub struct Endpoint {
     settings: Settings,
     waiters_in_record: usize,
-    calls: BTreeMap<CallId, Box<Call>>,
+    calls: Table<CallId, Call>,
     handles: BTreeSet<(HandleId, CallId)>,
     sessions: Sessions,
     floor: FloorKeeper,
@@ -77,24 +81,13 @@ struct Closing {
     releasing: BTreeSet<SessionId>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-struct Timers(BTreeSet<(Duration, Timer)>);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-enum Timer {
-    Session(SessionId),
-    Floor,
-    Sweep,
-    Call(CallId),
-}
-
 impl Endpoint {
     /// An endpoint with no calls.
     pub fn new(settings: Settings) -> Self {
         Self {
             settings,
             waiters_in_record: WAITERS_IN_RECORD,
-            calls: BTreeMap::new(),
+            calls: Table::default(),
             handles: BTreeSet::new(),
             sessions: Sessions::default(),
             floor: FloorKeeper::default(),
@@ -171,13 +164,13 @@ impl Endpoint {
     /// The reading of the monotonic clock at which there is next something to do. With `None`, no
     /// request is outstanding and no guard is valid, so only a caller can give it work.
     pub fn next_deadline(&self) -> Option<Duration> {
-        self.timers.0.first().map(|(at, _)| *at)
+        self.timers.next()
     }
 
     fn close(&mut self, caller: CallId, fx: &mut Effects<'_>) -> Option<()> {
         self.closing.get_or_insert_default().callers.push(caller);
-        let waiting = self.calls.iter().filter(|(_, call)| call.awaited().is_some());
-        for call in waiting.map(|(id, _)| *id).collect::<Vec<_>>() {
+        let waiting = self.calls.sorted().into_iter().filter(|(_, call)| call.awaited().is_some());
+        for call in waiting.map(|(id, _)| id).collect::<Vec<_>>() {
             self.fail(call, Failure::Closed, fx);
         }
         for session in self.sessions.busy() {
@@ -210,22 +203,5 @@ impl Endpoint {
         fx.outputs.extend(answer.map(|answer| Output::Answer(id, answer)));
         fx.emit(Output::Forget(id));
         Some(())
-    }
-}
-
-impl Timers {
-    /// Moves a timer from the time in `slot` to `at`.
-    fn set(&mut self, timer: Timer, slot: &mut Option<Duration>, at: Option<Duration>) {
-        if *slot != at {
-            if let Some(old) = std::mem::replace(slot, at) {
-                self.0.remove(&(old, timer));
-            }
-            self.0.extend(at.map(|at| (at, timer)));
-        }
-    }
-
-    fn take_due(&mut self, now: Duration) -> Option<Timer> {
-        self.0.first().filter(|(at, _)| *at <= now)?;
-        self.0.pop_first().map(|(_, timer)| timer)
     }
 }

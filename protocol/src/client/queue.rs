@@ -6,7 +6,10 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
+use smallvec::SmallVec;
+
 use super::message::CallId;
+use crate::rare::{Rare, Unused};
 use crate::{Intent, Mode, Terms};
 
 /// How many of one client's claims are in the record, holders included.
@@ -29,15 +32,31 @@ pub(super) enum Move {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) struct LocalQueue {
+    /// Sorted, and each with its mode if it preempts. There are only a few.
+    admitted_waiters: SmallVec<[(Turn, Option<Mode>); 1]>,
+    backlog: Rare<Backlog>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+struct Backlog {
     /// Each with its mode, if it preempts.
     waiters: BTreeMap<Turn, Option<Mode>>,
-    admitted_waiters: BTreeMap<Turn, Option<Mode>>,
     /// How many of `waiters` preempt, by priority and mode.
     preemptors: BTreeMap<(i32, Mode), usize>,
     /// The waiters that skip the queue, until they are admitted.
     urgent: BTreeSet<Turn>,
     tries: BTreeMap<Turn, Try>,
     admitted_tries: BTreeSet<Turn>,
+}
+
+impl Unused for Backlog {
+    const UNUSED: &Self = &Self {
+        waiters: BTreeMap::new(),
+        preemptors: BTreeMap::new(),
+        urgent: BTreeSet::new(),
+        tries: BTreeMap::new(),
+        admitted_tries: BTreeSet::new(),
+    };
 }
 
 /// A call that does not wait, or that waits no longer.
@@ -57,77 +76,103 @@ impl Turn {
 
 impl LocalQueue {
     pub(super) fn is_empty(&self) -> bool {
-        self.calls().next().is_none()
+        self.backlog.waiters.is_empty()
+            && self.backlog.urgent.is_empty()
+            && self.backlog.tries.is_empty()
     }
 
     /// The calls that have no claim yet.
     pub(super) fn calls(&self) -> impl Iterator<Item = CallId> {
-        self.waiters.keys().chain(&self.urgent).chain(self.tries.keys()).map(|turn| turn.1)
+        self.backlog
+            .waiters
+            .keys()
+            .chain(&self.backlog.urgent)
+            .chain(self.backlog.tries.keys())
+            .map(|turn| turn.1)
     }
 
     /// The priorities and modes of the calls that preempt and have no claim to do it.
     pub(super) fn preemptors(&self) -> impl Iterator<Item = (i32, Mode)> {
-        self.preemptors.keys().copied()
+        self.backlog.preemptors.keys().copied()
     }
 
     pub(super) fn push(&mut self, turn: Turn, terms: &Terms, intent: Intent) {
         match intent {
             Intent::Wait => self.push_waiter(turn, terms.preempt.then_some(terms.mode)),
-            _ => drop(self.tries.insert(turn, Try { mode: terms.mode, intent, fresh: false })),
+            _ => drop(
+                self.backlog.tries.insert(turn, Try { mode: terms.mode, intent, fresh: false }),
+            ),
         }
     }
 
+    /// Admits a waiter without queueing it, if no other call is here. Returns whether it has.
+    pub(super) fn admit_alone(&mut self, turn: Turn, terms: &Terms) -> bool {
+        let is_alone = self.is_empty() && self.admitted_waiters.is_empty();
+        self.admitted_waiters
+            .extend(is_alone.then_some((turn, terms.preempt.then_some(terms.mode))));
+        is_alone
+    }
+
     pub(super) fn push_urgent(&mut self, turn: Turn) {
-        self.urgent.insert(turn);
+        self.backlog.urgent.insert(turn);
     }
 
     fn push_waiter(&mut self, turn: Turn, preempts: Option<Mode>) {
-        self.waiters.insert(turn, preempts);
+        self.backlog.waiters.insert(turn, preempts);
         if let Some(mode) = preempts {
-            *self.preemptors.entry((turn.0.0, mode)).or_default() += 1;
+            *self.backlog.preemptors.entry((turn.0.0, mode)).or_default() += 1;
         }
     }
 
     fn take_waiter(&mut self, turn: Turn) -> Option<Option<Mode>> {
-        let preempts = self.waiters.remove(&turn)?;
+        let preempts = self.backlog.waiters.remove(&turn)?;
         if let Some(key) = preempts.map(|mode| (turn.0.0, mode))
-            && let Some(count) = self.preemptors.remove(&key).filter(|count| *count > 1)
+            && let Some(count) = self.backlog.preemptors.remove(&key).filter(|count| *count > 1)
         {
-            self.preemptors.insert(key, count - 1);
+            self.backlog.preemptors.insert(key, count - 1);
         }
         Some(preempts)
     }
 
     /// A waiter's claim goes on as a try, if there is room for another.
     pub(super) fn keep_as_try(&mut self, turn: Turn) -> bool {
-        self.admitted_tries.len() < MAX_TRIES && self.admitted_tries.insert(turn)
+        self.backlog.admitted_tries.len() < MAX_TRIES && self.backlog.admitted_tries.insert(turn)
     }
 
     pub(super) fn remove(&mut self, turn: Turn) {
+        self.admitted_waiters.retain(|(other, _)| *other != turn);
+        if self.backlog.is_unused() {
+            return;
+        }
         self.take_waiter(turn);
-        self.admitted_waiters.remove(&turn);
-        self.urgent.remove(&turn);
-        self.tries.remove(&turn);
-        self.admitted_tries.remove(&turn);
+        self.backlog.urgent.remove(&turn);
+        self.backlog.tries.remove(&turn);
+        self.backlog.admitted_tries.remove(&turn);
+        if self.is_empty() && self.backlog.admitted_tries.is_empty() {
+            self.backlog.reset();
+        }
     }
 
     /// The next change that is due. `places` is how many waiters may have a claim, and `others` counts
     /// the claims that do not wait.
     pub(super) fn next(&mut self, places: usize, others: impl FnOnce() -> usize) -> Option<Move> {
-        if let Some(turn) = self.urgent.pop_first() {
+        if self.is_empty() {
+            return None;
+        }
+        if let Some(turn) = self.backlog.urgent.pop_first() {
             return Some(Move::Admit(turn.1));
         }
-        if self.admitted_tries.len() < MAX_TRIES
-            && let Some((turn, _)) = self.tries.pop_first()
+        if self.backlog.admitted_tries.len() < MAX_TRIES
+            && let Some((turn, _)) = self.backlog.tries.pop_first()
         {
-            self.admitted_tries.insert(turn);
+            self.backlog.admitted_tries.insert(turn);
             return Some(Move::Admit(turn.1));
         }
-        let (best, admitted) = (*self.waiters.first_key_value()?.0, self.admitted_waiters.len());
-        let last = self.admitted_waiters.last_entry();
+        let (best, admitted) =
+            (*self.backlog.waiters.first_key_value()?.0, self.admitted_waiters.len());
         let full = admitted >= places || admitted + others() >= MAX_CLAIMS;
-        if let Some(last) = last.filter(|last| full && last.key().0 > best.0) {
-            let (turn, preempts) = last.remove_entry();
+        if full && self.admitted_waiters.last().is_some_and(|(last, _)| last.0 > best.0) {
+            let (turn, preempts) = self.admitted_waiters.pop()?;
             self.push_waiter(turn, preempts);
             return Some(Move::Displace(turn.1));
         }
@@ -135,17 +180,20 @@ impl LocalQueue {
             return None;
         }
         let preempts = self.take_waiter(best)?;
-        self.admitted_waiters.insert(best, preempts);
+        let place = self.admitted_waiters.partition_point(|(other, _)| *other < best);
+        self.admitted_waiters.insert(place, (best, preempts));
         Some(Move::Admit(best.1))
     }
 
     pub(super) fn note_request(&mut self) {
-        self.tries.values_mut().for_each(|attempt| attempt.fresh = true);
+        if !self.backlog.is_unused() {
+            self.backlog.tries.values_mut().for_each(|attempt| attempt.fresh = true);
+        }
     }
 
     /// The view has shown the lock busy for a try. These are no better off, so it is busy for them too.
     pub(super) fn also_busy(&self, terms: &Terms, intent: Intent) -> Vec<CallId> {
-        let no_higher = self.tries.range(Turn::of(CallId(0), terms)..);
+        let no_higher = self.backlog.tries.range(Turn::of(CallId(0), terms)..);
         let alike = no_higher.filter(|(_, other)| {
             other.fresh
                 && other.mode == terms.mode

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use litemap::LiteMap;
+use smallvec::SmallVec;
 
 use super::deadline::Deadline;
 use super::failure::Trouble;
@@ -81,7 +82,7 @@ pub(super) enum Activity {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Served {
     /// Several if a handle has taken the lock again, and none if the claim is only being withdrawn.
-    pub(super) calls: Vec<CallId>,
+    pub(super) calls: SmallVec<[CallId; 2]>,
     /// The token of its grant and when that came, until subscribers have been told of its end.
     pub(super) grant: Option<(Token, Duration)>,
     pub(super) deadline: Option<Deadline>,

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::message::{Effects, Settings};
 use super::session::{Activity, Owner, Session};
+use super::table::Table;
 use super::wire::SessionId;
 use crate::{AdminOp, Name};
 
@@ -15,7 +16,7 @@ const CLAIMS_REMEMBERED: usize = 4;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) struct Sessions {
-    all: BTreeMap<SessionId, Box<Session>>,
+    all: Table<SessionId, Session>,
     /// Those that are everyone's.
     by_name: BTreeMap<Name, SessionId>,
     /// Those of them that are idle, by how long.
@@ -53,7 +54,7 @@ impl Sessions {
     }
 
     pub(super) fn busy(&self) -> Vec<SessionId> {
-        self.all.values().filter(|session| !session.is_idle()).map(|session| session.id).collect()
+        self.all.sorted().into_iter().filter(|(_, it)| !it.is_idle()).map(|(id, _)| id).collect()
     }
 
     /// The session that all calls for `name` share.

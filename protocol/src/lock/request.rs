@@ -3,6 +3,8 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use super::draft::Draft;
 use super::{ClaimState, Core, Intent, LocalClaim, Request, View};
 use crate::Record;
@@ -51,7 +53,9 @@ impl Core {
         let evicted = self.watches.dead(wall).map(|id| record.evict(id)).count() > 0;
         let checked = self.floor.map(|floor| record.check(floor, wall)).is_some();
 
-        let before = record.claims.clone();
+        let tidied = evicted || checked;
+        // Unless it has been tidied, the view shows what it was before the edits.
+        let before = tidied.then(|| record.claims.clone());
         let mut draft = Draft {
             record,
             heartbeat: self.next_heartbeat(),
@@ -61,9 +65,10 @@ impl Core {
             left_out: None,
         };
         self.edit(&mut draft, renew);
-        let edited = draft.record.claims != before;
+        let viewed = self.record().map_or(&[][..], |record| &record.claims);
+        let edited = draft.record.claims != before.as_deref().unwrap_or(viewed);
 
-        let tidied = (evicted || checked) && self.may_tidy();
+        let tidied = tidied && self.may_tidy();
         let repairs = self.admin.as_ref().is_some_and(|admin| admin.is_repairing());
         let reserves = self.reserving.is_some();
         (edited || tidied || repairs || reserves || self.must_outdate_doubt())
@@ -102,7 +107,8 @@ impl Core {
             draft.renew(local);
         }
         // If there is no room for all, it goes to the highest priorities.
-        let mut waiters: Vec<_> = self.claims.iter().filter(|local| local.is_waiting()).collect();
+        let mut waiters: SmallVec<[_; 4]> =
+            self.claims.iter().filter(|local| local.is_waiting()).collect();
         waiters.sort_by_key(|local| Reverse(local.terms.priority));
         for local in waiters {
             if let ClaimState::Waiting(waiter) = &local.state {

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use super::urgency::shortest_lease;
 use crate::lock::ClaimState;
+use crate::rare::Unused;
 use crate::{Claim, Core, Intent, Record, Reservation};
 
 /// No reservation is waited for longer than this, or than half a lease.
@@ -35,6 +36,10 @@ enum Stake {
     Lease,
 }
 
+impl Unused for GiveWay {
+    const UNUSED: &Self = &Self { limit: None, reservation: None };
+}
+
 impl GiveWay {
     /// Until when the write that is due must wait, if there is one and it must.
     pub(super) fn until(
@@ -47,10 +52,6 @@ impl GiveWay {
         let record = core.record()?;
         let is_own = |claim: &&Claim| claim.heartbeat.writer == core.writer;
         let mut reserved = self.reserved_until(core, record, now);
-        if reserved <= now && record.claims.iter().all(|claim| is_own(&claim)) {
-            self.limit = None;
-            return None;
-        }
         let own = record.claims.iter().filter(is_own).filter(|claim| claim.renews());
         let due_in = |claim: &Claim| due_at(claim).saturating_sub(claim.stamp.until(core.wall));
         let stake = |claim: &Claim| match renew || due_in(claim) <= latency {
@@ -76,10 +77,6 @@ impl GiveWay {
         }
         self.limit = (waiters > now).then(|| self.limit.unwrap_or(waiters));
         Some(reserved.max(holders).max(waiters.min(self.limit.unwrap_or(now))))
-    }
-
-    pub(super) fn wrote(&mut self) {
-        *self = Self::default();
     }
 
     /// Older clients keep a reservation in the record when they write, so each is waited for only once.

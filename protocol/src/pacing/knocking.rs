@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::give_way::time_to_land;
 use super::urgency::shortest_lease;
+use crate::rare::Unused;
 use crate::{Claim, Core, Record, Reservation};
 
 /// A client that has knocked looks at the record this often, or as fast as its link allows.
@@ -12,6 +13,8 @@ pub(super) const KNOCKER_POLL: Duration = Duration::from_millis(25);
 const REGULAR: u64 = 4;
 /// Losing this many races in a row, even to equals, is more than bad luck.
 const BAD_LUCK: u32 = 12;
+/// Round trips that differ by less than this may be over the same distance.
+pub(super) const NOISE: Duration = Duration::from_millis(5);
 /// Races that are lost for less time than this are not worth a knock.
 const LOSING_FOR: Duration = Duration::from_millis(100);
 
@@ -24,7 +27,9 @@ fn listen_every(lease: Duration) -> Duration {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) struct Knocking {
     losing: Option<Losing>,
-    /// Until then, a reservation may be on its way.
+    /// It knocks again no sooner than this.
+    next_at: Duration,
+    /// Its knock is stored, and until then a reservation may be on its way.
     heard_by: Duration,
 }
 
@@ -33,14 +38,27 @@ pub(super) struct Knocking {
 struct Losing {
     since: Duration,
     count: u32,
-    /// All the clients in the record would go on winning them.
-    is_outpaced: bool,
+    rivals: Rivals,
+}
+
+/// The other clients in the record. If one is an equal, the record will be quiet during its turn.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+enum Rivals {
+    Equal,
+    /// They always win a race.
+    Nearer,
+    /// They write again as soon as they can, and so win too.
+    Regular,
+}
+
+impl Unused for Knocking {
+    const UNUSED: &Self = &Self { losing: None, next_at: Duration::ZERO, heard_by: Duration::ZERO };
 }
 
 impl Knocking {
     pub(super) fn lose(&mut self, sent_at: Duration) {
-        let losing =
-            self.losing.get_or_insert(Losing { since: sent_at, count: 0, is_outpaced: false });
+        let first = Losing { since: sent_at, count: 0, rivals: Rivals::Equal };
+        let losing = self.losing.get_or_insert(first);
         losing.count = losing.count.saturating_add(1);
     }
 
@@ -48,8 +66,25 @@ impl Knocking {
         self.losing = None;
     }
 
+    pub(super) fn observe(&mut self, core: &Core, latency: Duration) {
+        let Some((losing, record)) = self.losing.as_mut().zip(core.record()) else { return };
+        let others = record.claims.iter().filter(|it| it.heartbeat.writer != core.writer);
+        let kinds = others.map(|claim| match claim {
+            _ if claim.heartbeat.count > REGULAR => Rivals::Regular,
+            _ if claim.round_trip * 3 / 2 + NOISE <= latency => Rivals::Nearer,
+            _ => Rivals::Equal,
+        });
+        losing.rivals = kinds.min().unwrap_or(losing.rivals);
+    }
+
     pub(super) fn awaits_reservation(&self, now: Duration) -> bool {
         now < self.heard_by
+    }
+
+    /// Whether standing back after a lost race would only delay it.
+    pub(super) fn must_persist(&self, now: Duration) -> bool {
+        self.awaits_reservation(now)
+            || self.losing.is_some_and(|it| it.rivals == Rivals::Regular && now >= self.next_at)
     }
 
     /// Whether a knock that was made is still of use.
@@ -57,40 +92,35 @@ impl Knocking {
         self.losing.is_some() || self.awaits_reservation(now)
     }
 
-    /// A nearer client always wins, and so does one that writes again as soon as it can. But if there is
-    /// an equal in the queue, the record will be quiet during its turn.
-    pub(super) fn observe(&mut self, core: &Core, latency: Duration) {
-        let Some((losing, record)) = self.losing.as_mut().zip(core.record()) else { return };
-        let mut others = record.claims.iter().filter(|it| it.heartbeat.writer != core.writer);
-        let outpaces =
-            |it: &Claim| it.round_trip * 3 / 2 <= latency || it.heartbeat.count > REGULAR;
-        if let Some(first) = others.next() {
-            losing.is_outpaced = outpaces(first) && others.all(outpaces);
-        }
-    }
-
     pub(super) fn is_starved(&self, core: &Core, now: Duration) -> bool {
-        self.losing.is_some_and(|Losing { since, count, is_outpaced }| {
-            let lease = shortest_lease(core);
-            let is_long = now - since >= lease / 8 || (count > 1 && now - since >= LOSING_FOR);
-            (is_outpaced && is_long) || (count >= BAD_LUCK && now - since >= lease / 3)
+        self.losing.is_some_and(|Losing { since, count, rivals }| {
+            let (lease, time) = (shortest_lease(core), now - since);
+            match rivals {
+                Rivals::Equal => count >= BAD_LUCK && time >= lease / 3,
+                Rivals::Nearer => time >= lease / 8 || (count > 2 && time >= LOSING_FOR),
+                Rivals::Regular => time >= lease / 8 || (count > 1 && time >= LOSING_FOR),
+            }
         })
     }
 
-    /// What to knock for, unless an earlier knock may still be heard.
+    /// What to knock for, unless it has only just tried.
     pub(super) fn knock(
         &mut self,
         core: &Core,
         latency: Duration,
         now: Duration,
     ) -> Option<Reservation> {
-        if self.awaits_reservation(now) {
+        if now < self.next_at.max(self.heard_by) {
             return None;
         }
+        self.next_at = now + listen_every(shortest_lease(core)) / 2 + latency * 2;
         let time = time_to_land(latency, core.write_interval) + KNOCKER_POLL * 2;
-        self.heard_by = now + listen_every(shortest_lease(core)) * 2 + latency * 2 + time;
         let time = Duration::from_millis(time.as_millis() as u64);
         Some(Reservation { writer: core.writer, time })
+    }
+
+    pub(super) fn knocked(&mut self, core: &Core, reservation: Reservation, now: Duration) {
+        self.heard_by = now + listen_every(shortest_lease(core)) * 2 + reservation.time;
     }
 }
 

@@ -13,13 +13,14 @@ use std::time::Duration;
 use give_way::GiveWay;
 use health::Health;
 use joining::Joining;
-use knocking::{KNOCKER_POLL, Knocking, Listening};
-use polling::Polling;
+use knocking::{KNOCKER_POLL, Knocking, Listening, NOISE};
+use polling::{CROWD_POLL, Polling};
 use urgency::{
     claims_of_others, is_shut_out, is_waiting, renewal_due_in, shortest_lease, time_to_renew,
 };
 
 use crate::lock::{LocalClaim, View};
+use crate::rare::Rare;
 use crate::{Backoff, Core, Reply, Request, Reservation};
 
 /// The first delay before a failed request is sent again.
@@ -50,11 +51,13 @@ pub struct Pacer {
     sent: Option<(Sent, Duration)>,
     health: Health,
     polling: Polling,
-    give_way: GiveWay,
+    give_way: Rare<GiveWay>,
     joining: Joining,
-    knocking: Knocking,
+    knocking: Rare<Knocking>,
     listening: Listening,
     read: ReadDue,
+    /// The last request was a read.
+    has_read: bool,
     /// How many writes in a row have lost their race.
     refusals: u32,
     /// The last of them was refused without the record, so the next read should show a change.
@@ -92,11 +95,12 @@ impl Pacer {
             sent: None,
             health: Health::default(),
             polling: Polling::default(),
-            give_way: GiveWay::default(),
+            give_way: Rare::default(),
             joining: Joining::default(),
-            knocking: Knocking::default(),
+            knocking: Rare::default(),
             listening: Listening::default(),
             read: ReadDue::No,
+            has_read: false,
             refusals: 0,
             awaits_change: false,
             retry_at: Duration::ZERO,
@@ -128,10 +132,19 @@ impl Pacer {
             self.joining.outside_for(now) >= shortest_lease(core)
                 && self.polling.round <= 1
                 && is_shut_out(core)
-                && claims.all(|claim| (claim.round_trip + INSTANT) * 2 <= latency)
+                && claims.all(|claim| (claim.round_trip + NOISE) * 2 <= latency)
         };
         let is_kept_out = self.knocking.is_starved(core, now) || is_too_far();
         is_kept_out.then(|| self.knocking.knock(core, latency, now))?
+    }
+
+    /// Its knock is stored, so it must not miss the reservation.
+    pub(crate) fn knocked(&mut self, core: &Core, reservation: Reservation, now: Duration) {
+        self.knocking.knocked(core, reservation, now);
+        self.polling.poll_at = self.polling.poll_at.min(now + KNOCKER_POLL);
+        if !self.is_failing() {
+            self.retry_at = self.retry_at.min(now + KNOCKER_POLL);
+        }
     }
 
     /// Whether a knock that this client has made is still of use to it.
@@ -203,7 +216,7 @@ impl Pacer {
         core.reserving.take_if(|it| is_reserved || now > self.listening.heard_at + it.time);
         if core.is_idle() && core.floor_change().is_none() {
             (self.health.outage, self.health.contradictions) = (None, 0);
-            (self.polling.round, self.awaits_change) = (0, false);
+            (self.polling.round, self.awaits_change, self.has_read) = (0, false, false);
             (self.retry_at, self.read) = (Duration::ZERO, ReadDue::No);
             self.start_afresh();
             return Pace::Idle;
@@ -214,7 +227,12 @@ impl Pacer {
         let renew_in = core.claims.iter().filter_map(|local| renewal_due_in(core, local)).min();
         let renew = renew_in == Some(Duration::ZERO);
         let (poll, latency) = (self.poll(core).max, self.health.latency);
-        let gives_way = self.give_way.until(core, renew, now, latency).filter(|at| *at > now);
+        let is_shared = is_reserved || claims_of_others(core) > Some(0);
+        if !is_shared && core.view != View::Unknown {
+            self.give_way.reset();
+        }
+        let gives_way = is_shared.then(|| self.give_way.until(core, renew, now, latency));
+        let gives_way = gives_way.flatten().filter(|at| *at > now);
         let joins_at = self.joining.until(core, renew, poll, now).filter(|at| *at > now);
         let write_at = self
             .write_at
@@ -227,7 +245,9 @@ impl Pacer {
         let Some(request) = self.choose(core, now, (now >= write_at).then_some(renew), look) else {
             if now >= write_at {
                 self.health.outage = None;
-                self.knocking.stop_losing();
+                if !self.knocking.is_unused() {
+                    self.knocking.stop_losing();
+                }
             }
             let wakes = [
                 renew_in,
@@ -290,6 +310,7 @@ impl Pacer {
     pub fn receive(&mut self, core: &mut Core, reply: Reply, now: Duration, dice: u64) {
         let Some((sent, sent_at)) = self.sent.take() else { return };
         let (before, wrote) = (core.record().cloned(), reply == Reply::Applied);
+        let was_read = std::mem::replace(&mut self.has_read, sent == Sent::Read);
         let failed = matches!(reply, Reply::NotApplied | Reply::Unknown);
         let refused = matches!(reply, Reply::Refused(_)) && sent != Sent::Guess;
         let viewed = matches!(reply, Reply::Read(_) | Reply::Refused(Some(_)) | Reply::Applied);
@@ -300,7 +321,7 @@ impl Pacer {
         }
         if wrote {
             self.write_at = now + self.write_interval;
-            self.give_way.wrote();
+            self.give_way.reset();
             self.start_afresh();
         } else if matches!(sent, Sent::Write | Sent::Guess) {
             self.polling.expect_echo(false);
@@ -323,16 +344,22 @@ impl Pacer {
         } else {
             self.health.succeed(sent == Sent::Read);
         }
+        if !self.knocking.is_unused() {
+            self.knocking.observe(core, self.health.latency);
+        }
         if refused {
-            self.retry_at = now + self.contention_delay(core, now, dice);
+            // A view that was remembered may simply have been out of date, which is no lost race.
+            self.refusals += u32::from(self.refusals == 0 && was_read);
+            let claims = core.record().or(before.as_ref()).map_or(0, |record| record.claims.len());
+            self.retry_at = now + self.contention_delay(core, claims, now, dice);
             // After standing back, the view that came with the refusal is stale.
             if self.retry_at > now {
                 self.read = ReadDue::BeforeWriting;
             }
             self.refusals = self.refusals.saturating_add(1);
+            self.polling.has_lost(self.refusals);
         }
         if viewed {
-            self.knocking.observe(core, self.health.latency);
             self.polling.plan(core, self.poll(core), now, dice);
             if self.knocking.awaits_reservation(now) {
                 self.polling.poll_at = self.polling.poll_at.min(now + KNOCKER_POLL);
@@ -406,18 +433,20 @@ impl Pacer {
     }
 
     /// After a lost race a client that is in the record goes again at once, and newcomers leave it room.
-    fn contention_delay(&self, core: &Core, now: Duration, dice: u64) -> Duration {
+    fn contention_delay(&self, core: &Core, claims: usize, now: Duration, dice: u64) -> Duration {
         let is_listed = core.claims.iter().any(|local| local.listed);
         let Health { latency, contradictions, .. } = self.health;
         if contradictions > 0 {
             self.retry_delay(core, dice).saturating_mul(contradictions)
         } else if is_listed || self.refusals == 0 || is_shut_out(core) {
             Duration::ZERO
-        } else if self.knocking.awaits_reservation(now) {
-            KNOCKER_POLL.saturating_sub(latency)
+        } else if self.knocking.must_persist(now) {
+            KNOCKER_POLL.min(latency.saturating_mul(self.refusals)).saturating_sub(latency)
         } else {
-            let max = (shortest_lease(core) / 16).min(self.poll(core).max);
-            Backoff { initial: latency, max, jitter_percent: 100 }.delay(self.refusals, dice)
+            // A crowd only stops colliding once it has spread out, and a long queue can spare it.
+            let initial = latency.saturating_mul(4 * (claims.clamp(1, 32) as u32 + 1));
+            let max = (shortest_lease(core) / 16).min(self.poll(core).max.max(CROWD_POLL));
+            Backoff { initial, max, jitter_percent: 100 }.delay(self.refusals - 1, dice)
         }
     }
 

@@ -9,7 +9,9 @@ use crate::{Backoff, Core, Token};
 
 /// While a full queue keeps moving without it, a waiter's polls grow as far apart as this and eight round
 /// trips. Those in the queue take longer than that to have their turns.
-const CROWD_POLL: Duration = Duration::from_secs(1);
+pub(super) const CROWD_POLL: Duration = Duration::from_secs(1);
+
+const FAR_FROM_FRONT: usize = 8;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) struct Polling {
@@ -47,8 +49,9 @@ impl Polling {
     /// Whether a hint is worth a read.
     pub(super) fn heeds_hint(&mut self, core: &Core) -> bool {
         let Hints::Broadcast { to_skip, expects_echo } = &mut self.hints else {
-            self.hints = Hints::Addressed { working: true };
-            return true;
+            // The first says only that hints have begun. Far from the front, a poll will do for that.
+            let was = std::mem::replace(&mut self.hints, Hints::Addressed { working: true });
+            return was == self.hints || turns_ahead(core).count() < FAR_FROM_FRONT;
         };
         let is_echo = std::mem::take(expects_echo);
         if *to_skip > 0 && turns_ahead(core).next().is_some() {
@@ -111,6 +114,11 @@ impl Polling {
         let delay = Backoff { initial: poll.max, max, jitter_percent }.delay(self.shut_out, dice);
         self.shut_out = self.shut_out.saturating_add(has_moved.into()).max(1);
         delay
+    }
+
+    /// Lost races show a crowd, as polls that find no place do.
+    pub(super) fn has_lost(&mut self, races: u32) {
+        self.shut_out = self.shut_out.max(races - 1);
     }
 
     pub(super) fn wrote(&mut self) {

@@ -5,8 +5,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use super::UnknownFields;
 use super::json::{MAX_EXACT, encode};
+use super::{UnknownFields, hex_digits};
 use crate::time::Countdown;
 use crate::{Drift, Name, Token, WallTime};
 
@@ -246,7 +246,10 @@ impl ClaimId {
 
     /// An id made of 88 random bits, which is as long as fits without an allocation.
     pub fn from_random(high: u64, low: u64) -> Self {
-        Self(smol_str::format_smolstr!("{high:016x}{:06x}", low & 0xff_ffff))
+        let mut digits = [0; 22];
+        digits[6..].copy_from_slice(&hex_digits(low));
+        digits[..16].copy_from_slice(&hex_digits(high));
+        Self(SmolStr::new_inline(str::from_utf8(&digits).unwrap_or_default()))
     }
 
     /// The id as text.

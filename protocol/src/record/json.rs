@@ -1,8 +1,6 @@
-//! Format 1, as `docs/format.md` describes it.
+//! Reads format 1, as `docs/format.md` describes it.
 
-use std::borrow::Cow;
 use std::collections::BTreeSet;
-use std::ops::Not;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -43,61 +41,56 @@ impl Unreadable {
     }
 }
 
-#[derive(Serialize, Deserialize)]
-struct RecordJson<'a> {
+#[derive(Deserialize)]
+struct RecordJson {
     format: u64,
     name: Name,
-    write: SmolStr,
+    #[serde(rename = "write")]
+    _write: SmolStr,
     updated: WallTime,
     token: Token,
     checked: bool,
-    #[serde(default, skip_serializing_if = "Not::not")]
+    #[serde(default)]
     unclean: bool,
-    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
-    ousted: Cow<'a, [ClaimId]>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default)]
+    ousted: Vec<ClaimId>,
     reserved: Option<ReservationJson>,
-    claims: Vec<ClaimJson<'a>>,
+    claims: Vec<ClaimJson>,
     #[serde(flatten)]
-    unknown: Cow<'a, UnknownFields>,
+    unknown: UnknownFields,
 }
 
-#[derive(Serialize, Deserialize)]
-struct ClaimJson<'a> {
+#[derive(Deserialize)]
+struct ClaimJson {
     id: ClaimId,
     owner: SmolStr,
     host: SmolStr,
     pid: u32,
-    #[serde(skip_serializing_if = "Option::is_none")]
     tag: Option<SmolStr>,
     mode: Mode,
     priority: i32,
-    #[serde(skip_serializing_if = "Option::is_none")]
     token: Option<Token>,
     since: WallTime,
     lease_ms: Exact,
     renew_every_ms: Exact,
-    #[serde(skip_serializing_if = "Option::is_none")]
     round_trip_ms: Option<Exact>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     max_skew_ms: Option<Exact>,
     writer: Exact,
     beat: Exact,
     stamp: WallTime,
-    #[serde(default, skip_serializing_if = "is_attached")]
+    #[serde(default)]
     tenure: Tenure,
-    #[serde(default, skip_serializing_if = "Not::not")]
+    #[serde(default)]
     revoked: bool,
-    #[serde(default, skip_serializing_if = "Not::not")]
+    #[serde(default)]
     takeover: bool,
-    #[serde(default, skip_serializing_if = "Not::not")]
+    #[serde(default)]
     after_unclean: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
     password: Option<SmolStr>,
-    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
-    holding: Cow<'a, [Hold]>,
+    #[serde(default)]
+    holding: Vec<Hold>,
     #[serde(flatten)]
-    unknown: Cow<'a, UnknownFields>,
+    unknown: UnknownFields,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -120,40 +113,18 @@ impl TryFrom<u64> for Exact {
 }
 
 impl Record {
-    /// The body to store. `write_id` must be fresh, since some stores' versions are content hashes.
-    pub fn encode(&self, name: &Name, write_id: u64) -> Vec<u8> {
-        let unlabelled = Label::default();
-        let claims = self
-            .claims
-            .iter()
-            .map(|claim| ClaimJson::new(claim, claim.label.as_deref().unwrap_or(&unlabelled)));
-        encode(&RecordJson {
-            format: FORMAT,
-            name: name.clone(),
-            write: write_id_text(write_id),
-            updated: self.updated,
-            token: self.token,
-            checked: self.checked,
-            unclean: self.unclean,
-            ousted: Cow::Borrowed(&self.evicted),
-            reserved: self.reservation.map(Into::into),
-            claims: claims.collect(),
-            unknown: self.unknown.as_deref().map(Cow::Borrowed).unwrap_or_default(),
-        })
-    }
-
     /// Reads a stored body, and the name of the lock that it belongs to.
     pub fn decode(body: &[u8]) -> Result<(Name, Self), Unreadable> {
-        let json = decode_versioned(body, |json: &RecordJson<'_>| json.format)?;
+        let json = decode_versioned(body, |json: &RecordJson| json.format)?;
         let record = Self {
             token: json.token,
             checked: json.checked,
             claims: json.claims.into_iter().map(Claim::from).collect(),
             unclean: json.unclean,
-            evicted: json.ousted.into_owned(),
+            evicted: json.ousted,
             reservation: json.reserved.map(Into::into),
             updated: json.updated,
-            unknown: (!json.unknown.is_empty()).then(|| Arc::new(json.unknown.into_owned())),
+            unknown: (!json.unknown.is_empty()).then(|| Arc::new(json.unknown)),
         };
         match record.contradiction() {
             Some(what) => Err(Unreadable::Damaged(what.to_owned())),
@@ -226,18 +197,15 @@ pub(crate) fn decode_versioned<T: DeserializeOwned>(
     }
 }
 
-fn is_attached(tenure: &Tenure) -> bool {
-    *tenure == Tenure::Attached
-}
-
 /// Rounds up, so that others never wait for less than the claimant relies on.
-fn millis(time: Duration) -> Exact {
-    Exact(time.as_nanos().div_ceil(1_000_000).min(MAX_EXACT.into()) as u64)
+pub(super) fn millis(time: Duration) -> u64 {
+    let part = time.subsec_nanos().div_ceil(1_000_000);
+    time.as_secs().saturating_mul(1000).saturating_add(part.into()).min(MAX_EXACT)
 }
 
 impl From<Reservation> for ReservationJson {
     fn from(reservation: Reservation) -> Self {
-        Self { writer: Exact(reservation.writer.0), ms: millis(reservation.time) }
+        Self { writer: Exact(reservation.writer.0), ms: Exact(millis(reservation.time)) }
     }
 }
 
@@ -247,38 +215,8 @@ impl From<ReservationJson> for Reservation {
     }
 }
 
-impl<'a> ClaimJson<'a> {
-    fn new(claim: &Claim, label: &'a Label) -> Self {
-        Self {
-            id: claim.id.clone(),
-            owner: label.owner.clone(),
-            host: label.host.clone(),
-            pid: label.pid,
-            tag: label.tag.clone(),
-            mode: claim.mode,
-            priority: claim.priority,
-            token: claim.token,
-            since: claim.since,
-            lease_ms: millis(claim.lease),
-            renew_every_ms: millis(claim.renew_every),
-            round_trip_ms: (!claim.round_trip.is_zero()).then(|| millis(claim.round_trip)),
-            max_skew_ms: claim.max_skew.map(millis),
-            writer: Exact(claim.heartbeat.writer.0),
-            beat: Exact(claim.heartbeat.count),
-            stamp: claim.stamp,
-            tenure: claim.tenure,
-            revoked: claim.revoked,
-            takeover: claim.takeover,
-            after_unclean: claim.after_unclean,
-            password: label.password.clone(),
-            holding: Cow::Borrowed(&label.holding),
-            unknown: Cow::Borrowed(&label.unknown),
-        }
-    }
-}
-
-impl From<ClaimJson<'_>> for Claim {
-    fn from(json: ClaimJson<'_>) -> Self {
+impl From<ClaimJson> for Claim {
+    fn from(json: ClaimJson) -> Self {
         Self {
             id: json.id,
             mode: json.mode,
@@ -301,8 +239,8 @@ impl From<ClaimJson<'_>> for Claim {
                 pid: json.pid,
                 tag: json.tag,
                 password: json.password,
-                holding: json.holding.into_owned(),
-                unknown: json.unknown.into_owned(),
+                holding: json.holding,
+                unknown: json.unknown,
             })),
         }
     }

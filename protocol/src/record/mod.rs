@@ -1,6 +1,7 @@
 //! What a store holds for one lock, and the pure edits that a write may make to it.
 
 mod claim;
+mod encode;
 mod floor;
 mod json;
 mod knock;
@@ -24,6 +25,11 @@ use crate::WallTime;
 
 /// Fields that a later release added. Every client rewrites the whole record, so each keeps them.
 pub(crate) type UnknownFields = serde_json::Map<String, serde_json::Value>;
+
+/// In lower case. Each claim and each write needs some, and `format!` takes five times as long.
+fn hex_digits(number: u64) -> [u8; 16] {
+    std::array::from_fn(|place| b"0123456789abcdef"[(number >> (60 - 4 * place)) as usize & 15])
+}
 
 /// How many evicted detached claims a record remembers.
 const EVICTED_KEPT: usize = 8;

@@ -111,7 +111,7 @@ impl Store for Process {
 
     fn shortcuts(&self) -> Shortcuts {
         let Character { addressed_hints, guarded_creates, .. } = self.world.profile;
-        Shortcuts { addressed_hints, guarded_creates }
+        Shortcuts { addressed_hints, guarded_creates, batches: addressed_hints }
     }
 
     async fn write_for(

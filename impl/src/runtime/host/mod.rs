@@ -2,6 +2,7 @@
 //! run the shipped code on virtual time. Not part of the stable API.
 
 mod clock;
+mod fork;
 mod skewed;
 mod system;
 

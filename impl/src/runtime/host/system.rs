@@ -4,6 +4,7 @@ use std::time::{Duration, SystemTime};
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 
+use super::fork::Generation;
 use super::{BoxFuture, Host, Identity, Now, clock};
 use crate::types::Error;
 
@@ -15,7 +16,7 @@ const JOBS_AT_ONCE: usize = 2;
 pub(crate) struct System {
     runtime: Handle,
     jobs: Arc<Semaphore>,
-    pid: u32,
+    generation: Generation,
     /// Callers are threads that only borrow the runtime's handle, so none of them can run its tasks.
     pub(crate) callers_block: bool,
 }
@@ -25,8 +26,8 @@ impl System {
         let runtime = Handle::try_current().map_err(|_| {
             Error::invalid("a Locker must be made inside a tokio runtime; without one, use leasehold::blocking")
         })?;
-        let (jobs, pid) = (Arc::new(Semaphore::new(JOBS_AT_ONCE)), std::process::id());
-        Ok(Self { runtime, jobs, pid, callers_block: false })
+        let (jobs, generation) = (Arc::new(Semaphore::new(JOBS_AT_ONCE)), Generation::current());
+        Ok(Self { runtime, jobs, generation, callers_block: false })
     }
 }
 
@@ -64,7 +65,7 @@ impl Host for System {
     }
 
     fn has_forked(&self) -> bool {
-        std::process::id() != self.pid
+        self.generation.is_past()
     }
 
     fn identity(&self) -> Identity {
@@ -74,7 +75,7 @@ impl Host for System {
                 .find_map(|name| std::env::var(name).ok())
                 .unwrap_or_default(),
             host: gethostname::gethostname().to_string_lossy().into_owned(),
-            pid: self.pid,
+            pid: std::process::id(),
         }
     }
 

@@ -5,7 +5,6 @@
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
-use std::task::Poll;
 
 use redis::{Cmd, Value};
 use tokio::sync::oneshot;
@@ -13,8 +12,8 @@ use tokio::sync::oneshot;
 use super::hints::Hint;
 use super::link::{Link, Target};
 use super::script::Script;
-use super::{Answer, SWAPPED};
-use crate::store::{Bytes, Failure, StoreError, Version};
+use super::{Answer, Namespace, SWAPPED};
+use crate::store::{Bytes, Failure, StoreError, Version, let_others_run};
 
 /// Enough to spread the cost of a command, and few enough that the client prepares one batch while
 /// the server runs another.
@@ -38,16 +37,16 @@ return n == 2 * #KEYS and 1 or replies",
     )
 });
 
-struct Write {
-    key: String,
-    expected: Version,
-    body: Bytes,
-    hint: Hint,
-    answer: oneshot::Sender<Answer>,
+/// A write of a short body, whose key has no prefix yet.
+pub(super) struct Write {
+    pub(super) key: Arc<str>,
+    pub(super) expected: Version,
+    pub(super) body: Bytes,
+    pub(super) hint: Hint,
 }
 
 /// The writes of one command. Whoever began it sends it.
-type Batch = Arc<Mutex<Option<Vec<Write>>>>;
+type Batch = Arc<Mutex<Option<(Vec<Write>, Vec<oneshot::Sender<Answer>>)>>>;
 
 #[derive(Default)]
 pub(super) struct Batcher {
@@ -69,90 +68,102 @@ impl Batcher {
         Writing { batcher: self, alone: self.writing.fetch_add(1, Ordering::Relaxed) == 0 }
     }
 
+    pub(super) fn is_allowed(&self, link: &Link) -> bool {
+        !link.is_cluster() && !self.refused.load(Ordering::Relaxed)
+    }
+
     /// Adds `write` to the newest batch, or returns a new one for the caller to send.
-    fn join(&self, write: Write) -> Option<Sender> {
+    fn join(&self, write: Write, answer: oneshot::Sender<Answer>) -> Option<Sender> {
         let mut newest = lock(&self.newest);
-        // The script reads every key before it writes any, so two writes to one would both win.
-        if let Some(writes) = &mut *lock(&newest)
+        if let Some((writes, answers)) = &mut *lock(&newest)
             && writes.len() < MOST_WRITES
-            && writes.iter().all(|other| other.key != write.key)
+            && write.fits_with(writes)
         {
             writes.push(write);
+            answers.push(answer);
             return None;
         }
-        let mut writes = Vec::with_capacity(MOST_WRITES);
-        writes.push(write);
-        *newest = Arc::new(Mutex::new(Some(writes)));
+        *newest = Arc::new(Mutex::new(Some((vec![write], vec![answer]))));
         Some(Sender(Arc::clone(&newest)))
     }
+}
 
-    async fn send(&self, link: &Link, sender: Sender) {
+impl Write {
+    /// The script reads every key before it writes any, so two writes to one would both win.
+    pub(super) fn fits_with(&self, others: &[Self]) -> bool {
+        others.iter().all(|other| other.key != self.key)
+    }
+}
+
+impl Namespace {
+    async fn send(&self, sender: Sender) {
         let_others_run().await;
-        let writes = lock(&sender.0).take().unwrap_or_default();
-        let mut replies = match writes.len() {
-            1 => Ok(Vec::new()),
-            _ => self.run(link, &writes).await,
-        }
-        .map(Vec::into_iter);
-        for write in writes {
-            let answer = replies.as_mut().map(Iterator::next).map_err(|error| error.clone());
-            // MGET takes a key of another type for an absent one, so such a write asks again alone.
-            let answer = answer.map(|reply| reply.filter(|reply| *reply != Value::Nil));
-            let _ = write.answer.send(answer);
+        let (writes, answers) = lock(&sender.0).take().unwrap_or_default();
+        let mut replies = self.swap_many(&writes).await.map(Vec::into_iter);
+        for answer in answers {
+            let reply = replies.as_mut().map_err(|error| error.clone());
+            let _ = answer.send(reply.map(|replies| replies.next().flatten()));
         }
     }
 
-    /// A reply for each of `writes`, or none at all if they must go alone.
-    async fn run(&self, link: &Link, writes: &[Write]) -> Result<Vec<Value>, StoreError> {
-        let size =
-            |write: &Write| write.key.len() + write.expected.as_str().len() + write.body.len() + 24;
+    /// The reply to each of `writes`, as far as there are any. A write without one must go alone.
+    pub(super) async fn swap_many(
+        &self,
+        writes: &[Write],
+    ) -> Result<Vec<Option<Value>>, StoreError> {
+        let ([first, _, ..], link) = (writes, &self.link) else { return Ok(Vec::new()) };
+        let size = |write: &Write| {
+            self.prefix.len()
+                + write.key.len()
+                + write.expected.as_str().len()
+                + write.body.len()
+                + 8
+        };
         let arguments = |command: &mut Cmd| {
+            let mut key = self.prefix.clone();
             command.arg(writes.len());
             for write in writes {
-                command.arg(&write.key);
+                key.replace_range(self.prefix.len().., &write.key);
+                command.arg(&key);
             }
             for write in writes {
                 command.arg(write.expected.as_str()).arg(&*write.body).arg(write.hint.as_str());
             }
         };
         let room = (1 + 4 * writes.len(), writes.iter().map(size).sum());
-        match SWAP_MANY.run(link, Target::Key(&writes[0].key), room, arguments).await? {
-            Ok(Value::Int(1)) => Ok(vec![SWAPPED; writes.len()]),
-            Ok(Value::Array(replies)) if replies.len() == writes.len() => Ok(replies),
+        match SWAP_MANY.run(link, Target::Key(&first.key), room, arguments).await? {
+            Ok(Value::Int(1)) => Ok(vec![Some(SWAPPED); writes.len()]),
+            // MGET takes a key of another type for an absent one, so such a write asks again alone.
+            Ok(Value::Array(replies)) if replies.len() == writes.len() => {
+                Ok(replies.into_iter().map(|it| Some(it).filter(|it| *it != Value::Nil)).collect())
+            }
             Ok(_) => Err(link.error(Failure::Unknown, "a script's reply makes no sense")),
-            Err(error) => {
-                let failed = link.failed(&error);
-                if !link.forbids(&error) {
-                    return Err(failed);
-                }
-                tracing::debug!(%failed, "writes to several keys cannot share a command");
-                self.refused.store(true, Ordering::Relaxed);
+            Err(error) if link.forbids(&error) => {
+                tracing::debug!(error = %link.failed(&error), "writes to several keys cannot share a command");
+                self.batcher.refused.store(true, Ordering::Relaxed);
                 Ok(Vec::new())
             }
+            Err(error) => Err(link.failed(&error)),
         }
     }
 }
 
 impl Writing<'_> {
-    /// Replaces a short body in a batch, if there is anything to gain. A create never comes here,
-    /// since MGET takes a key of another type for an absent one.
+    /// Sends a write in a batch, if there is anything to gain. A create never comes here, since MGET takes
+    /// a key of another type for an absent one.
     pub(super) async fn together(
         &self,
-        link: &Link,
-        key: &str,
-        (expected, body): (&Version, &Bytes),
-        hint: &Hint,
+        namespace: &Namespace,
+        write: impl FnOnce() -> Write,
     ) -> Answer {
-        let allowed = !link.is_cluster() && !self.batcher.refused.load(Ordering::Relaxed);
-        if self.alone || !allowed {
+        let link = &namespace.link;
+        if self.alone || !self.batcher.is_allowed(link) {
             return Ok(None);
         }
         let (answer, answered) = oneshot::channel();
-        let (key, expected) = (key.to_owned(), expected.clone());
-        let write = Write { key, expected, body: body.clone(), hint: hint.clone(), answer };
         let doubt = link.doubt();
-        if let Some(sender) = self.batcher.join(write) {
-            Box::pin(self.batcher.send(link, sender)).await;
+        if let Some(sender) = self.batcher.join(write(), answer) {
+            Box::pin(namespace.send(sender)).await;
         }
         let answer = answered.await;
         doubt.dispel();
@@ -172,24 +183,10 @@ struct Sender(Batch);
 impl Drop for Sender {
     fn drop(&mut self) {
         let unsent = lock(&self.0).take();
-        for write in unsent.into_iter().flatten() {
-            let _ = write.answer.send(Ok(None));
+        for answer in unsent.into_iter().flat_map(|(_, answers)| answers) {
+            let _ = answer.send(Ok(None));
         }
     }
-}
-
-/// Unlike tokio's `yield_now`, this does not also wait for a poll of the sockets. It yields twice, since
-/// a task that another task wakes runs next, and a caller may be standing in for this one.
-async fn let_others_run() {
-    let mut yields = 0..2;
-    std::future::poll_fn(|context| {
-        if yields.next().is_none() {
-            return Poll::Ready(());
-        }
-        context.waker().wake_by_ref();
-        Poll::Pending
-    })
-    .await;
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

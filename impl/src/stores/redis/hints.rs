@@ -24,7 +24,7 @@ pub(super) struct Hint(Cow<'static, str>);
 impl Hint {
     pub(super) const EVERYONE: Self = Self(Cow::Borrowed(""));
     /// It is not published.
-    pub(super) const NONE: Self = Self(Cow::Borrowed("none"));
+    const NONE: Self = Self(Cow::Borrowed("none"));
 
     pub(super) fn to(listeners: Option<&[u64]>) -> Self {
         let Some(listeners) = listeners else { return Self::NONE };
@@ -103,7 +103,7 @@ impl Namespace {
         if !joined.is_empty() {
             let begun = watchers.begun(&joined, resumed);
             self.in_time(sink.subscribe(channels(&joined))).await?;
-            begun.iter().for_each(|hint| hint.notify_one());
+            begun.iter().for_each(|hint| hint.ring());
         }
         if !left.is_empty() {
             self.in_time(sink.unsubscribe(channels(&left))).await?;

@@ -4,14 +4,12 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Once};
 use std::time::Duration;
 
-use redis::aio::{ConnectionLike, MultiplexedConnection, PubSub};
+use redis::aio::{MultiplexedConnection, PubSub};
 use redis::cluster::{ClusterClient, ClusterClientBuilder};
 use redis::cluster_async::ClusterConnection;
 use redis::cluster_routing::{Route, RoutingInfo, SingleNodeRoutingInfo, SlotAddr};
 use redis::sentinel::SentinelClient;
-use redis::{
-    AsyncConnectionConfig, Client, Cmd, FromRedisValue, Pipeline, RedisError, RedisResult, Value,
-};
+use redis::{AsyncConnectionConfig, Client, Cmd, FromRedisValue, RedisError, RedisResult, Value};
 
 use super::errors;
 use crate::store::{Failure, StoreError};
@@ -95,42 +93,14 @@ impl Link {
         command: &Cmd,
         target: Target<'_>,
     ) -> Result<RedisResult<Value>, StoreError> {
-        self.exchange(|connection| async move {
-            match connection {
-                Connection::Node(mut node) => node.send_packed_command(command).await,
-                Connection::Cluster(cluster) => Box::pin(route(cluster, command, target)).await,
-            }
-        })
-        .await
-    }
-
-    /// As [`Self::send`], for commands in one packet, of which only the first one's reply matters.
-    pub(super) async fn send_all(
-        &self,
-        commands: &Pipeline,
-    ) -> Result<RedisResult<Value>, StoreError> {
-        self.exchange(|connection| async move {
-            let replies = match connection {
-                Connection::Node(mut node) => {
-                    node.send_packed_commands(commands, 0, commands.len()).await
-                }
-                Connection::Cluster(mut cluster) => {
-                    cluster.req_packed_commands(commands, 0, commands.len()).await
-                }
-            };
-            replies?.into_iter().next().ok_or_else(|| (redis::ErrorKind::Parse, "no reply").into())
-        })
-        .await
-    }
-
-    async fn exchange<F: Future<Output = RedisResult<Value>>>(
-        &self,
-        send: impl FnOnce(Connection) -> F,
-    ) -> Result<RedisResult<Value>, StoreError> {
         let connection = self.connection.get(|| Arc::clone(&self.server).connect()).await?;
         let handle = Connection::clone(&connection);
         let doubt = Doubt { link: self, connection: Some(connection) };
-        let reply = send(handle).await.and_then(Value::extract_error);
+        let reply = match handle {
+            Connection::Node(mut node) => node.send_packed_command(command).await,
+            Connection::Cluster(cluster) => Box::pin(route(cluster, command, target)).await,
+        };
+        let reply = reply.and_then(Value::extract_error);
         if !reply.as_ref().is_err_and(errors::spoils_connection) {
             doubt.dispel();
         }

@@ -5,7 +5,6 @@ mod diagnose;
 mod errors;
 mod hints;
 mod link;
-mod native;
 mod scan;
 mod script;
 mod url;
@@ -15,26 +14,29 @@ use std::fmt;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use redis::cluster::ClusterClientBuilder;
 use redis::sentinel::SentinelClient;
 use redis::{Client, Cmd, Value};
 
-use self::batch::Batcher;
+use self::batch::{Batcher, Write};
 use self::hints::Hint;
 use self::link::{Link, Target, Topology};
-use self::native::Native;
 use self::script::Script;
-use self::version::{SHORT_BODY, body_of, object_of, version_of};
+use self::version::{can_batch, object_of, version_of};
 use super::feed::Feed;
 use super::url::OpenError;
 use crate::store::{
-    Bytes, Deleted, Finding, Hints, Limits, Object, Page, Shortcuts, Store, StoreError, Version,
-    Written, async_trait,
+    Bytes, Change, Deleted, Finding, Hints, Limits, Object, Page, Shortcuts, Store, StoreError,
+    Version, Written, async_trait,
 };
 
 /// Sets the key to `ARGV[3]`, or without one deletes it, if its version is `ARGV[1]` and any second key's
 /// is `ARGV[4]`. Publishes the [`Hint`] in `ARGV[2]`. Returns 1, or else what the key holds. A key that is
 /// not a string counts as an empty one. A user who may not publish can still write.
+///
+/// `SET ... IFEQ` would need no script, but Redis 8.8.0 can apply it to another key while it shrinks its
+/// table of keys, and still answer that it has succeeded.
 static SWAP: LazyLock<Script> = LazyLock::new(|| {
     Script::new(
         "\
@@ -75,7 +77,6 @@ pub struct RedisStore {
 struct Namespace {
     link: Link,
     batcher: Batcher,
-    native: Native,
     /// Ends with a colon, which no key contains, so that namespaces cannot overlap.
     prefix: String,
 }
@@ -103,8 +104,7 @@ impl RedisStore {
     fn on(topology: Topology, address: String, prefix: &str) -> Self {
         let prefix = format!("{}:", prefix.strip_suffix(':').unwrap_or(prefix));
         let link = Link::new(topology, address);
-        let (batcher, native) = Default::default();
-        let namespace = Namespace { link, batcher, native, prefix };
+        let namespace = Namespace { link, batcher: Batcher::default(), prefix };
         Self { namespace: Arc::new(namespace), feed: Arc::default() }
     }
 
@@ -133,20 +133,21 @@ impl RedisStore {
         expected: Option<&Version>,
         hint: Hint,
     ) -> Result<Written, StoreError> {
-        let Namespace { link, batcher, native, .. } = &*self.namespace;
-        let (key, writing) = (self.locate(key), batcher.begin());
+        let writing = self.namespace.batcher.begin();
         let mut reply = None;
-        if let Some(expected) = expected.filter(|_| body.len() <= SHORT_BODY)
-            && let Some(old) = body_of(expected)
-        {
-            reply = writing.together(link, &key, (expected, &body), &hint).await?;
-            if reply.is_none() {
-                reply = Box::pin(native.swap(link, &key, (old, &body), &hint)).await?;
-            }
+        if let Some(expected) = expected.filter(|it| can_batch(it, &body)) {
+            let (body, hint) = (&body, &hint);
+            let write = || Write {
+                key: key.into(),
+                expected: expected.clone(),
+                body: body.clone(),
+                hint: hint.clone(),
+            };
+            reply = writing.together(&self.namespace, write).await?;
         }
         let reply = match reply {
             Some(reply) => reply,
-            None => Box::pin(self.swap(&key, expected, Some(&body), &hint)).await?,
+            None => self.swap(&self.locate(key), expected, Some(&body), &hint).await?,
         };
         self.written(reply, &body)
     }
@@ -215,7 +216,36 @@ impl Store for RedisStore {
 
     fn shortcuts(&self) -> Shortcuts {
         // The keys of one script must be on one node of a cluster.
-        Shortcuts { addressed_hints: true, guarded_creates: !self.namespace.link.is_cluster() }
+        let on_one_node = !self.namespace.link.is_cluster();
+        Shortcuts { addressed_hints: true, guarded_creates: on_one_node, batches: on_one_node }
+    }
+
+    async fn write_many(&self, changes: Vec<Change>) -> Vec<Result<Written, StoreError>> {
+        let Namespace { link, batcher, .. } = &*self.namespace;
+        let mut writes = Vec::with_capacity(changes.len());
+        let mut together = batcher.is_allowed(link);
+        for Change { key, body, expected, listeners } in changes {
+            let write = Write { key, expected, body, hint: Hint::to(listeners.as_deref()) };
+            together &= can_batch(&write.expected, &write.body) && write.fits_with(&writes);
+            writes.push(write);
+        }
+        let replies =
+            if together { self.namespace.swap_many(&writes).await } else { Ok(Vec::new()) };
+        let mut replies = match replies {
+            Ok(replies) if replies.len() == writes.len() && replies.iter().all(Option::is_some) => {
+                let replies = writes.iter().zip(replies.into_iter().flatten());
+                return replies.map(|(write, reply)| self.written(reply, &write.body)).collect();
+            }
+            Ok(replies) => replies.into_iter(),
+            Err(error) => return vec![Err(error); writes.len()],
+        };
+        let finish = async |Write { key, expected, body, hint }, reply| match reply {
+            Some(reply) => self.written(reply, &body),
+            None => self.write_with(&key, body, Some(&expected), hint).await,
+        };
+        let finishing: Vec<_> =
+            writes.into_iter().map(|it| finish(it, replies.next().flatten())).collect();
+        Box::pin(join_all(finishing)).await
     }
 
     async fn write_for(

@@ -5,7 +5,7 @@ use crate::store::{Object, Version};
 use crate::stores::content;
 
 /// Room for a holder and a waiter or two. Sending a longer body twice costs more than hashing it.
-pub(super) const SHORT_BODY: usize = 1024;
+const SHORT_BODY: usize = 1024;
 
 pub(super) fn version_of(body: &[u8]) -> Version {
     let short = Some(body).filter(|body| body.len() <= SHORT_BODY && body.starts_with(b"{"));
@@ -20,7 +20,7 @@ pub(super) fn object_of(body: Vec<u8>) -> Object {
     Object::new(body, version)
 }
 
-/// The body that `version` names, if it is that body itself.
-pub(super) fn body_of(version: &Version) -> Option<&str> {
-    Some(version.as_str()).filter(|text| text.starts_with('{'))
+/// Whether a write can be part of a batch, whose script compares whole bodies.
+pub(super) fn can_batch(expected: &Version, body: &[u8]) -> bool {
+    expected.as_str().starts_with('{') && body.len() <= SHORT_BODY
 }
