@@ -95,7 +95,7 @@ macro_rules! shared_setters {
 
             /// Deletes a lock's record soon after it is released, unless somebody else wants the lock. Use
             /// it for names that are locked once, such as one for each order, which would otherwise stay
-            /// until a cleanup.
+            /// until a cleanup. A record that tells of an unclean end stays for the next holder.
             fn ephemeral(options) { options.ephemeral = true; }
 
             /// Waiters enter by priority, highest first, and then by arrival; 0 by default.

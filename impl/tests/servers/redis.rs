@@ -2,7 +2,7 @@ use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use leasehold::store::{Failure, Severity, Store, Written};
+use leasehold::store::{Change, Failure, Severity, Store, Written};
 use leasehold::stores::RedisStore;
 use leasehold_testkit::{Proxy, Redis, RedisCluster, RedisSentinel};
 use tokio::time::timeout;
@@ -367,6 +367,66 @@ async fn a_hint_wakes_only_its_listeners_and_those_who_watch_the_whole_key() {
     for hints in [&mut one, &mut two, &mut all] {
         next_hint(hints).await;
     }
+}
+
+#[tokio::test]
+async fn a_guarded_create_needs_both_of_its_conditions() {
+    let redis = Redis::start();
+    let store = open(&user(&redis, "least", LEAST)).await;
+    let Ok(Written::Applied(stale)) = store.write("guard", body(), None).await else { panic!() };
+    let Ok(Written::Applied(fresh)) = store.write("guard", body(), Some(&stale)).await else {
+        panic!()
+    };
+    let create = async |guard| store.create_guarded("a", body(), guard).await.unwrap();
+    assert_eq!(create(("guard", &stale)).await, Written::RefusedWith(None));
+    assert_eq!(create(("missing", &fresh)).await, Written::RefusedWith(None));
+    assert!(matches!(create(("guard", &fresh)).await, Written::Applied(_)));
+    let held = store.read("a").await.unwrap();
+    assert_eq!(create(("guard", &fresh)).await, Written::RefusedWith(held));
+}
+
+#[tokio::test]
+async fn writes_that_are_handed_over_together_each_have_their_own_outcome() {
+    let redis = Redis::start();
+    for url in [user(&redis, "least", LEAST), redis.url()] {
+        // The second key is stale and the third is gone. Then the first is also written twice.
+        for keys in [&["a", "b", "c", "d"][..], &["a", "b", "c", "a"]] {
+            redis.cli(&["flushall"]);
+            let (store, mut changes) = (open(&url).await, Vec::new());
+            for key in keys {
+                store.write(key, body(), None).await.unwrap();
+                let expected = store.read(key).await.unwrap().unwrap().version;
+                changes.push(Change {
+                    key: (*key).into(),
+                    body: body(),
+                    expected,
+                    listeners: None,
+                });
+            }
+            redis.cli(&["set", "leasehold:b", "{}"]);
+            redis.cli(&["del", "leasehold:c"]);
+            let mut applied = 0;
+            for (change, outcome) in changes.iter().zip(store.write_many(changes.clone()).await) {
+                let expected = match store.read(&change.key).await.unwrap() {
+                    Some(held) if held.body == change.body => Written::Applied(held.version),
+                    held => Written::RefusedWith(held),
+                };
+                applied += usize::from(matches!(expected, Written::Applied(_)));
+                assert_eq!(outcome.unwrap(), expected, "{}", change.key);
+            }
+            assert_eq!(applied, if keys[3] == "d" { 2 } else { 1 });
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_service_with_ephemeral_names_leaves_only_the_floor() {
+    let redis = Redis::start();
+    let locks = leasehold::Locker::builder().ephemeral().connect(&redis.url()).await.unwrap();
+    let orders = (0..2000).map(|order| locks.lock(format!("order-{order}")).with(|_| async {}));
+    futures_util::future::try_join_all(orders).await.unwrap();
+    locks.close().await;
+    assert_eq!(redis.cli(&["keys", "*"]), "leasehold:floor.json");
 }
 
 /// Many writes at once, two of them to each key, share commands where the server allows it.
