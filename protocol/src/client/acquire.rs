@@ -222,6 +222,17 @@ impl Endpoint {
     /// A call has lost one of its locks before it had the last, so it starts again if it may.
     pub(super) fn restart(&mut self, id: CallId, lapse: Lapse, fx: &mut Effects<'_>) -> Option<()> {
         let call = self.calls.get_mut(&id)?;
+        for lock in
+            call.locks.iter().filter(|lock| !lock.reentered && lapse.name == lock.grant.name)
+        {
+            let session = self.sessions.touch(lock.session, fx)?;
+            let is_only_user = |it: &Served| it.calls[..] == [id] && !it.was_used;
+            if session.claims.get(&lock.grant.id).is_some_and(is_only_user)
+                && call.plan.as_ref()?.id.is_none()
+            {
+                session.core.mark_unused(&lock.grant.id);
+            }
+        }
         // Giving way to a preemption ends when that has had its turn. Two takeovers could go on for ever.
         let has_password =
             call.plan.as_ref()?.terms.label.as_ref().is_some_and(|it| it.password.is_some());

@@ -223,6 +223,15 @@ impl Core {
         }
     }
 
+    /// No work was done under this claim's guard, so if it has run out, that is no unclean end.
+    pub(crate) fn mark_unused(&mut self, id: &ClaimId) {
+        if let Some(ClaimState::Leaving { reason: reason @ ReleaseReason::Abandon, .. }) =
+            find(&mut self.claims, id).map(|local| &mut local.state)
+        {
+            *reason = ReleaseReason::Withdraw;
+        }
+    }
+
     /// No caller will see this claim's guard, so if detaching it fails, it is withdrawn and not released.
     pub(crate) fn mark_unseen(&mut self, id: &ClaimId) {
         find(&mut self.claims, id).into_iter().for_each(|local| local.unseen = true);

@@ -108,7 +108,7 @@ fn is_thrown_out(
     write.client != Some(span.client)
         || before.form == Form::Damaged
         || facts.may_evict(log, index, claim)
-        || pace.may_lack_room(before, claim) && write.claims.iter().any(displaces)
+        || pace.may_lack_room(before, write, claim) && write.claims.iter().any(displaces)
 }
 
 fn claim_of<'a>(write: &'a Write<'a>, span: &CallSpan<'_>) -> Option<&'a Claim<'a>> {

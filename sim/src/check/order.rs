@@ -65,7 +65,7 @@ fn is_thrown_out(facts: &Facts<'_>, log: &Log<'_>, stay: &Stay<'_>) -> bool {
         return false;
     };
     let before = &log.writes[stay.end - 1];
-    let limited = facts.history.pace.is_none_or(|pace| pace.may_lack_room(before, claim));
+    let limited = facts.history.pace.is_none_or(|pace| pace.may_lack_room(before, write, claim));
     before.claim(&claim.id).is_some_and(|last| last.token.is_none())
         && claim.max_skew().is_none()
         && stay.until - stay.from < claim.lease() / 2

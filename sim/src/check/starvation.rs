@@ -15,7 +15,7 @@ use crate::history::{CallKind, Event, Pace};
 const WAITERS_IN_ORDER: usize = 16;
 /// More rivals than this are a crowd. It joins one write at a time, so only some of it must get a place.
 const A_FEW: usize = 5;
-/// On a store that notifies, a client this near gets its place within [`PROMPTLY`].
+/// On a store that notifies, a client this near with only a few rivals gets its place within [`PROMPTLY`].
 const EVERYDAY_LATENCY: Duration = Duration::from_millis(100);
 const PROMPTLY: Duration = Duration::from_secs(2);
 
@@ -101,12 +101,13 @@ fn kept_out(
     calls: &[&CallSpan<'_>],
 ) -> Option<Duration> {
     let is_prompt = pace.hints && pace.latency <= EVERYDAY_LATENCY && pace.write_interval.is_zero();
-    let allowed = if is_prompt { PROMPTLY.min(span.call.lease) } else { span.call.lease };
     // Nobody has a place until the store has been probed and the record is made.
     let began = span.began.max(log.writes.get(1)?.at);
     let until = span.answered().min(facts.end());
     let rivals = calls.iter().filter(|other| other.began < until && began < other.ended());
     let is_crowd = rivals.map(|other| other.client).collect::<BTreeSet<_>>().len() > A_FEW + 1;
+    let allowed =
+        if is_prompt && !is_crowd { PROMPTLY.min(span.call.lease) } else { span.call.lease };
     let mut since = began;
     for index in log.index_at(began)..=log.index_at(until.max(began)) {
         let (write, next) = (&log.writes[index], log.writes.get(index + 1));
@@ -138,12 +139,22 @@ impl Pace {
         }
     }
 
-    /// Whether a higher rank may take the place of `waiter`, which is in `write`.
-    pub(super) fn may_lack_room(&self, write: &Write<'_>, waiter: &Claim<'_>) -> bool {
-        let waiters = write.claims.iter().filter(|claim| claim.token.is_none());
-        let lease = write.claims.iter().map(Claim::lease).min().unwrap_or_default();
-        !self.write_interval.is_zero()
-            || waiters.take_while(|it| it.id != waiter.id).count() + 1 >= self.places(lease)
+    /// Whether those who join with `write` may leave no place for `waiter`, which is in `before`.
+    pub(super) fn may_lack_room(
+        &self,
+        before: &Write<'_>,
+        write: &Write<'_>,
+        waiter: &Claim<'_>,
+    ) -> bool {
+        let waiters = before.claims.iter().filter(|claim| claim.token.is_none());
+        let ahead = waiters.take_while(|it| it.id != waiter.id).count();
+        let passes = |it: &&Claim<'_>| {
+            before.claim(&it.id).is_none()
+                && (it.takeover, it.priority) > (waiter.takeover, waiter.priority)
+        };
+        let passing = write.claims.iter().filter(passes).count().max(1);
+        let lease = before.claims.iter().map(Claim::lease).min().unwrap_or_default();
+        !self.write_interval.is_zero() || ahead + passing >= self.places(lease)
     }
 }
 

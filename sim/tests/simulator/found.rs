@@ -227,3 +227,11 @@ fn a_detach_that_another_renews_first_keeps_the_news_of_an_unclean_end() {
         "H acquires; A detaches for 60s, id j; A's next write loses its reply; B breaks; B renews id j",
     );
 }
+
+#[test]
+fn a_lock_that_runs_out_while_its_call_waits_for_another_is_no_unclean_end() {
+    assert_clean(
+        "lease 1s, margin 0s; B acquires y for 5s; at 1s A acquires x and y for 0s; \
+         at 1.1s A is cut off for 1.2s; at 4s C inspects x",
+    );
+}
