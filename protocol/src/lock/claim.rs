@@ -66,7 +66,7 @@ impl LocalClaim {
         matches!(self.state, ClaimState::Waiting(_))
     }
 
-    /// Whether no request has been sent since it was made.
+    /// Whether no request about the record has been sent since it was made.
     pub(crate) fn is_unsent(&self) -> bool {
         matches!(&self.state, ClaimState::Waiting(waiter) if !waiter.fresh)
     }

@@ -160,7 +160,7 @@ impl Core {
     fn send(&mut self, request: Request) -> Request {
         for local in &mut self.claims {
             if let ClaimState::Waiting(waiter) = &mut local.state {
-                waiter.fresh = true;
+                waiter.fresh |= request != Request::ReadFloor;
             }
         }
         self.is_unused = false;

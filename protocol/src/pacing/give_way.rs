@@ -5,10 +5,10 @@
 
 use std::time::Duration;
 
-use super::urgency::shortest_lease;
-use crate::lock::ClaimState;
+use super::urgency::{is_on_last_look, shortest_lease};
+use crate::lock::{ClaimState, LocalClaim};
 use crate::rare::Unused;
-use crate::{Claim, Core, Intent, Record, Reservation};
+use crate::{Claim, Core, Record, Reservation};
 
 /// No reservation is waited for longer than this, or than half a lease.
 const LONGEST_RESERVATION: Duration = Duration::from_secs(30);
@@ -22,6 +22,8 @@ pub(super) fn time_to_land(round_trip: Duration, write_interval: Duration) -> Du
 pub(super) struct GiveWay {
     /// Waiters' renewals can fall due one after another, so a write waits only for the first of them.
     limit: Option<Duration>,
+    /// Since when the write has waited.
+    since: Option<Duration>,
     /// The reservation in the record, and when this client stops waiting for it.
     reservation: Option<(Reservation, Duration)>,
 }
@@ -37,7 +39,7 @@ enum Stake {
 }
 
 impl Unused for GiveWay {
-    const UNUSED: &Self = &Self { limit: None, reservation: None };
+    const UNUSED: &Self = &Self { limit: None, since: None, reservation: None };
 }
 
 impl GiveWay {
@@ -63,18 +65,23 @@ impl GiveWay {
         if let Some(due_in) = own.map(due_in).min() {
             reserved = reserved.min(now + due_in.saturating_sub(latency));
         }
+        let waited = now - self.since.unwrap_or(now);
         let [holders, waiters] = [Stake::Lease, Stake::Place].map(|theirs| {
             let others = record.claims.iter().filter(|it| !is_own(it) && Stake::of(it) == theirs);
             let at_risk = others.filter(|it| is_at_risk(it, stake, core, latency));
-            now + at_risk.map(|claim| awaited_for(claim, core, latency)).max().unwrap_or_default()
+            now + at_risk
+                .map(|claim| awaited_for(claim, core, latency, waited))
+                .max()
+                .unwrap_or_default()
         });
         if reserved.max(holders).max(waiters) <= now
-            || cannot_wait(core)
+            || cannot_wait(core, record)
             || !core.would_write(renew)
         {
-            self.limit = None;
+            (self.limit, self.since) = (None, None);
             return None;
         }
+        self.since.get_or_insert(now);
         self.limit = (waiters > now).then(|| self.limit.unwrap_or(waiters));
         Some(reserved.max(holders).max(waiters.min(self.limit.unwrap_or(now))))
     }
@@ -96,15 +103,22 @@ impl Stake {
     }
 }
 
-/// Whether a guard has less than half its lease left to renew in, or a caller's time is up.
-fn cannot_wait(core: &Core) -> bool {
-    core.claims.iter().any(|local| match &local.state {
-        ClaimState::Holding(_) => {
-            local.may_renew() && local.lease.left() < local.terms.safe_lease() / 2
-        }
-        ClaimState::Waiting(waiter) => waiter.intent == Intent::Once,
-        _ => false,
-    })
+/// Whether a guard has less than half its lease left to renew in, or the next in turn has less than a
+/// quarter, or a caller's time is up.
+fn cannot_wait(core: &Core, record: &Record) -> bool {
+    let is_next = |local: &LocalClaim| {
+        let next = record.claims.iter().find(|claim| !claim.holds());
+        record.holders().chain(next).any(|claim| claim.id == local.id)
+    };
+    is_on_last_look(core)
+        || core.claims.iter().any(|local| {
+            let (left, lease) = (local.lease.left(), local.terms.safe_lease());
+            match &local.state {
+                ClaimState::Holding(_) => local.may_renew() && left < lease / 2,
+                ClaimState::Waiting(_) => left < lease / 4 && is_next(local),
+                _ => false,
+            }
+        })
 }
 
 /// Whether this client's writes could keep defeating the renewal of `claim`, and should not.
@@ -122,11 +136,13 @@ fn due_at(claim: &Claim) -> Duration {
 
 /// For how much longer the renewal of `claim` is waited for. Its client may be dead, so that is for a few
 /// round trips when it falls due, and again when two thirds of the lease are gone.
-fn awaited_for(claim: &Claim, core: &Core, latency: Duration) -> Duration {
+fn awaited_for(claim: &Claim, core: &Core, latency: Duration, waited: Duration) -> Duration {
     let window = time_to_land(claim.round_trip.min(claim.lease / 10), core.write_interval);
-    // Wall clocks may be wrong, and a watch may have begun late, so either will do.
+    // Wall clocks may be wrong, and a watch may have begun late, so either will do. Once this client
+    // has waited through a renewal its watch is right, and a wrong clock must not hold it back for ever.
     let left = core.watches.left(&claim.id).filter(|left| !left.is_zero());
-    let stamped = (claim.stamp <= core.wall).then(|| claim.stamp.until(core.wall));
+    let heeds_stamp = claim.stamp <= core.wall && waited < claim.renewal_interval();
+    let stamped = heeds_stamp.then(|| claim.stamp.until(core.wall));
     let ages = left.map(|left| claim.lease.saturating_sub(left)).into_iter().chain(stamped);
     let waits = ages.flat_map(|age| {
         let opened = [due_at(claim), claim.lease / 3 * 2].into_iter();

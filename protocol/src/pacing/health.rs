@@ -12,6 +12,8 @@ pub(super) struct Health {
     last_round_trip: Option<Duration>,
     pub(super) outage: Option<Outage>,
     pub(super) contradictions: u32,
+    /// The last request was a write that a store with a write limit turned away.
+    pub(super) was_throttled: bool,
 }
 
 /// Requests that have failed in a row.
@@ -45,6 +47,11 @@ impl Health {
     /// A request that was sent at this time has been no use.
     pub(super) fn fail(&mut self, sent_at: Duration, is_read: bool) -> &mut Outage {
         self.outage.get_or_insert(Outage { since: sent_at, failures: 0, has_write: !is_read })
+    }
+
+    /// Another client's write has landed in place of this one's, so that was only a lost race.
+    pub(super) fn restart_outage(&mut self, now: Duration) {
+        self.outage.iter_mut().for_each(|outage| outage.since = now);
     }
 
     pub(super) fn succeed(&mut self, is_read: bool) {

@@ -74,7 +74,8 @@ impl Knocking {
             _ if claim.round_trip * 3 / 2 + NOISE <= latency => Rivals::Nearer,
             _ => Rivals::Equal,
         });
-        losing.rivals = kinds.min().unwrap_or(losing.rivals);
+        // A winner that has been and gone by now is likely to do so again.
+        losing.rivals = kinds.min().unwrap_or(losing.rivals.max(Rivals::Nearer));
     }
 
     pub(super) fn awaits_reservation(&self, now: Duration) -> bool {
@@ -158,7 +159,13 @@ impl Listening {
         // Both rules go by the record, so they pick somebody even if each client lives for one turn.
         let by_token = is_granted && after.token.is_round();
         let by_time = wrote && period(before) != period(after) && !after.claims.iter().all(is_own);
-        if is_busy && (by_token || by_time) && self.next_at <= Some(now) && core.admin.is_none() {
+        // Long turns bring a round token too seldom.
+        let is_overdue = is_granted && self.next_at.is_some_and(|at| at + first.lease / 8 <= now);
+        if is_busy
+            && (by_token || by_time || is_overdue)
+            && self.next_at <= Some(now)
+            && core.admin.is_none()
+        {
             (self.is_due, self.next_at) = (true, Some(now + every));
             self.holds_until = if by_token { now + latency * 2 } else { now };
         } else if is_granted {

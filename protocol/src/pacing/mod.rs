@@ -16,7 +16,8 @@ use joining::Joining;
 use knocking::{KNOCKER_POLL, Knocking, Listening, NOISE};
 use polling::{CROWD_POLL, Polling};
 use urgency::{
-    claims_of_others, is_shut_out, is_waiting, renewal_due_in, shortest_lease, time_to_renew,
+    claims_of_others, is_on_last_look, is_shut_out, is_waiting, renewal_due_in, shortest_lease,
+    time_to_renew,
 };
 
 use crate::lock::{LocalClaim, View};
@@ -234,10 +235,8 @@ impl Pacer {
         let gives_way = is_shared.then(|| self.give_way.until(core, renew, now, latency));
         let gives_way = gives_way.flatten().filter(|at| *at > now);
         let joins_at = self.joining.until(core, renew, poll, now).filter(|at| *at > now);
-        let write_at = self
-            .write_at
-            .max(self.listening.holds_until)
-            .max(gives_way.max(joins_at).unwrap_or(now));
+        let listens_until = (!renew).then_some(self.listening.holds_until);
+        let write_at = self.write_at.max(gives_way.max(joins_at).max(listens_until).unwrap_or(now));
         let waiting = is_waiting(core) || gives_way.is_some();
         let look = self.read != ReadDue::No
             || (waiting && now >= self.polling.poll_at)
@@ -319,6 +318,10 @@ impl Pacer {
         if sent != Sent::Guess {
             self.count_contradictions(&reply);
         }
+        if matches!(&reply, Reply::Read(it) if it.changed) && self.health.was_throttled {
+            self.health.restart_outage(now);
+        }
+        self.health.was_throttled = throttled && sent == Sent::Write;
         if wrote {
             self.write_at = now + self.write_interval;
             self.give_way.reset();
@@ -438,7 +441,7 @@ impl Pacer {
         let Health { latency, contradictions, .. } = self.health;
         if contradictions > 0 {
             self.retry_delay(core, dice).saturating_mul(contradictions)
-        } else if is_listed || self.refusals == 0 || is_shut_out(core) {
+        } else if is_listed || self.refusals == 0 || is_shut_out(core) || is_on_last_look(core) {
             Duration::ZERO
         } else if self.knocking.must_persist(now) {
             KNOCKER_POLL.min(latency.saturating_mul(self.refusals)).saturating_sub(latency)

@@ -12,6 +12,12 @@ pub(super) fn is_waiting(core: &Core) -> bool {
         || core.admin.as_ref().is_some_and(|admin| admin.watches())
 }
 
+/// Whether a caller waits no longer than it takes to find out if the lock is free.
+pub(super) fn is_on_last_look(core: &Core) -> bool {
+    let mut states = core.claims.iter().map(|local| &local.state);
+    states.any(|state| matches!(state, ClaimState::Waiting(it) if it.intent == Intent::Once))
+}
+
 /// Whether it holds exclusively, and every claim in the record is its own.
 pub(super) fn has_lock_to_itself(core: &Core) -> bool {
     let excludes = |local: &LocalClaim| {

@@ -88,7 +88,11 @@ fn left_behind(
         return None;
     }
     let disturbances = Disturbances::of(facts.history, span.client, &[log.key], pace.recovery());
-    let due = disturbances.undisturbed_for(from, |_| pace.slack());
+    // It gives way to a renewal for five of the round trips that its claim declares, which a pause inflates.
+    let others = log.writes[stay.start..stay.end].iter().flat_map(|write| &write.claims);
+    let declared = others.map(Claim::round_trip).max().unwrap_or_default();
+    let allowed = pace.slack() + declared.saturating_sub(pace.latency) * 5;
+    let due = disturbances.undisturbed_for(from, |_| allowed);
     let crashed = facts.hosts.crashed(span.client, span.began..due);
     // Closing bears a silent store only for so long.
     let gave_up = facts.calls.values().any(|close| {

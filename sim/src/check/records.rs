@@ -67,6 +67,8 @@ pub(crate) struct Claim<'a> {
     lease_ms: u64,
     renew_every_ms: u64,
     max_skew_ms: Option<u64>,
+    #[serde(default)]
+    round_trip_ms: u64,
     pub(crate) writer: u64,
     beat: u64,
     #[serde(borrow, default)]
@@ -120,6 +122,10 @@ impl Claim<'_> {
 
     pub(crate) fn lease(&self) -> Duration {
         Duration::from_millis(self.lease_ms)
+    }
+
+    pub(crate) fn round_trip(&self) -> Duration {
+        Duration::from_millis(self.round_trip_ms)
     }
 
     pub(crate) fn renew_every(&self) -> Duration {

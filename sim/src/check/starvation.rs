@@ -8,6 +8,7 @@ use leasehold::{LostReason, Mode};
 
 use super::facts::{CallSpan, Facts};
 use super::records::{Claim, Form, Log, Tenure, Write};
+use super::requests::requests;
 use super::{Property, Violation};
 use crate::history::{CallKind, Event, Pace};
 
@@ -102,8 +103,11 @@ fn kept_out(
 ) -> Option<Duration> {
     let is_prompt = pace.hints && pace.latency <= EVERYDAY_LATENCY && pace.write_interval.is_zero();
     // Nobody has a place until the store has been probed and the record is made.
-    let began = span.began.max(log.writes.get(1)?.at);
     let until = span.answered().min(facts.end());
+    let sent = requests(facts.history, span.client, until);
+    let probed =
+        sent.iter().filter(|it| it.key.starts_with("probe-")).filter_map(|it| it.delivered);
+    let began = probed.fold(span.began.max(log.writes.get(1)?.at), Duration::max);
     let rivals = calls.iter().filter(|other| other.began < until && began < other.ended());
     let is_crowd = rivals.map(|other| other.client).collect::<BTreeSet<_>>().len() > A_FEW + 1;
     let allowed =

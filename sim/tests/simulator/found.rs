@@ -235,3 +235,20 @@ fn a_lock_that_runs_out_while_its_call_waits_for_another_is_no_unclean_end() {
          at 1.1s A is cut off for 1.2s; at 4s C inspects x",
     );
 }
+
+#[test]
+fn a_wrong_clock_does_not_make_a_client_give_way_for_ever() {
+    assert_clean(
+        "store s3, latency 0.048s, poll 2.4s, write-interval 1s; lease 12s; B acquires for 40s; \
+         at 5.4s A's clock jumps forward by 6s; at 13.5s C acquires for 19s; \
+         at 14.7s A acquires for 1s, priority 2, preempt",
+    );
+}
+
+#[test]
+fn a_reading_of_the_floor_is_not_a_last_look() {
+    assert_clean(
+        "store s3, latency 0.3s, poll 7.5s, refuses-with-record; I acquires z for 7s; \
+         at 3s C acquires x for 2s, timeout 0.4s; at 3.05s H acquires x for 0.1s",
+    );
+}
