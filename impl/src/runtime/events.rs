@@ -1,5 +1,6 @@
 //! What happens to guards, told to subscribers, `tracing` and `metrics` alike.
 
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::pin::Pin;
 use std::sync::OnceLock;
 use std::task::{Context, Poll, ready};
@@ -55,6 +56,10 @@ pub struct Events {
     receiver: BroadcastStream<Event>,
     missed: u64,
 }
+
+// A panic leaves the receiver whole. Only the future that its stream boxes hides that from the compiler.
+impl UnwindSafe for Events {}
+impl RefUnwindSafe for Events {}
 
 impl Events {
     /// The next event; `None` once the `Locker` and all its guards are gone.
