@@ -50,7 +50,10 @@ fn assert_layers(source: &str, layers: &[&str]) {
 
 #[test]
 fn the_protocols_imports_run_one_way() {
-    assert_layers("protocol/src", &["time", "backoff", "record", "lock", "pacing", "client"]);
+    assert_layers(
+        "protocol/src",
+        &["rare", "time", "backoff", "record", "lock", "pacing", "client"],
+    );
 }
 
 #[test]

@@ -11,6 +11,8 @@ use crate::{Error, Price, Requests};
 
 const MONTH: Duration = Duration::from_secs(30 * 24 * 3600);
 const NAME: &str = "job";
+/// On the default lease, a longer pause between rounds changes no count.
+const QUIET: Duration = Duration::from_secs(30);
 const MOST_TRYING: u32 = 10_000;
 const MOST_WAITING: u32 = 100;
 /// About how many times the clients may wake in one simulation, which keeps it to seconds.
@@ -66,12 +68,14 @@ impl Usage {
             _ => Character::S3,
         };
         let simulation = Simulation::new(0).store(character).time_limit(Duration::MAX);
+        // A lock that is taken again at once is busy, and its clients also listen for knocks.
+        let pause = (self.every - self.hold).min(self.lease.unwrap_or(QUIET));
         let play = async |sim: &Sim| {
             // The probe and the record are made once, and are no part of a month.
             self.process(sim)?.lock(NAME).acquire().await?.release().await?;
             let (before, mut busy) = (requests(sim), Duration::ZERO);
             for _ in 0..rounds {
-                sim.sleep(character.write_interval).await;
+                sim.sleep(pause.max(character.write_interval)).await;
                 let began = sim.now();
                 self.round(sim).await?;
                 busy += sim.now() - began;

@@ -121,7 +121,7 @@ fn forecast(subject: &str, revoked: &[ClaimInfo], free_by: SystemTime, about: Ab
             "{subject} is free once that is released, or else once a waiter has watched it for {}\n\
              that is at {time} if one starts now, such as {}",
             view::brief(lease),
-            Safe(&about.command("wait", &[])),
+            about.command("wait", &[]),
         )
     } else {
         format!("{subject} is free once that is released, or else at {time}")

@@ -6,6 +6,7 @@ use std::fmt;
 use leasehold::ErrorKind;
 
 use crate::exit::Failure;
+use crate::output::Safe;
 
 /// The locks that a command is about. It displays as `lock "deploy"`.
 #[derive(Clone, Copy, Debug)]
@@ -84,5 +85,5 @@ impl fmt::Display for About<'_> {
 fn command_line(words: &[&str]) -> String {
     // Only a NUL cannot be quoted, and no argument can hold one.
     let quoted = words.iter().map(|word| shlex::try_quote(word).unwrap_or(Cow::Borrowed("...")));
-    format!("`leasehold {}`", quoted.collect::<Vec<_>>().join(" "))
+    format!("`leasehold {}`", Safe(&quoted.collect::<Vec<_>>().join(" ")))
 }

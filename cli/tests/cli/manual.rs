@@ -22,7 +22,7 @@ fn script(Example { line, calls, .. }: &Example) -> String {
     if calls.iter().flatten().any(|word| word == "--seed") {
         return line.clone();
     }
-    line.replace("leasehold sim", "leasehold sim --seeds 0..30")
+    line.replace("leasehold sim", "leasehold sim --seeds 0..60")
 }
 
 #[test]

@@ -17,13 +17,15 @@ fn bench_sets_stores_side_by_side_and_cleans_up() {
     let json = sandbox.run(&bench).exits(0).json();
     let workloads = json["workloads"].as_array().unwrap();
     let names: Vec<_> = workloads.iter().map(|row| row["name"].as_str().unwrap()).collect();
-    assert_eq!(names, ["uncontended", "many-locks", "contended", "new-names"].repeat(2));
+    let each =
+        ["uncontended", "many-locks", "contended", "new-names", "ephemeral-names", "handover"];
+    assert_eq!(names, each.repeat(2));
     for row in workloads {
         let number = |field: &str| row[field].as_f64().unwrap();
         assert!(number("per_second") > 0.0 && number("requests_per_cycle") > 0.0, "{row}");
         assert!(number("wait_p50_ms") <= number("wait_p99_ms"), "{row}");
     }
-    assert_eq!(workloads[4]["store"], sandbox.store);
+    assert_eq!(workloads[each.len()]["store"], sandbox.store);
     assert_eq!(json["baselines"][0]["subject"], "bare-writes");
     assert!(sandbox.read("page.html").contains("histogram of waits"));
     assert_eq!(records(&sandbox), 0);

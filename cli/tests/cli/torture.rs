@@ -151,9 +151,9 @@ mod on_redis {
     /// The store's script, except that it checks the version only on the probe's key.
     const CARELESS_SWAP: &str = "
         local held = redis.call('GET', KEYS[1])
-        local stale = (held or 'absent') ~= ARGV[1]
+        local stale = (held or 'absent') ~= ARGV[1] and not (held and redis.sha1hex(held) == ARGV[1])
         if stale and string.find(KEYS[1], 'probe') then return held end
-        if ARGV[2] then redis.call('SET', KEYS[1], ARGV[2]) else redis.call('DEL', KEYS[1]) end
+        if ARGV[3] then redis.call('SET', KEYS[1], ARGV[3]) else redis.call('DEL', KEYS[1]) end
         return 1";
 
     /// The URL of a relay to `redis` that runs [`CARELESS_SWAP`] in place of any script.
@@ -196,8 +196,7 @@ mod on_redis {
 
     #[test]
     fn a_store_that_ignores_conditions_and_fools_the_probe_is_caught() {
-        // This server has no compare-and-swap of its own, so every write goes through a script.
-        let (redis, sandbox) = (Redis::old(), Sandbox::new());
+        let (redis, sandbox) = (Redis::start(), Sandbox::new());
         let url = careless(&redis);
         let doctor = sandbox.run(&format!("doctor --store {url}"));
         doctor.prints("a second create and a stale write were refused");

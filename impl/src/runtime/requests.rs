@@ -221,7 +221,8 @@ impl Context {
     }
 
     pub(crate) async fn probe(&self) -> Result<Probe, StoreError> {
-        probe(&*self.store, self.host.random(), |time| self.host.sleep(time)).await
+        let timeout = Some(self.settings.request_timeout);
+        probe(&*self.store, self.host.random(), timeout, |time| self.host.sleep(time)).await
     }
 }
 

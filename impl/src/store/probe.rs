@@ -1,8 +1,9 @@
 //! Finds out, on a scratch key, which conditions a store really enforces.
 
+use std::pin::pin;
 use std::time::Duration;
 
-use futures_util::future::BoxFuture;
+use futures_util::future::{BoxFuture, Either, select};
 
 use super::{Deleted, Failure, Store, StoreError, Version, Written};
 
@@ -22,17 +23,19 @@ pub(crate) struct Probe {
 /// Probes `store` in seven requests, and removes the key where the store allows it.
 ///
 /// `pause` keeps to the store's write interval, and waits out a limit that the store did not declare.
-/// One write a second then makes the probe take up to seven seconds.
+/// One write a second then makes the probe take up to seven seconds. It also times each request against
+/// `timeout`, if there is one, so that a lost request does not cost the time of a whole probe.
 ///
 /// After an error, retry with a new `nonce`: a write to the old key may still land, and that key may
 /// be left behind.
 pub(crate) async fn probe(
     store: &dyn Store,
     nonce: u64,
+    timeout: Option<Duration>,
     pause: impl Fn(Duration) -> BoxFuture<'static, ()>,
 ) -> Result<Probe, StoreError> {
     let key = format!("probe-{nonce:016x}.json");
-    let mut scratch = Scratch { store, key, pause, requests: 0, current: None };
+    let mut scratch = Scratch { store, key, timeout, pause, requests: 0, current: None };
     let probe = scratch.examine().await;
     if let Some(version) = scratch.current.clone() {
         // A key that is left behind is only litter, and must not hide the result.
@@ -44,6 +47,7 @@ pub(crate) async fn probe(
 struct Scratch<'a, P> {
     store: &'a dyn Store,
     key: String,
+    timeout: Option<Duration>,
     pause: P,
     requests: u32,
     /// The version to remove at the end.
@@ -95,12 +99,26 @@ impl<P: Fn(Duration) -> BoxFuture<'static, ()>> Scratch<'_, P> {
     {
         let pauses = if self.requests > 1 { &THROTTLE_PAUSES[..] } else { &[] };
         for &pause in pauses {
-            match request().await {
+            match self.timed(request()).await {
                 Err(error) if error.failure() == Failure::NotApplied => (self.pause)(pause).await,
                 outcome => return outcome,
             }
         }
-        request().await
+        self.timed(request()).await
+    }
+
+    async fn timed<T>(
+        &self,
+        request: impl Future<Output = Result<T, StoreError>>,
+    ) -> Result<T, StoreError> {
+        let Some(timeout) = self.timeout else { return request.await };
+        match select(pin!(request), (self.pause)(timeout)).await {
+            Either::Left((outcome, _)) => outcome,
+            Either::Right(_) => Err(StoreError::new(
+                Failure::Unknown,
+                format!("no answer to a write within {timeout:?}"),
+            )),
+        }
     }
 
     /// Refused requests are paced too, since a store may count them against its limit.
@@ -137,7 +155,7 @@ mod tests {
                 self.log.lock().unwrap().push('.');
                 async {}.boxed()
             };
-            probe(self, 7, pause).now_or_never().unwrap().map_err(|error| error.failure())
+            probe(self, 7, None, pause).now_or_never().unwrap().map_err(|error| error.failure())
         }
     }
 

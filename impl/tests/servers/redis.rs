@@ -60,9 +60,7 @@ async fn redis_6() {
 /// `SET` and the script take the versions that the other gives, and refuse stale ones.
 #[tokio::test]
 async fn short_and_long_bodies_follow_each_other() {
-    for (redis, compares) in
-        [(Redis::start(), true), (Redis::valkey(), true), (Redis::old(), false)]
-    {
+    for redis in [Redis::start(), Redis::valkey(), Redis::old()] {
         let store = open(&redis.url()).await;
         let mut versions = vec![put(&*store, "a").await];
         for (number, length) in [0, 1009, 1010, 1011, 5000, 0, 0].into_iter().enumerate() {
@@ -80,7 +78,7 @@ async fn short_and_long_bodies_follow_each_other() {
         redis.cli(&["config", "resetstat"]);
         let written = store.write("a", body(), versions.last()).await.unwrap();
         assert!(matches!(written, Written::Applied(_)));
-        assert_eq!(redis.cli(&["info", "commandstats"]).contains("cmdstat_evalsha"), !compares);
+        assert!(redis.cli(&["info", "commandstats"]).contains("cmdstat_evalsha"));
     }
 }
 

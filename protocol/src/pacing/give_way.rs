@@ -5,6 +5,7 @@
 
 use std::time::Duration;
 
+use super::joining::has_no_other_business;
 use super::urgency::{is_on_last_look, shortest_lease};
 use crate::lock::{ClaimState, LocalClaim};
 use crate::rare::Unused;
@@ -12,6 +13,10 @@ use crate::{Claim, Core, Record, Reservation};
 
 /// No reservation is waited for longer than this, or than half a lease.
 const LONGEST_RESERVATION: Duration = Duration::from_secs(30);
+
+/// A link is slow if a lease is shorter than this many of its round trips.
+const SLOW_LINK: u32 = 75;
+const SHORT_QUEUE: usize = 3;
 
 /// The time for a write that is on its way to fail, and for a read and another write to follow it.
 pub(super) fn time_to_land(round_trip: Duration, write_interval: Duration) -> Duration {
@@ -74,6 +79,7 @@ impl GiveWay {
                 .max()
                 .unwrap_or_default()
         });
+        let holders = holders.max(now + backlog_awaited_for(core, record, latency));
         if reserved.max(holders).max(waiters) <= now
             || cannot_wait(core, record)
             || !core.would_write(renew)
@@ -127,6 +133,28 @@ fn is_at_risk(claim: &Claim, stake: Stake, core: &Core, latency: Duration) -> bo
     let can_lose = claim.round_trip * 2 >= latency || !core.write_interval.is_zero();
     let is_farther = Stake::of(claim) == stake && claim.round_trip >= latency * 2;
     !claim.round_trip.is_zero() && claim.renews() && ((is_above && can_lose) || is_farther)
+}
+
+/// For how much longer a newcomer stays out of a queue that is too slow to keep up with its renewals.
+/// It has no turn to lose there, and every claim that joins makes that worse.
+fn backlog_awaited_for(core: &Core, record: &Record, latency: Duration) -> Duration {
+    let only_joins = |local: &LocalClaim| {
+        local.is_outside() && has_no_other_business(local) && local.terms.holding().is_empty()
+    };
+    if record.claims.len() <= SHORT_QUEUE
+        || core.admin.is_some()
+        || !core.claims.iter().all(only_joins)
+    {
+        return Duration::ZERO;
+    }
+    let slow =
+        record.claims.iter().filter(|it| it.renews() && it.round_trip * SLOW_LINK > it.lease);
+    let waits = slow.map(|claim| {
+        let watched = core.watches.left(&claim.id).unwrap_or_default();
+        let left = watched.min(claim.lease.saturating_sub(claim.stamp.until(core.wall)));
+        if claim.lease - left + latency >= due_at(claim) { left } else { Duration::ZERO }
+    });
+    waits.max().unwrap_or_default()
 }
 
 /// The age at which a heartbeat is renewed. A waiter that is granted later than that renews at once.

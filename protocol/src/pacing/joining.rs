@@ -48,7 +48,7 @@ impl Joining {
     }
 }
 
-fn has_no_other_business(local: &LocalClaim) -> bool {
+pub(super) fn has_no_other_business(local: &LocalClaim) -> bool {
     let revokes =
         local.terms.preempt || local.terms.label.as_ref().is_some_and(|it| it.password.is_some());
     match &local.state {

@@ -252,3 +252,12 @@ fn a_reading_of_the_floor_is_not_a_last_look() {
          at 3s C acquires x for 2s, timeout 0.4s; at 3.05s H acquires x for 0.1s",
     );
 }
+
+#[test]
+fn a_lost_request_does_not_cost_the_time_of_a_whole_probe() {
+    assert_clean(
+        "store s3, latency 0.008s; lease 2s, request-timeout 0.4s, cleanup-every 2s; F awaits x; \
+         at 0.2s A acquires z for 3.9s; at 0.4s F's next write is lost; \
+         at 0.6s F's next write is lost; at 9.1s F acquires y for 0s",
+    );
+}

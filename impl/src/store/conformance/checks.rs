@@ -24,7 +24,7 @@ pub(super) async fn dropped_first_request(s: &Subject<'_>) -> Checked {
 /// Returns whether deletes are safe.
 pub(super) async fn conditions(s: &Subject<'_>) -> Checked<bool> {
     let pause = |time| tokio::time::sleep(time).boxed();
-    let probe = s.repeat("the probe", || probe(s.store, nonce(), pause)).await?;
+    let probe = s.repeat("the probe", || probe(s.store, nonce(), None, pause)).await?;
     ensure(
         probe.conditions,
         "a second create or a stale write was applied, or a good one refused",
