@@ -109,11 +109,11 @@ impl Stake {
     }
 }
 
-/// Whether a guard has less than half its lease left to renew in, or the next in turn has less than a
+/// Whether a guard has less than half its lease left to renew in, or one of the next in turn has less than a
 /// quarter, or a caller's time is up.
 fn cannot_wait(core: &Core, record: &Record) -> bool {
     let is_next = |local: &LocalClaim| {
-        let next = record.claims.iter().find(|claim| !claim.holds());
+        let next = record.waiters().take(SHORT_QUEUE);
         record.holders().chain(next).any(|claim| claim.id == local.id)
     };
     is_on_last_look(core)
