@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::message::{Effects, Output};
 use super::session::Session;
 use super::wire::{Object, Operation, Requester, Response, StoreRequest, Version};
+use crate::lock::LocalClaim;
 use crate::{Knock, Reservation};
 
 /// The knock key, as far as one session is concerned with it.
@@ -64,13 +65,15 @@ impl Session {
         let knocker = self.knocker.as_mut()?;
         let (step, _) = knocker.request.take()?;
         self.pacer.has_listened(fx.time());
+        // Its write may have landed while it read the knock key.
+        let is_needed = self.pacer.needs_knock(fx.time()) || self.core.claims.iter().any(LocalClaim::is_outside);
         let (step, operation) = match (step, response?) {
             (Step::Knock(reservation), Response::Applied(version)) => {
                 knocker.placed = version;
                 self.pacer.knocked(&self.core, reservation, fx.time());
                 return None;
             }
-            (Step::ReadToKnock(reservation), Response::Read(found)) => {
+            (Step::ReadToKnock(reservation), Response::Read(found)) if is_needed => {
                 // Those who knock for one lock take turns.
                 let first = found.as_ref().and_then(|object| Knock::decode(&object.body));
                 if first.is_some_and(|it| {

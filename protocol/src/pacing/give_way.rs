@@ -1,22 +1,21 @@
-//! When a client holds a write back, so that a slower client's write can land (rule 8).
+//! When a client holds a write back, so that a more urgent one can land (rule 8).
 //!
 //! A write succeeds only on the latest version, so every write that lands was weighed against the
 //! claims and the reservation that the record really had.
 
+use std::cmp::Ordering;
 use std::time::Duration;
 
-use super::joining::has_no_other_business;
+use super::joining::only_joins;
 use super::urgency::{is_on_last_look, shortest_lease};
-use crate::lock::{ClaimState, LocalClaim};
+use crate::lock::ClaimState;
 use crate::rare::Unused;
-use crate::{Claim, Core, Record, Reservation};
+use crate::{Claim, Core, Record, Reservation, WallTime};
 
 /// No reservation is waited for longer than this, or than half a lease.
 const LONGEST_RESERVATION: Duration = Duration::from_secs(30);
-
-/// A link is slow if a lease is shorter than this many of its round trips.
-const SLOW_LINK: u32 = 75;
-const SHORT_QUEUE: usize = 3;
+/// This many waiters keep a lock busy.
+const ENOUGH_WAITERS: usize = 2;
 
 /// The time for a write that is on its way to fail, and for a read and another write to follow it.
 pub(super) fn time_to_land(round_trip: Duration, write_interval: Duration) -> Duration {
@@ -25,26 +24,41 @@ pub(super) fn time_to_land(round_trip: Duration, write_interval: Duration) -> Du
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) struct GiveWay {
-    /// Waiters' renewals can fall due one after another, so a write waits only for the first of them.
+    /// Waiters' renewals can fall due one after another, so a release waits only for the first of them.
     limit: Option<Duration>,
     /// Since when the write has waited.
     since: Option<Duration>,
     /// The reservation in the record, and when this client stops waiting for it.
     reservation: Option<(Reservation, Duration)>,
+    /// The stamp of the latest write, and when this client first saw it.
+    last_write: Option<(WallTime, Duration)>,
 }
 
-/// What is at stake for a client. It gives way to those above it, and to equals that are much farther.
+/// What is at stake in a write.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Stake {
     Nothing,
-    /// A waiter's renewal is due, or a holder has a release to make, which the whole queue waits for.
-    Place,
-    /// A holder's renewal is due.
+    /// The whole queue waits for it.
+    Release,
+    Renewal,
+    /// The renewal of a holder that has less than half its lease left.
     Lease,
 }
 
+/// The write that this client would make.
+struct Pending<'a> {
+    core: &'a Core,
+    record: &'a Record,
+    latency: Duration,
+    renews: bool,
+    /// How long it has been held back.
+    waited: Duration,
+    /// How long nobody has written.
+    quiet_for: Duration,
+}
+
 impl Unused for GiveWay {
-    const UNUSED: &Self = &Self { limit: None, since: None, reservation: None };
+    const UNUSED: &Self = &Self { limit: None, since: None, reservation: None, last_write: None };
 }
 
 impl GiveWay {
@@ -52,131 +66,180 @@ impl GiveWay {
     pub(super) fn until(
         &mut self,
         core: &Core,
-        renew: bool,
+        renews: bool,
         now: Duration,
         latency: Duration,
     ) -> Option<Duration> {
         let record = core.record()?;
-        let is_own = |claim: &&Claim| claim.heartbeat.writer == core.writer;
-        let mut reserved = self.reserved_until(core, record, now);
-        let own = record.claims.iter().filter(is_own).filter(|claim| claim.renews());
-        let due_in = |claim: &Claim| due_at(claim).saturating_sub(claim.stamp.until(core.wall));
-        let stake = |claim: &Claim| match renew || due_in(claim) <= latency {
-            true => Stake::of(claim),
-            false if claim.holds() => Stake::Place,
-            false => Stake::Nothing,
-        };
-        let stake = own.clone().map(stake).max().unwrap_or(Stake::Nothing);
-        if let Some(due_in) = own.map(due_in).min() {
-            reserved = reserved.min(now + due_in.saturating_sub(latency));
-        }
+        self.last_write.take_if(|(stamp, _)| *stamp != record.updated);
+        let quiet_for = now - self.last_write.get_or_insert((record.updated, now)).1;
         let waited = now - self.since.unwrap_or(now);
-        let [holders, waiters] = [Stake::Lease, Stake::Place].map(|theirs| {
-            let others = record.claims.iter().filter(|it| !is_own(it) && Stake::of(it) == theirs);
-            let at_risk = others.filter(|it| is_at_risk(it, stake, core, latency));
-            now + at_risk
-                .map(|claim| awaited_for(claim, core, latency, waited))
-                .max()
-                .unwrap_or_default()
-        });
-        let holders = holders.max(now + backlog_awaited_for(core, record, latency));
-        if reserved.max(holders).max(waiters) <= now
-            || cannot_wait(core, record)
-            || !core.would_write(renew)
-        {
+        let pending = Pending { core, record, latency, renews, waited, quiet_for };
+
+        let reserved = self.reserved_for(core, record, now).min(pending.late_in());
+        let stake = pending.stake();
+        let holders = pending.awaits_renewals(stake, record.holders());
+        let mut waiters = pending.awaits_renewals(stake, record.waiters());
+        let is_limited = stake == Stake::Release && !waiters.is_zero();
+        let limit = is_limited.then(|| self.limit.unwrap_or(now + waiters));
+        if let Some(at) = limit {
+            waiters = waiters.min(at.saturating_sub(now));
+        }
+
+        let wait = reserved.max(holders).max(waiters).max(pending.awaits_release());
+        let wait = wait.min(pending.can_wait());
+        if (wait.is_zero() && !is_limited) || !core.would_write(renews) {
             (self.limit, self.since) = (None, None);
             return None;
         }
-        self.since.get_or_insert(now);
-        self.limit = (waiters > now).then(|| self.limit.unwrap_or(waiters));
-        Some(reserved.max(holders).max(waiters.min(self.limit.unwrap_or(now))))
+        (self.limit, self.since) = (limit, self.since.or(Some(now)));
+        Some(now + wait)
     }
 
     /// Older clients keep a reservation in the record when they write, so each is waited for only once.
-    fn reserved_until(&mut self, core: &Core, record: &Record, now: Duration) -> Duration {
+    fn reserved_for(&mut self, core: &Core, record: &Record, now: Duration) -> Duration {
         let theirs = record.reservation.filter(|it| it.writer != core.writer);
         if self.reservation.map(|(reservation, _)| reservation) != theirs {
             let longest = LONGEST_RESERVATION.min(shortest_lease(core) / 2);
             self.reservation = theirs.map(|it| (it, now + it.time.min(longest)));
         }
-        self.reservation.map_or(now, |(_, until)| until)
+        self.reservation.map_or(Duration::ZERO, |(_, until)| until.saturating_sub(now))
     }
 }
 
-impl Stake {
-    fn of(claim: &Claim) -> Self {
-        if claim.holds() { Self::Lease } else { Self::Place }
+impl Pending<'_> {
+    fn is_own(&self, claim: &Claim) -> bool {
+        claim.heartbeat.writer == self.core.writer
     }
-}
 
-/// Whether a guard has less than half its lease left to renew in, or one of the next in turn has less than a
-/// quarter, or a caller's time is up.
-fn cannot_wait(core: &Core, record: &Record) -> bool {
-    let is_next = |local: &LocalClaim| {
-        let next = record.waiters().take(SHORT_QUEUE);
-        record.holders().chain(next).any(|claim| claim.id == local.id)
-    };
-    is_on_last_look(core)
-        || core.claims.iter().any(|local| {
-            let (left, lease) = (local.lease.left(), local.terms.safe_lease());
-            match &local.state {
-                ClaimState::Holding(_) => local.may_renew() && left < lease / 2,
-                ClaimState::Waiting(_) => left < lease / 4 && is_next(local),
-                _ => false,
-            }
-        })
-}
-
-/// Whether this client's writes could keep defeating the renewal of `claim`, and should not.
-fn is_at_risk(claim: &Claim, stake: Stake, core: &Core, latency: Duration) -> bool {
-    let is_above = Stake::of(claim) > stake;
-    let can_lose = claim.round_trip * 2 >= latency || !core.write_interval.is_zero();
-    let is_farther = Stake::of(claim) == stake && claim.round_trip >= latency * 2;
-    !claim.round_trip.is_zero() && claim.renews() && ((is_above && can_lose) || is_farther)
-}
-
-/// For how much longer a newcomer stays out of a queue that is too slow to keep up with its renewals.
-/// It has no turn to lose there, and every claim that joins makes that worse.
-fn backlog_awaited_for(core: &Core, record: &Record, latency: Duration) -> Duration {
-    let only_joins = |local: &LocalClaim| {
-        local.is_outside() && has_no_other_business(local) && local.terms.holding().is_empty()
-    };
-    if record.claims.len() <= SHORT_QUEUE
-        || core.admin.is_some()
-        || !core.claims.iter().all(only_joins)
-    {
-        return Duration::ZERO;
+    fn own_claims(&self) -> impl Iterator<Item = &Claim> {
+        self.record.claims.iter().filter(|claim| self.is_own(claim) && claim.renews())
     }
-    let slow =
-        record.claims.iter().filter(|it| it.renews() && it.round_trip * SLOW_LINK > it.lease);
-    let waits = slow.map(|claim| {
-        let watched = core.watches.left(&claim.id).unwrap_or_default();
-        let left = watched.min(claim.lease.saturating_sub(claim.stamp.until(core.wall)));
-        if claim.lease - left + latency >= due_at(claim) { left } else { Duration::ZERO }
-    });
-    waits.max().unwrap_or_default()
-}
 
-/// The age at which a heartbeat is renewed. A waiter that is granted later than that renews at once.
-fn due_at(claim: &Claim) -> Duration {
-    claim.renewal_interval().max(claim.stamp.until(claim.since).min(claim.lease))
-}
+    fn is_reserved(&self) -> bool {
+        self.record.reservation.is_some_and(|it| it.writer == self.core.writer)
+    }
 
-/// For how much longer the renewal of `claim` is waited for. Its client may be dead, so that is for a few
-/// round trips when it falls due, and again when two thirds of the lease are gone.
-fn awaited_for(claim: &Claim, core: &Core, latency: Duration, waited: Duration) -> Duration {
-    let window = time_to_land(claim.round_trip.min(claim.lease / 10), core.write_interval);
-    // Wall clocks may be wrong, and a watch may have begun late, so either will do. Once this client
-    // has waited through a renewal its watch is right, and a wrong clock must not hold it back for ever.
-    let left = core.watches.left(&claim.id).filter(|left| !left.is_zero());
-    let heeds_stamp = claim.stamp <= core.wall && waited < claim.renewal_interval();
-    let stamped = heeds_stamp.then(|| claim.stamp.until(core.wall));
-    let ages = left.map(|left| claim.lease.saturating_sub(left)).into_iter().chain(stamped);
-    let waits = ages.flat_map(|age| {
-        let opened = [due_at(claim), claim.lease / 3 * 2].into_iter();
-        opened
-            .filter(move |at| age + latency >= *at)
-            .map(move |at| (at + window).saturating_sub(age))
-    });
-    waits.max().unwrap_or_default()
+    /// The age at which a heartbeat is renewed. A waiter that is granted later than that renews at once.
+    fn due_at(&self, claim: &Claim) -> Duration {
+        let granted_at = claim.stamp.until(claim.since).min(claim.lease);
+        claim.renewal_interval(self.core.write_interval).max(granted_at)
+    }
+
+    fn late_at(&self, claim: &Claim) -> Duration {
+        self.due_at(claim).max(claim.lease / 2)
+    }
+
+    /// The age of a heartbeat when a write that is sent now would land, by wall clocks.
+    fn age(&self, claim: &Claim) -> Duration {
+        claim.stamp.until(self.core.wall) + self.latency
+    }
+
+    /// For how long this client has watched a heartbeat of somebody else's, up to its lease.
+    fn watched(&self, claim: &Claim) -> Option<Duration> {
+        self.core.watches.left(&claim.id).map(|left| claim.lease.saturating_sub(left))
+    }
+
+    /// How long until the renewal of one of its own claims is late.
+    fn late_in(&self) -> Duration {
+        let times = self.own_claims().map(|it| self.late_at(it).saturating_sub(self.age(it)));
+        times.min().unwrap_or(Duration::MAX)
+    }
+
+    fn stake(&self) -> Stake {
+        let stake = |claim| match self.renews || self.age(claim) >= self.due_at(claim) {
+            true => self.stake_of_renewal(claim),
+            false if claim.holds() => Stake::Release,
+            false => Stake::Nothing,
+        };
+        self.own_claims().map(stake).max().unwrap_or(Stake::Nothing)
+    }
+
+    fn stake_of_renewal(&self, claim: &Claim) -> Stake {
+        let is_late = || {
+            let watched = self.watched(claim).unwrap_or_default() + self.latency;
+            self.age(claim).max(watched) >= claim.lease / 2
+        };
+        if claim.holds() && is_late() { Stake::Lease } else { Stake::Renewal }
+    }
+
+    /// For how much longer it can be held back. A guard keeps half its lease to renew in, and a waiter
+    /// the time to land a write.
+    fn can_wait(&self) -> Duration {
+        if is_on_last_look(self.core) {
+            return Duration::ZERO;
+        }
+        let renewed = self.core.claims.iter().filter(|local| local.may_renew());
+        let spare = renewed.map(|local| {
+            let lease = local.terms.safe_lease();
+            let needed = match local.state {
+                ClaimState::Holding(_) => lease / 2,
+                _ => time_to_land(self.latency, self.core.write_interval).max(lease / 8),
+            };
+            local.lease.left().saturating_sub(needed)
+        });
+        spare.min().unwrap_or(Duration::MAX)
+    }
+
+    /// Where writes are rationed, a join that lengthens the queue would take the turn of a release.
+    fn awaits_release(&self) -> Duration {
+        let (core, mut waiters) = (self.core, self.record.waiters());
+        let goes_first =
+            |first: &Claim| core.claims.iter().any(|local| local.terms.priority > first.priority);
+        let can_wait = !core.write_interval.is_zero()
+            && waiters.clone().count() >= ENOUGH_WAITERS
+            && only_joins(core)
+            && !waiters.next().is_some_and(goes_first)
+            && !self.is_reserved();
+        let window = core.write_interval * 2;
+        if can_wait { window.saturating_sub(self.quiet_for) } else { Duration::ZERO }
+    }
+
+    fn awaits_renewals<'c>(
+        &self,
+        stake: Stake,
+        claims: impl Iterator<Item = &'c Claim>,
+    ) -> Duration {
+        let others =
+            claims.filter(|it| !self.is_own(it) && it.renews() && !it.round_trip.is_zero());
+        let waits = others.filter(|it| self.yields_to(it, stake)).map(|it| self.awaits_renewal(it));
+        waits.max().unwrap_or_default()
+    }
+
+    /// Whether it could defeat the renewal of `claim`, and should not. Among equal stakes a client that is
+    /// twice as far goes first, and otherwise the lease that ends first.
+    fn yields_to(&self, claim: &Claim, stake: Stake) -> bool {
+        let can_lose = claim.round_trip * 2 >= self.latency;
+        let ends_first = || self.own_claims().all(|it| claim.wall_deadline() < it.wall_deadline());
+        match self.stake_of_renewal(claim).cmp(&stake) {
+            Ordering::Greater => can_lose || !self.core.write_interval.is_zero(),
+            Ordering::Equal => claim.round_trip >= self.latency * 2 || can_lose && ends_first(),
+            Ordering::Less => false,
+        }
+    }
+
+    /// For how much longer the renewal of `claim` is waited for. Its client may be dead, so that is for a
+    /// few round trips when it falls due, and again when two thirds of the lease are gone. A slow link has
+    /// time for few tries, so once it is late it is also waited for after every write.
+    fn awaits_renewal(&self, claim: &Claim) -> Duration {
+        let Core { wall, write_interval, .. } = *self.core;
+        let window = time_to_land(claim.round_trip.min(claim.lease / 10), write_interval);
+        // Wall clocks may be wrong, and a watch may have begun late, so either will do. Once this client
+        // has waited through a renewal its watch is right, and a wrong clock must not hold it back for ever.
+        let heeds_stamp =
+            claim.stamp <= wall && self.waited < claim.renewal_interval(write_interval);
+        let (watched, stamped) = (self.watched(claim), heeds_stamp.then(|| claim.stamp.until(wall)));
+
+        let is_late = |age| age + self.latency >= self.late_at(claim) && age < claim.lease + window;
+        let after_write = (claim.is_slow() && watched.into_iter().chain(stamped).any(is_late))
+            .then(|| window.saturating_sub(self.quiet_for));
+        let ages = watched.filter(|age| *age < claim.lease).into_iter().chain(stamped);
+        let waits = ages.filter(|_| !self.is_reserved()).flat_map(|age| {
+            let opened = [self.due_at(claim), claim.lease / 3 * 2].into_iter();
+            opened
+                .filter(move |at| age + self.latency >= *at)
+                .map(move |at| (at + window).saturating_sub(age))
+        });
+        waits.chain(after_write).max().unwrap_or_default()
+    }
 }

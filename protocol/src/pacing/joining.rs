@@ -48,7 +48,7 @@ impl Joining {
     }
 }
 
-pub(super) fn has_no_other_business(local: &LocalClaim) -> bool {
+fn has_no_other_business(local: &LocalClaim) -> bool {
     let revokes =
         local.terms.preempt || local.terms.label.as_ref().is_some_and(|it| it.password.is_some());
     match &local.state {
@@ -56,4 +56,15 @@ pub(super) fn has_no_other_business(local: &LocalClaim) -> bool {
         ClaimState::Holding(_) => true,
         ClaimState::Lost(_) | ClaimState::Leaving { .. } | ClaimState::Detached => false,
     }
+}
+
+/// Whether all that its next write can do is to add waiters that hold nothing.
+pub(super) fn only_joins(core: &Core) -> bool {
+    let joins = |local: &LocalClaim| {
+        local.is_outside() && has_no_other_business(local) && local.terms.holding().is_empty()
+    };
+    core.admin.is_none()
+        && core.reserving.is_none()
+        && core.preemptors.is_empty()
+        && core.claims.iter().all(joins)
 }

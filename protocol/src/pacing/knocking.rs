@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::give_way::time_to_land;
 use super::urgency::shortest_lease;
 use crate::rare::Unused;
-use crate::{Claim, Core, Record, Reservation};
+use crate::{Claim, Core, Record, Reservation, Token, Writer};
 
 /// A client that has knocked looks at the record this often, or as fast as its link allows.
 pub(super) const KNOCKER_POLL: Duration = Duration::from_millis(25);
@@ -13,6 +13,8 @@ pub(super) const KNOCKER_POLL: Duration = Duration::from_millis(25);
 const REGULAR: u64 = 4;
 /// Losing this many races in a row, even to equals, is more than bad luck.
 const BAD_LUCK: u32 = 12;
+/// A client whose lease is fewer round trips than this knocks after its first lost race.
+const NO_TIME_TO_LOSE: u32 = 25;
 /// Round trips that differ by less than this may be over the same distance.
 pub(super) const NOISE: Duration = Duration::from_millis(5);
 /// Races that are lost for less time than this are not worth a knock.
@@ -20,7 +22,7 @@ const LOSING_FOR: Duration = Duration::from_millis(100);
 
 /// How often the clients of a busy record listen for knocks.
 fn listen_every(lease: Duration) -> Duration {
-    (lease / 16).clamp(Duration::from_millis(1), Duration::from_millis(500))
+    (lease / 16).clamp(Duration::from_millis(1), Duration::from_millis(250))
 }
 
 /// This client's own need to be heard.
@@ -31,6 +33,10 @@ pub(super) struct Knocking {
     next_at: Duration,
     /// Its knock is stored, and until then a reservation may be on its way.
     heard_by: Duration,
+    /// The holders that it has seen since it began to lose, newest first.
+    holders: [Option<(Writer, Token)>; 4],
+    /// One of them has come back for another turn.
+    has_regulars: bool,
 }
 
 /// Races that have been lost in a row.
@@ -52,7 +58,7 @@ enum Rivals {
 }
 
 impl Unused for Knocking {
-    const UNUSED: &Self = &Self { losing: None, next_at: Duration::ZERO, heard_by: Duration::ZERO };
+    const UNUSED: &Self = &Self { losing: None, next_at: Duration::ZERO, heard_by: Duration::ZERO, holders: [None; 4], has_regulars: false };
 }
 
 impl Knocking {
@@ -67,7 +73,9 @@ impl Knocking {
     }
 
     pub(super) fn observe(&mut self, core: &Core, latency: Duration) {
-        let Some((losing, record)) = self.losing.as_mut().zip(core.record()) else { return };
+        let Some(record) = core.record() else { return };
+        self.note_holders(record);
+        let Some(losing) = &mut self.losing else { return };
         let others = record.claims.iter().filter(|it| it.heartbeat.writer != core.writer);
         let kinds = others.map(|claim| match claim {
             _ if claim.heartbeat.count > REGULAR => Rivals::Regular,
@@ -76,6 +84,19 @@ impl Knocking {
         });
         // A winner that has been and gone by now is likely to do so again.
         losing.rivals = kinds.min().unwrap_or(losing.rivals.max(Rivals::Nearer));
+    }
+
+    fn note_holders(&mut self, record: &Record) {
+        let is_back = |claim: &Claim| {
+            let mut seen = self.holders.iter().flatten();
+            seen.any(|(writer, token)| *writer == claim.heartbeat.writer && claim.token != Some(*token))
+        };
+        self.has_regulars |= record.claims.iter().any(is_back);
+        let first = record.claims.first().and_then(|it| Some((it.heartbeat.writer, it.token?)));
+        if first.is_some() && !self.holders.contains(&first) {
+            self.holders.rotate_right(1);
+            self.holders[0] = first;
+        }
     }
 
     pub(super) fn awaits_reservation(&self, now: Duration) -> bool {
@@ -93,10 +114,17 @@ impl Knocking {
         self.losing.is_some() || self.awaits_reservation(now)
     }
 
-    pub(super) fn is_starved(&self, core: &Core, now: Duration) -> bool {
+    pub(super) fn is_starved(&self, core: &Core, latency: Duration, now: Duration) -> bool {
         self.losing.is_some_and(|Losing { since, count, rivals }| {
             let (lease, time) = (shortest_lease(core), now - since);
+            let is_outside = core.claims.iter().all(|local| !local.listed);
             match rivals {
+                _ if is_outside && latency * NO_TIME_TO_LOSE > lease => true,
+                // Where writes are rationed, a reservation costs one, and chance decides a race.
+                _ if is_outside && !core.write_interval.is_zero() => {
+                    let is_far = rivals != Rivals::Equal && latency * 4 > core.write_interval;
+                    (self.has_regulars || is_far) && time >= lease / 8
+                }
                 Rivals::Equal => count >= BAD_LUCK && time >= lease / 3,
                 Rivals::Nearer => time >= lease / 8 || (count > 2 && time >= LOSING_FOR),
                 Rivals::Regular => time >= lease / 8 || (count > 1 && time >= LOSING_FOR),
@@ -138,6 +166,23 @@ pub(super) struct Listening {
 }
 
 impl Listening {
+    /// Whether the client that knocked for this may have got in since, and would be waited for in vain.
+    pub(super) fn is_stale(&self, core: &Core, knock: Reservation, now: Duration) -> bool {
+        let mut claims = core.record().into_iter().flat_map(|record| &record.claims);
+        now > self.heard_at + knock.time
+            || claims.any(|claim| {
+                claim.heartbeat.writer == knock.writer && claim.stamp.until(core.wall) < knock.time
+            })
+    }
+
+    /// Whether a client has written between these two versions of a record.
+    pub(super) fn has_written(writer: Writer, before: &Record, after: &Record) -> bool {
+        let heartbeat = |record: &Record| {
+            record.claims.iter().map(|claim| claim.heartbeat).find(|it| it.writer == writer)
+        };
+        heartbeat(before) != heartbeat(after)
+    }
+
     /// The record has gone from `before` to the present view, perhaps by this client's own write.
     pub(super) fn observe(
         &mut self,
@@ -166,7 +211,7 @@ impl Listening {
             && self.next_at <= Some(now)
             && core.admin.is_none()
         {
-            (self.is_due, self.next_at) = (true, Some(now + every));
+            (self.is_due, self.next_at) = (true, Some(now + every / 2));
             self.holds_until = if by_token { now + latency * 2 } else { now };
         } else if is_granted {
             self.next_at.get_or_insert(now + every);

@@ -28,6 +28,8 @@ use crate::{Backoff, Core, Reply, Request, Reservation};
 const FIRST_RETRY: Duration = Duration::from_millis(20);
 /// The longest such delay, unless the claims poll less often still.
 const LAST_RETRY: Duration = Duration::from_secs(1);
+/// A record with more claims than this has a crowd.
+const A_FEW: usize = 6;
 /// No request is given less time than this, and no retry comes sooner.
 const INSTANT: Duration = Duration::from_millis(5);
 
@@ -135,7 +137,7 @@ impl Pacer {
                 && is_shut_out(core)
                 && claims.all(|claim| (claim.round_trip + NOISE) * 2 <= latency)
         };
-        let is_kept_out = self.knocking.is_starved(core, now) || is_too_far();
+        let is_kept_out = self.knocking.is_starved(core, latency, now) || is_too_far();
         is_kept_out.then(|| self.knocking.knock(core, latency, now))?
     }
 
@@ -212,9 +214,10 @@ impl Pacer {
 
     /// What to do now. Not to be asked while a request is outstanding.
     pub fn next(&mut self, core: &mut Core, now: Duration) -> Pace {
-        // A client that knocked a while ago may have got in since, and would be waited for in vain.
         let is_reserved = core.record().is_some_and(|record| record.reservation.is_some());
-        core.reserving.take_if(|it| is_reserved || now > self.listening.heard_at + it.time);
+        if core.reserving.is_some_and(|it| is_reserved || self.listening.is_stale(core, it, now)) {
+            core.reserving = None;
+        }
         if core.is_idle() && core.floor_change().is_none() {
             (self.health.outage, self.health.contradictions) = (None, 0);
             (self.polling.round, self.awaits_change, self.has_read) = (0, false, false);
@@ -241,7 +244,9 @@ impl Pacer {
         let look = self.read != ReadDue::No
             || (waiting && now >= self.polling.poll_at)
             || (joins_at.is_none() && core.claims.iter().any(LocalClaim::is_unsent));
-        let Some(request) = self.choose(core, now, (now >= write_at).then_some(renew), look) else {
+        // A renewal that fell due during a reservation would defeat it.
+        let write = (now >= write_at).then_some(renew || core.reserving.is_some());
+        let Some(request) = self.choose(core, now, write, look) else {
             if now >= write_at {
                 self.health.outage = None;
                 if !self.knocking.is_unused() {
@@ -369,6 +374,11 @@ impl Pacer {
             }
         }
         if let Some(before) = before.filter(|_| viewed) {
+            if let Some((knock, after)) = core.reserving.zip(core.record())
+                && Listening::has_written(knock.writer, &before, after)
+            {
+                core.reserving = None;
+            }
             self.listening.observe(core, &before, wrote, now, self.health.latency);
         }
     }
@@ -449,6 +459,8 @@ impl Pacer {
             // A crowd only stops colliding once it has spread out, and a long queue can spare it.
             let initial = latency.saturating_mul(4 * (claims.clamp(1, 32) as u32 + 1));
             let max = (shortest_lease(core) / 16).min(self.poll(core).max.max(CROWD_POLL));
+            // A few rivals may be no crowd, and a few more losses show whether to knock.
+            let max = if claims <= A_FEW && self.refusals < 4 { max.min(CROWD_POLL / 5) } else { max };
             Backoff { initial, max, jitter_percent: 100 }.delay(self.refusals - 1, dice)
         }
     }

@@ -10,6 +10,9 @@ use super::{UnknownFields, hex_digits};
 use crate::time::Countdown;
 use crate::{Drift, Name, Token, WallTime};
 
+/// A link is slow if a lease is shorter than this many of its round trips.
+const SLOW_LINK: u32 = 75;
+
 /// One holder or waiter. They are the same thing, a lease kept alive by heartbeats; a holder has a token.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Claim {
@@ -173,16 +176,22 @@ impl Claim {
     }
 
     /// How often it renews. A waiter on a slow link does so less often, since each of its writes keeps
-    /// the record busy for a round trip, but it leaves itself time for ten of those (rule 8).
-    pub(crate) fn renewal_interval(&self) -> Duration {
+    /// the record busy for a round trip and a write interval, but it leaves itself time for ten (rule 8).
+    pub(crate) fn renewal_interval(&self, write_interval: Duration) -> Duration {
         let usual = self.renew_every.min(self.lease / 2);
+        let write = self.round_trip + write_interval;
         if self.holds() {
             self.renew_every
-        } else if self.round_trip < self.lease / 300 {
+        } else if write < self.lease / 300 {
             usual
         } else {
-            usual.max((self.lease / 5 * 3).min(self.lease.saturating_sub(self.round_trip * 10)))
+            usual.max((self.lease / 5 * 3).min(self.lease.saturating_sub(write * 10)))
         }
+    }
+
+    /// Whether its link is so slow that it can afford few lost races in one lease.
+    pub(crate) fn is_slow(&self) -> bool {
+        self.round_trip * SLOW_LINK > self.lease
     }
 
     /// Whether a process keeps renewing it.

@@ -25,9 +25,12 @@ fn load(claim: &Claim, write_interval: Duration) -> u128 {
     if claim.renews() { load } else { 0 }
 }
 
-/// The share of the time for which a waiter's renewals keep the record busy.
+/// The share of the time for which a waiter's renewals keep the record busy. A slow link counts about
+/// double, which leaves its renewals time to wait for each other.
 fn busy_share(claim: &Claim) -> f64 {
-    claim.round_trip.div_duration_f64(claim.renewal_interval().max(Duration::from_millis(1)))
+    let slow = claim.lease / 16 * 5;
+    let interval = if claim.is_slow() { slow } else { claim.renewal_interval(Duration::ZERO) };
+    claim.round_trip.div_duration_f64(interval.max(Duration::from_millis(1)))
 }
 
 /// Whether these waiters are too many for one record, with `more` that each take `share` besides.

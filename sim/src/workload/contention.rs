@@ -29,7 +29,7 @@ pub(super) fn scenario(seed: u64, rng: &mut Choices) -> Scenario {
     ]);
     let limited = !store.write_interval.is_zero();
     let lease = Duration::from_secs(if limited { 30 } else { rng.pick(&[3, 10, 30, 30]) });
-    let far = lease / rng.pick(&[11, 20, 75, 75, 300]);
+    let far = lease / rng.pick(&[11, 14, 20, 30, 50, 75, 75, 300]);
     (store.latency, store.poll) = (far / rng.pick(&[10, 100]), lease / rng.pick(&[30, 120]));
     let (latencies, steps) = Default::default();
     let mut planner = Planner { rng, lease, far, latencies, steps };
