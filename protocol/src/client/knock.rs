@@ -66,7 +66,8 @@ impl Session {
         let (step, _) = knocker.request.take()?;
         self.pacer.has_listened(fx.time());
         // Its write may have landed while it read the knock key.
-        let is_needed = self.pacer.needs_knock(fx.time()) || self.core.claims.iter().any(LocalClaim::is_outside);
+        let is_needed = self.pacer.needs_knock(fx.time())
+            || self.core.claims.iter().any(LocalClaim::is_outside);
         let (step, operation) = match (step, response?) {
             (Step::Knock(reservation), Response::Applied(version)) => {
                 knocker.placed = version;

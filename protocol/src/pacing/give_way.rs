@@ -24,7 +24,7 @@ pub(super) fn time_to_land(round_trip: Duration, write_interval: Duration) -> Du
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) struct GiveWay {
-    /// Waiters' renewals can fall due one after another, so a release waits only for the first of them.
+    /// Waiters' renewals can fall due one after another, so most writes wait only for the first of them.
     limit: Option<Duration>,
     /// Since when the write has waited.
     since: Option<Duration>,
@@ -38,10 +38,11 @@ pub(super) struct GiveWay {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Stake {
     Nothing,
-    /// The whole queue waits for it.
+    /// A release, where renewals have no time to race with it.
     Release,
+    /// A renewal, or else a release, which the whole queue waits for.
     Renewal,
-    /// The renewal of a holder that has less than half its lease left.
+    /// A holder's renewal. If time is tight, only one that is late.
     Lease,
 }
 
@@ -51,6 +52,10 @@ struct Pending<'a> {
     record: &'a Record,
     latency: Duration,
     renews: bool,
+    /// Some claim has a slow link, so writes take turns where they would otherwise race.
+    is_tight: bool,
+    /// Several have, so not every renewal may land in time. A holder's then comes before any waiter's place.
+    is_strained: bool,
     /// How long it has been held back.
     waited: Duration,
     /// How long nobody has written.
@@ -70,24 +75,30 @@ impl GiveWay {
         now: Duration,
         latency: Duration,
     ) -> Option<Duration> {
-        let record = core.record()?;
+        // Nobody is granted an unchecked record until somebody writes.
+        let record = core.record().filter(|record| record.checked)?;
         self.last_write.take_if(|(stamp, _)| *stamp != record.updated);
         let quiet_for = now - self.last_write.get_or_insert((record.updated, now)).1;
         let waited = now - self.since.unwrap_or(now);
-        let pending = Pending { core, record, latency, renews, waited, quiet_for };
+        let slow = record.claims.iter().filter(|claim| claim.renews() && claim.is_slow()).count();
+        let (is_tight, is_strained) = (slow > 0, slow > 1);
+        let pending =
+            Pending { core, record, latency, renews, is_tight, is_strained, waited, quiet_for };
 
         let reserved = self.reserved_for(core, record, now).min(pending.late_in());
         let stake = pending.stake();
         let holders = pending.awaits_renewals(stake, record.holders());
         let mut waiters = pending.awaits_renewals(stake, record.waiters());
-        let is_limited = stake == Stake::Release && !waiters.is_zero();
+        let takes_its_turn = is_tight && (renews || only_joins(core));
+        let is_limited = !takes_its_turn && !waiters.is_zero();
         let limit = is_limited.then(|| self.limit.unwrap_or(now + waiters));
         if let Some(at) = limit {
             waiters = waiters.min(at.saturating_sub(now));
         }
 
-        let wait = reserved.max(holders).max(waiters).max(pending.awaits_release());
-        let wait = wait.min(pending.can_wait());
+        let wait = reserved.max(waiters).max(pending.awaits_release());
+        let wait =
+            wait.min(pending.can_wait(true)).max(holders.min(pending.can_wait(!is_strained)));
         if (wait.is_zero() && !is_limited) || !core.would_write(renews) {
             (self.limit, self.since) = (None, None);
             return None;
@@ -149,7 +160,8 @@ impl Pending<'_> {
     fn stake(&self) -> Stake {
         let stake = |claim| match self.renews || self.age(claim) >= self.due_at(claim) {
             true => self.stake_of_renewal(claim),
-            false if claim.holds() => Stake::Release,
+            false if claim.holds() && self.is_tight => Stake::Release,
+            false if claim.holds() => Stake::Renewal,
             false => Stake::Nothing,
         };
         self.own_claims().map(stake).max().unwrap_or(Stake::Nothing)
@@ -160,16 +172,17 @@ impl Pending<'_> {
             let watched = self.watched(claim).unwrap_or_default() + self.latency;
             self.age(claim).max(watched) >= claim.lease / 2
         };
-        if claim.holds() && is_late() { Stake::Lease } else { Stake::Renewal }
+        if claim.holds() && (!self.is_tight || is_late()) { Stake::Lease } else { Stake::Renewal }
     }
 
     /// For how much longer it can be held back. A guard keeps half its lease to renew in, and a waiter
-    /// the time to land a write.
-    fn can_wait(&self) -> Duration {
+    /// that `keeps_place` the time to land a write.
+    fn can_wait(&self, keeps_place: bool) -> Duration {
         if is_on_last_look(self.core) {
             return Duration::ZERO;
         }
         let renewed = self.core.claims.iter().filter(|local| local.may_renew());
+        let renewed = renewed.filter(|local| keeps_place || !local.is_waiting());
         let spare = renewed.map(|local| {
             let lease = local.terms.safe_lease();
             let needed = match local.state {
@@ -207,15 +220,30 @@ impl Pending<'_> {
     }
 
     /// Whether it could defeat the renewal of `claim`, and should not. Among equal stakes a client that is
-    /// twice as far goes first, and otherwise the lease that ends first.
+    /// twice as far goes first, and otherwise, if time is tight, the lease that ends first.
     fn yields_to(&self, claim: &Claim, stake: Stake) -> bool {
         let can_lose = claim.round_trip * 2 >= self.latency;
-        let ends_first = || self.own_claims().all(|it| claim.wall_deadline() < it.wall_deadline());
+        let ends_first = || {
+            self.is_tight && self.own_claims().all(|it| claim.wall_deadline() < it.wall_deadline())
+        };
         match self.stake_of_renewal(claim).cmp(&stake) {
+            _ if self.can_slip_in_before(claim) => false,
             Ordering::Greater => can_lose || !self.core.write_interval.is_zero(),
             Ordering::Equal => claim.round_trip >= self.latency * 2 || can_lose && ends_first(),
             Ordering::Less => false,
         }
+    }
+
+    /// Just after a write, a far client has to look again anyway. So a late renewal from nearby costs it
+    /// little then, and would cost it a whole attempt later.
+    fn can_slip_in_before(&self, claim: &Claim) -> bool {
+        let since_write = self.record.updated.until(self.core.wall).max(self.quiet_for);
+        self.renews
+            && self.core.write_interval.is_zero()
+            && self.late_in().is_zero()
+            && claim.is_slow()
+            && !(self.is_strained && self.stake_of_renewal(claim) == Stake::Lease)
+            && (since_write + self.latency) * 2 < claim.round_trip
     }
 
     /// For how much longer the renewal of `claim` is waited for. Its client may be dead, so that is for a
@@ -228,7 +256,8 @@ impl Pending<'_> {
         // has waited through a renewal its watch is right, and a wrong clock must not hold it back for ever.
         let heeds_stamp =
             claim.stamp <= wall && self.waited < claim.renewal_interval(write_interval);
-        let (watched, stamped) = (self.watched(claim), heeds_stamp.then(|| claim.stamp.until(wall)));
+        let (watched, stamped) =
+            (self.watched(claim), heeds_stamp.then(|| claim.stamp.until(wall)));
 
         let is_late = |age| age + self.latency >= self.late_at(claim) && age < claim.lease + window;
         let after_write = (claim.is_slow() && watched.into_iter().chain(stamped).any(is_late))

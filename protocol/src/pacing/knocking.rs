@@ -58,7 +58,13 @@ enum Rivals {
 }
 
 impl Unused for Knocking {
-    const UNUSED: &Self = &Self { losing: None, next_at: Duration::ZERO, heard_by: Duration::ZERO, holders: [None; 4], has_regulars: false };
+    const UNUSED: &Self = &Self {
+        losing: None,
+        next_at: Duration::ZERO,
+        heard_by: Duration::ZERO,
+        holders: [None; 4],
+        has_regulars: false,
+    };
 }
 
 impl Knocking {
@@ -75,10 +81,10 @@ impl Knocking {
     pub(super) fn observe(&mut self, core: &Core, latency: Duration) {
         let Some(record) = core.record() else { return };
         self.note_holders(record);
-        let Some(losing) = &mut self.losing else { return };
+        let Self { losing: Some(losing), has_regulars, .. } = self else { return };
         let others = record.claims.iter().filter(|it| it.heartbeat.writer != core.writer);
         let kinds = others.map(|claim| match claim {
-            _ if claim.heartbeat.count > REGULAR => Rivals::Regular,
+            _ if *has_regulars || claim.heartbeat.count > REGULAR => Rivals::Regular,
             _ if claim.round_trip * 3 / 2 + NOISE <= latency => Rivals::Nearer,
             _ => Rivals::Equal,
         });
@@ -89,7 +95,9 @@ impl Knocking {
     fn note_holders(&mut self, record: &Record) {
         let is_back = |claim: &Claim| {
             let mut seen = self.holders.iter().flatten();
-            seen.any(|(writer, token)| *writer == claim.heartbeat.writer && claim.token != Some(*token))
+            seen.any(|(writer, token)| {
+                *writer == claim.heartbeat.writer && claim.token != Some(*token)
+            })
         };
         self.has_regulars |= record.claims.iter().any(is_back);
         let first = record.claims.first().and_then(|it| Some((it.heartbeat.writer, it.token?)));

@@ -70,7 +70,9 @@ pub(super) fn renewal_due_in(core: &Core, local: &LocalClaim) -> Option<Duration
             let usual = local.terms.timing.renew_every.min(safe_lease / 2);
             let queued = core.record().and_then(|record| local.find(record, core.writer));
             let queued = queued.filter(|claim| !claim.holds() && !claim.round_trip.is_zero());
-            queued.map_or(usual, |claim| claim.renewal_interval(core.write_interval).min(safe_lease / 3 * 2))
+            queued.map_or(usual, |claim| {
+                claim.renewal_interval(core.write_interval).min(safe_lease / 3 * 2)
+            })
         }
         _ => local.terms.timing.renew_every,
     };

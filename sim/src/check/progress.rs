@@ -62,7 +62,10 @@ fn obstacles(log: &Log<'_>, pace: Pace) -> Vec<Obstacle> {
         call: None,
         what: "behind a claim that has been dead for more than its lease and a poll",
     });
-    let grants = log.stays(|one, other| (one.token, one.revoked) == (other.token, other.revoked));
+    // A grant that another call resumes by its id is that call's from then on.
+    let grants = log.stays(|one, other| {
+        (one.token, one.revoked, one.call()) == (other.token, other.revoked, other.call())
+    });
     let grants = grants.filter(|stay| stay.claim.token.is_some() && stay.claim.call().is_some());
     let untold = grants.map(|stay| Obstacle {
         during: stay.from..stay.until,

@@ -66,6 +66,30 @@ fn a_crowd_of_a_thousand_drains() {
 }
 
 #[test]
+fn a_crowd_on_a_slow_link_loses_no_lease() {
+    for (store, latency) in STORES.into_iter().flat_map(|it| [(it, "1.5s"), (it, "2.7s")]) {
+        for far in [1, 2] {
+            clean(store, &crowd(30, far, "acquires for 1s").replace("400ms", latency));
+        }
+    }
+}
+
+#[test]
+fn a_crowd_of_mixed_priorities_drains_where_writes_are_limited() {
+    let client = |it| format!("at 20s C{it} acquires for 10ms, priority {}\n", it % 4);
+    clean("gcs", &(1..=60).map(client).collect::<String>());
+}
+
+#[test]
+fn a_client_on_a_slow_link_gets_into_a_hot_lock() {
+    let worker = |it| format!("at 20s W{it} acquires for 700ms, looping 60s\n");
+    for (store, workers) in STORES[..3].iter().flat_map(|it| [(it, 1), (it, 4)]) {
+        let workers: String = (0..workers).map(worker).collect();
+        clean(store, &format!("{workers}F has latency 2.7s; at 25s F acquires for 1s"));
+    }
+}
+
+#[test]
 fn a_far_holder_outlasts_any_number_of_near_waiters() {
     for (store, latency) in STORES.into_iter().flat_map(|it| [(it, "400ms"), (it, "2.9s")]) {
         let holder = format!("H has latency {latency}; at 10s H acquires for 100s");
