@@ -23,6 +23,8 @@ pub struct Character {
     pub latency: Duration,
     /// How many keys a page of a listing has.
     pub page_size: usize,
+    /// The most bytes that a key holds. It rejects a longer body.
+    pub max_body: usize,
 }
 
 impl Character {
@@ -47,6 +49,7 @@ impl Character {
         poll: Duration::from_secs(1),
         latency: Duration::from_millis(30),
         page_size: 1000,
+        max_body: 4 << 20,
     };
 
     /// Like MinIO: as S3, but deletes ignore their condition.

@@ -7,7 +7,7 @@ use super::locker::{Defaults, Locker};
 use super::options::{Options, shared_setters};
 use crate::runtime::host::{Host, System};
 use crate::runtime::{Client, Context};
-use crate::store::Store;
+use crate::store::{LEAST_MAX_BODY, MAX_BODY, Store};
 use crate::types::{Error, require};
 use crate::{admin, stores};
 
@@ -102,12 +102,17 @@ impl Builder {
             limits.poll.max(limits.write_interval) <= day,
             "a store's poll and write interval must be at most a day: {limits:?}"
         );
+        require!(
+            (LEAST_MAX_BODY..=MAX_BODY).contains(&limits.max_body),
+            "a store's largest body must be from 64 KiB to 4 MiB: {limits:?}"
+        );
         let host = self.host_or_system()?;
         let identity = host.identity();
         let mut terms = self.options.terms(limits)?;
         terms.label = Some(Arc::new(self.options.label(&identity)?));
         let settings = Settings {
             write_interval: limits.write_interval,
+            max_bytes: limits.max_body,
             poll: limits.poll,
             connect_timeout: self.connect_timeout,
             request_timeout: self.request_timeout,

@@ -1,8 +1,7 @@
 //! Puts failures into words: the lock, the cause, and what to do next.
 
 use leasehold_protocol::{
-    Failure, FaultKind, Link, MAX_CLAIMS, MAX_HELD, MAX_RECORD_BYTES, Name, StoreFault, Trouble,
-    Unreadable,
+    Failure, FaultKind, Link, MAX_CLAIMS, MAX_HELD, StoreFault, Trouble, Unreadable,
 };
 
 use super::context::Context;
@@ -18,7 +17,13 @@ impl Context {
                 *self.last_obstacle() = record.map(|record| (name, record));
                 error
             }
-            Failure::QueueFull(name) | Failure::Store(name, Trouble::Oversize) => queue_full(&name),
+            Failure::QueueFull(name) | Failure::Store(name, Trouble::Oversize) => {
+                let about = format!(
+                    "has as many claims as a record takes ({MAX_CLAIMS} claims or {}); try again later",
+                    self.limits.max_body_in_words()
+                );
+                Error::of_lock(ErrorKind::QueueFull, &name, about)
+            }
             Failure::NotHeld(name, id) => Error::of_lock(
                 ErrorKind::NotHeld,
                 &name,
@@ -120,7 +125,7 @@ impl Context {
             ),
             Trouble::Oversize => (
                 ErrorKind::QueueFull,
-                format!("the record would be larger than {} MiB", MAX_RECORD_BYTES >> 20),
+                format!("the record would be larger than {}", self.limits.max_body_in_words()),
             ),
         };
         Error::new(kind, message).caused_by(trouble.fault().map(StoreError::from_protocol))
@@ -145,14 +150,6 @@ impl StoreError {
         };
         Self::new(failure, &*fault.message)
     }
-}
-
-fn queue_full(name: &Name) -> Error {
-    let about = format!(
-        "has as many claims as a record takes ({MAX_CLAIMS} claims or {} MiB); try again later",
-        MAX_RECORD_BYTES >> 20
-    );
-    Error::of_lock(ErrorKind::QueueFull, name, about)
 }
 
 fn deadlock(cycle: &[Link]) -> Error {

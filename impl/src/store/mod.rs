@@ -20,15 +20,17 @@ pub use error::{Failure, StoreError};
 pub use finding::{Finding, Severity};
 use futures_util::future::join_all;
 
-/// The largest body that a store must hold.
+/// The largest body that a store is asked to hold.
 pub(crate) const MAX_BODY: usize = leasehold_protocol::MAX_RECORD_BYTES;
+/// The least that [`Limits::max_body`] may be, which has room for the longest name and tag.
+pub(crate) const LEAST_MAX_BODY: usize = 64 << 10;
 
 /// A namespace of compare-and-swap registers.
 ///
 /// A store knows nothing of leases and sets no TTL. It must be linearizable per key, and it must
 /// not retry writes: a hidden retry reports an applied write as refused. Keys are 1 to 128 bytes
 /// of `a-z`, `0-9`, `.`, `_` and `-`, and begin with a letter. Bodies are UTF-8 JSON of at most
-/// 4 MiB, and no body is written twice, so a hash of the body can serve as its version.
+/// [`Limits::max_body`], and no body is written twice, so a hash of the body can serve as its version.
 ///
 /// # Cancel safety
 ///
@@ -67,7 +69,7 @@ pub trait Store: Debug + Send + Sync + 'static {
         None
     }
 
-    /// How fast this store may be used.
+    /// How fast this store may be used, and how much a key holds.
     fn limits(&self) -> Limits {
         Limits::default()
     }
@@ -274,7 +276,7 @@ impl Page {
     }
 }
 
-/// How fast a store may be used. Neither time may be above a day.
+/// How fast a store may be used, and how much a key holds. Neither time may be above a day.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Limits {
@@ -282,10 +284,22 @@ pub struct Limits {
     pub write_interval: Duration,
     /// How often a waiter reads the record unless told otherwise; one second by default.
     pub poll: Duration,
+    /// The most bytes that one key holds, from 64 KiB up to the default of 4 MiB. A lock whose record
+    /// has no room for another claim answers [`QueueFull`](crate::ErrorKind::QueueFull).
+    pub max_body: usize,
+}
+
+impl Limits {
+    pub(crate) fn max_body_in_words(&self) -> String {
+        match self.max_body >> 10 {
+            kib if kib % 1024 == 0 => format!("{} MiB", kib / 1024),
+            kib => format!("{kib} KiB"),
+        }
+    }
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { write_interval: Duration::ZERO, poll: Duration::from_secs(1) }
+        Self { write_interval: Duration::ZERO, poll: Duration::from_secs(1), max_body: MAX_BODY }
     }
 }

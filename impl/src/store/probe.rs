@@ -114,10 +114,9 @@ impl<P: Fn(Duration) -> BoxFuture<'static, ()>> Scratch<'_, P> {
         let Some(timeout) = self.timeout else { return request.await };
         match select(pin!(request), (self.pause)(timeout)).await {
             Either::Left((outcome, _)) => outcome,
-            Either::Right(_) => Err(StoreError::new(
-                Failure::Unknown,
-                format!("no answer to a write within {timeout:?}"),
-            )),
+            Either::Right(_) => {
+                Err(StoreError::new(Failure::Unknown, format!("no answer within {timeout:?}")))
+            }
         }
     }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use leasehold_protocol::{AdminOp, ClaimId, Drift, Intent, Mode, Terms};
+use leasehold_protocol::{AdminOp, ClaimId, Drift, Intent, MAX_RECORD_BYTES, Mode, Terms};
 
 use super::witness::Witness;
 
@@ -40,6 +40,8 @@ pub(super) struct Bounds {
     /// A refused write comes back with the record, as on Redis.
     pub(super) refusals_show_record: bool,
     pub(super) write_interval: Duration,
+    /// The store holds no record with more claims than this.
+    pub(super) most_claims: Option<usize>,
     /// The round trip that every claim declares.
     pub(super) round_trip: Duration,
     /// Run a fair, fault-free schedule from every state, and demand a grant.
@@ -105,6 +107,7 @@ impl Bounds {
             kinds: Vec::new(),
             starts_absent: false,
             write_interval: Duration::ZERO,
+            most_claims: None,
             round_trip: Duration::ZERO,
             checks_progress: false,
         }
@@ -126,6 +129,11 @@ impl Bounds {
     /// Whether the store's write rate, or a slow link, leaves some waiters outside the record.
     pub(super) fn limits_room(&self) -> bool {
         !self.write_interval.is_zero() || !self.round_trip.is_zero()
+    }
+
+    /// The size that has room for a record's other fields, and for that many claims with no label.
+    pub(super) fn max_bytes(&self) -> usize {
+        self.most_claims.map_or(MAX_RECORD_BYTES, |claims| (16 << 10) + claims * 520)
     }
 
     /// A break gives up Exclusion, by design.

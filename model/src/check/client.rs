@@ -96,6 +96,7 @@ impl Client {
             Role::Operator(operation) => Core::for_admin(operation.clone(), writer, wall),
         };
         core.set_round_trip(bounds.round_trip);
+        core.set_max_bytes(bounds.max_bytes());
         let claims = bounds.roles[node].contender().map_or(1, |contender| contender.claims);
         let phases =
             std::array::from_fn(
@@ -196,6 +197,7 @@ impl Client {
             Event::Declined(id, why) => {
                 self.phases[index(&id)] = Phase::Leaving;
                 witnesses.add_if(why == Decline::Busy, Witness::Busy);
+                witnesses.add_if(why == Decline::Full, Witness::Full);
             }
             Event::Lost(id, loss) => {
                 self.phases[index(&id)] = Phase::Leaving;

@@ -37,7 +37,7 @@ impl Config {
                 bounds.contenders().any(|role| role.intent == leasehold_protocol::Intent::Try),
                 Property::HonestTry,
             ),
-            (bounds.limits_room(), Property::Room),
+            (bounds.limits_room() || bounds.most_claims.is_some(), Property::Room),
         ];
         checked
             .into_iter()
@@ -55,7 +55,8 @@ fn roles(bounds: &Bounds) -> String {
     let start = bounds.starts_absent.then(|| "no record at first".to_owned());
     let rate = (!bounds.write_interval.is_zero())
         .then(|| format!("the store takes a write every {:?}", bounds.write_interval));
-    roles.chain(start).chain(rate).collect::<Vec<_>>().join("; ")
+    let size = bounds.most_claims.map(|claims| format!("a record holds {claims} claims"));
+    roles.chain(start).chain(rate).chain(size).collect::<Vec<_>>().join("; ")
 }
 
 fn budget(bounds: &Bounds) -> String {

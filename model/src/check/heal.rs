@@ -65,6 +65,7 @@ pub(super) fn makes_progress(world: &World, state: &State) -> bool {
     healed.runners.clear();
     healed.pass(limit);
     let mut core = Core::new(Writer::from_random(u64::MAX), bounds.write_interval, healed.wall);
+    core.set_max_bytes(bounds.max_bytes());
     core.enter(
         ClaimId::new("newcomer"),
         Arc::new(Terms { backoff: Backoff::up_to(POLL), ..Terms::exclusive(bounds.lease) }),

@@ -99,7 +99,8 @@ impl Ledger {
         let is_crowded = bounds.round_trip * 10 >= bounds.lease
             && waiting.len() > 2
             && waiting.iter().any(|node| *node != waiting[0]);
-        if writes_per_interval > 0.5 || is_crowded {
+        let is_too_large = bounds.most_claims.is_some_and(|most| record.claims.len() > most);
+        if writes_per_interval > 0.5 || is_crowded || is_too_large {
             violated = Some(Property::Room);
         }
 

@@ -67,9 +67,7 @@ impl Property {
             Self::HonestTry => {
                 "A try was told busy, although nobody else had a claim at any time during it."
             }
-            Self::Room => {
-                "The claims' heartbeats need more of the record's time than they may take."
-            }
+            Self::Room => "The claims need more of the record's time or size than they may take.",
             Self::Deadlock => {
                 "A cycle of waiters did not get exactly one error, or a waiter in no cycle got one."
             }

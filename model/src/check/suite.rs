@@ -212,6 +212,11 @@ pub(super) fn quick() -> Vec<Config> {
             &[W::Displacement],
         ),
         world(
+            "full",
+            Bounds { most_claims: Some(2), ..beside(plain(), plain(), ranked(1)) },
+            &[W::Full, W::Handover, W::Eviction],
+        ),
+        world(
             "crowd",
             Bounds {
                 round_trip: LEASE / 10,

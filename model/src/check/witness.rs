@@ -38,6 +38,7 @@ witnesses! {
     WallEviction => "eviction by wall clock",
     Shortened => "shortened lease",
     Busy => "told busy",
+    Full => "told that the queue is full",
     Revocation => "revocation",
     Takeover => "takeover",
     Break => "break",

@@ -26,6 +26,8 @@ pub struct HandleId(pub u64);
 pub struct Settings {
     /// The least time between two writes to a key that the store accepts.
     pub write_interval: Duration,
+    /// The largest record that the store holds.
+    pub max_bytes: usize,
     /// How often to look at a record, unless a claim's terms say otherwise.
     pub poll: Duration,
     /// How long a call bears a silent store, unless it waits outages out.

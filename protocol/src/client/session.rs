@@ -16,8 +16,8 @@ use super::wire::{
 };
 use crate::lock::ClaimState;
 use crate::{
-    AdminOp, Backoff, ClaimId, Core, MAX_RECORD_BYTES, Name, Now, Pace, Pacer, Record, Reply,
-    Request, Snapshot, Terms, Token, Unreadable, Writer,
+    AdminOp, Backoff, ClaimId, Core, Name, Now, Pace, Pacer, Record, Reply, Request, Snapshot,
+    Terms, Token, Unreadable, Writer,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -112,10 +112,11 @@ impl Session {
         fx: &mut Effects<'_>,
     ) -> Self {
         let writer = Writer::from_random(fx.entropy.identity());
-        let core = match operation {
+        let mut core = match operation {
             Some(operation) => Core::for_admin(operation, writer, fx.now.wall),
             None => Core::new(writer, settings.write_interval, fx.now.wall),
         };
+        core.set_max_bytes(settings.max_bytes);
         let poll = Backoff::up_to(settings.poll);
         Self {
             id,
@@ -207,7 +208,7 @@ impl Session {
             (Request::Delete, Some(version)) => Operation::Delete(version),
             (Request::Write(record), version) => {
                 let body = record.encode(&self.name, fx.entropy.write_id());
-                if body.len() > MAX_RECORD_BYTES {
+                if self.is_oversize(&record, body.len(), settings.max_bytes) {
                     return Sending::Oversize;
                 }
                 listeners = settings.addressed_hints.then(|| self.listeners(&record)).flatten();
@@ -226,6 +227,13 @@ impl Session {
         let request = StoreRequest::new(Some(&self.name), Arc::clone(&self.key), operation);
         fx.emit(Output::Send(Requester::Session(self.id), StoreRequest { listeners, ..request }));
         Sending::Sent
+    }
+
+    /// A join is weighed as it is made, but a claim can also grow, by a longer label.
+    fn is_oversize(&self, record: &Record, bytes: usize, max_bytes: usize) -> bool {
+        let has_outgrown = |before: &Arc<Record>| record.has_outgrown(before, max_bytes);
+        bytes > max_bytes
+            || (bytes > max_bytes / 16 && self.core.record().is_some_and(has_outgrown))
     }
 
     /// Puts a response into the `Core`'s terms, and says why it was no use, if it was not. `None` is a

@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::claim::{ClaimState, LocalClaim};
 use super::waiter::{Waiter, find_detached};
 use super::{Intent, ReleaseReason};
+use crate::record::Capacity;
 use crate::{Claim, DEFAULT_MAX_SKEW, Heartbeat, Record, Tenure, WallTime};
 
 /// The record that the next write would store.
@@ -13,7 +14,7 @@ pub(super) struct Draft {
     /// The heartbeat that the write carries, for however many claims.
     pub(super) heartbeat: Heartbeat,
     pub(super) wall: WallTime,
-    pub(super) write_interval: Duration,
+    pub(super) capacity: Capacity,
     pub(super) round_trip: Duration,
     /// The priority of a waiter that has found no room. The client's other waiters must not take its turn.
     pub(super) left_out: Option<i32>,
@@ -69,8 +70,8 @@ impl Draft {
             }
             _ if local.listed => {}
             Intent::Try | Intent::Once => {
-                if self.record.grants_at_once(&newcomer, self.write_interval) {
-                    self.record.join_if_room(newcomer, self.write_interval);
+                if self.record.grants_at_once(&newcomer, self.capacity) {
+                    self.record.join_if_room(newcomer, self.capacity);
                 }
             }
             Intent::Resume => self.resume(newcomer),
@@ -99,7 +100,7 @@ impl Draft {
             // An evicted or displaced waiter starts again at the back.
             None if left_out.is_some() => {}
             None => {
-                let has_joined = self.record.join_if_room(newcomer, self.write_interval);
+                let has_joined = self.record.join_if_room(newcomer, self.capacity);
                 self.left_out = self.left_out.or((!has_joined).then_some(local.terms.priority));
             }
             Some(queued) if local.listed && !queued.holds() && left_out > Some(queued.priority) => {

@@ -23,8 +23,10 @@ pub use message::{
 pub use terms::{DEFAULT_MAX_SKEW, Terms, Timing};
 use watch::Watches;
 
+use crate::record::Capacity;
 use crate::{
-    ClaimId, ConfirmedFloor, Heartbeat, Mode, Record, Reservation, Token, WallTime, Writer,
+    ClaimId, ConfirmedFloor, Heartbeat, MAX_RECORD_BYTES, Mode, Record, Reservation, Token,
+    WallTime, Writer,
 };
 
 /// One client's dealings with one lock, for any number of claims.
@@ -38,6 +40,8 @@ pub struct Core {
     pub(crate) writer: Writer,
     /// The least time between two writes that the store accepts.
     pub(crate) write_interval: Duration,
+    /// The largest record that the store holds.
+    max_bytes: usize,
     /// How long this client's requests take, which its claims tell others (rule 8).
     pub(crate) round_trip: Duration,
     pub(crate) wall: WallTime,
@@ -76,6 +80,7 @@ impl Core {
         Self {
             writer,
             write_interval,
+            max_bytes: MAX_RECORD_BYTES,
             round_trip: Duration::ZERO,
             wall,
             heartbeats: 0,
@@ -140,6 +145,15 @@ impl Core {
             self.record().map(|record| &record.claims[..]),
             Some([holder, next, ..]) if leaves(&holder.id) && self.claim(&next.id).is_some_and(LocalClaim::is_waiting)
         )
+    }
+
+    /// Tells it that the store holds no record larger than this.
+    pub fn set_max_bytes(&mut self, max_bytes: usize) {
+        self.max_bytes = max_bytes;
+    }
+
+    fn capacity(&self) -> Capacity {
+        Capacity { write_interval: self.write_interval, max_bytes: self.max_bytes }
     }
 
     /// Tells it how long its requests take.

@@ -133,10 +133,9 @@ impl Core {
                 && local.stay().is_none()
         });
         let leaving: Vec<ClaimId> = leaving.map(|local| local.id.clone()).collect();
-        let (wall, write_interval, next_heartbeat) =
-            (self.wall, self.write_interval, self.next_heartbeat());
+        let (wall, capacity, next_heartbeat) = (self.wall, self.capacity(), self.next_heartbeat());
         let situation =
-            Situation { record, watches: &self.watches, leaving: &leaving, wall, write_interval };
+            Situation { record, watches: &self.watches, leaving: &leaving, wall, capacity };
         for local in &mut self.claims {
             if !matches!(&local.state, ClaimState::Waiting(waiter) if waiter.fresh) {
                 continue;

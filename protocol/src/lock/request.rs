@@ -60,7 +60,7 @@ impl Core {
             record,
             heartbeat: self.next_heartbeat(),
             wall,
-            write_interval: self.write_interval,
+            capacity: self.capacity(),
             round_trip: self.round_trip,
             left_out: None,
         };

@@ -1,9 +1,8 @@
 //! Whether a claim that has no guard yet should go on (rule 6).
 
-use std::time::Duration;
-
 use super::watch::{Suspects, Watches};
 use super::{Decline, Intent};
+use crate::record::Capacity;
 use crate::{Claim, ClaimId, Mode, Record, Tenure, Token, WallTime};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -24,7 +23,7 @@ pub(super) struct Situation<'a> {
     /// This client's claims that its next write removes.
     pub(super) leaving: &'a [ClaimId],
     pub(super) wall: WallTime,
-    pub(super) write_interval: Duration,
+    pub(super) capacity: Capacity,
 }
 
 impl Waiter {
@@ -44,19 +43,23 @@ impl Waiter {
         listed: bool,
         situation: &Situation<'_>,
     ) -> Option<Decline> {
-        let record = situation.record;
+        let (record, max_bytes) = (situation.record, situation.capacity.max_bytes);
         match self.intent {
             Intent::Resume if listed => claim.revoked.then_some(Decline::Lost),
             Intent::Resume => find_detached(record, &claim.id, situation.wall).err(),
             _ if !listed && find_detached(record, &claim.id, situation.wall).is_ok() => {
                 Some(Decline::AlreadyDetached)
             }
-            Intent::Wait if listed || !situation.without(|_| false).is_full_for(claim) => None,
+            Intent::Wait
+                if listed || !situation.without(|_| false).is_full_for(claim, max_bytes) =>
+            {
+                None
+            }
             // Unless somebody watches them, dead claims keep a record full for ever.
             Intent::Wait => {
                 self.suspects.observe(&record.claims, situation.wall);
                 let rest = situation.without(|other| self.suspects.contains(other));
-                rest.is_full_for(claim).then_some(Decline::Full)
+                rest.is_full_for(claim, max_bytes).then_some(Decline::Full)
             }
             Intent::Try | Intent::Once => {
                 if self.intent == Intent::Try {
@@ -67,7 +70,7 @@ impl Waiter {
                     let ahead = rest.claims.iter().take_while(|other| other.id != claim.id);
                     !claim.revoked && Mode::can_share(ahead.chain([claim]).map(|claim| claim.mode))
                 } else {
-                    rest.grants_at_once(claim, situation.write_interval)
+                    rest.grants_at_once(claim, situation.capacity)
                 };
                 (!can_hold).then_some(Decline::Busy)
             }
@@ -87,11 +90,11 @@ impl Situation<'_> {
 
 impl Record {
     /// Whether `newcomer` could join and be granted with no wait for anyone.
-    pub(super) fn grants_at_once(&self, newcomer: &Claim, write_interval: Duration) -> bool {
+    pub(super) fn grants_at_once(&self, newcomer: &Claim, capacity: Capacity) -> bool {
         Mode::can_share(self.ahead_of(newcomer.priority).chain([newcomer]).map(|claim| claim.mode))
             && self.claim(&newcomer.id).is_none()
-            && self.room_for(newcomer, write_interval).is_some()
-            && !self.is_full_for(newcomer)
+            && self.room_for(newcomer, capacity.write_interval).is_some()
+            && !self.is_full_for(newcomer, capacity.max_bytes)
     }
 }
 

@@ -18,6 +18,7 @@ pub(crate) use json::{FORMAT, decode_versioned, encode, write_id_text};
 pub use json::{MAX_RECORD_BYTES, Unreadable};
 pub use knock::Knock;
 pub use name::{InvalidName, MAX_NAME_BYTES, Name};
+pub(crate) use room::Capacity;
 pub use room::MAX_CLAIMS;
 pub use token::Token;
 

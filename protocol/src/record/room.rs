@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Claim, MAX_RECORD_BYTES, Mode, Record};
+use super::{Claim, Mode, Record};
 
 /// The most claims that one record takes.
 pub const MAX_CLAIMS: usize = 1_000;
@@ -18,6 +18,14 @@ const HEADER_BYTES: usize = 16 << 10;
 
 /// A store's whole write rate for one key, in the units of [`load`].
 const WRITE_RATE: u128 = 1_000_000;
+
+/// How much a store lets one record take.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Capacity {
+    /// The least time between two writes.
+    pub(crate) write_interval: Duration,
+    pub(crate) max_bytes: usize,
+}
 
 /// The share of the write rate that a claim's heartbeats take.
 fn load(claim: &Claim, write_interval: Duration) -> u128 {
@@ -46,10 +54,19 @@ fn is_crowd(waiters: &[Claim], more: usize, share: f64) -> bool {
 }
 
 impl Record {
+    /// A size that it stays within through any renewals, grants and revocations.
+    fn size_bound(&self) -> usize {
+        HEADER_BYTES + self.claims.iter().map(Claim::size_bound).sum::<usize>()
+    }
+
     /// Whether `newcomer` would take the record past its limits of count or size.
-    pub(crate) fn is_full_for(&self, newcomer: &Claim) -> bool {
-        let size: usize = self.claims.iter().chain([newcomer]).map(Claim::size_bound).sum();
-        self.claims.len() >= MAX_CLAIMS || size > MAX_RECORD_BYTES - HEADER_BYTES
+    pub(crate) fn is_full_for(&self, newcomer: &Claim, max_bytes: usize) -> bool {
+        self.claims.len() >= MAX_CLAIMS || self.size_bound() + newcomer.size_bound() > max_bytes
+    }
+
+    /// Whether it has grown so far since `before` that a later renewal or grant might not fit.
+    pub(crate) fn has_outgrown(&self, before: &Self, max_bytes: usize) -> bool {
+        self.size_bound() > max_bytes.max(before.size_bound())
     }
 
     /// How many claims can stay if `newcomer` joins and all heartbeats together are to take at most half
@@ -93,13 +110,13 @@ impl Record {
     ///
     /// One that holds other locks joins even beyond the store's write rate. Crowding can cost a lease,
     /// but an unseen deadlock would last for ever.
-    pub(crate) fn join_if_room(&mut self, newcomer: Claim, write_interval: Duration) -> bool {
+    pub(crate) fn join_if_room(&mut self, newcomer: Claim, capacity: Capacity) -> bool {
         let holds_others = !newcomer.holding().is_empty();
-        let room = self.room_for(&newcomer, write_interval);
+        let room = self.room_for(&newcomer, capacity.write_interval);
         let Some(staying) = room.or(holds_others.then_some(self.claims.len())) else {
             return false;
         };
-        if !self.has_places(&newcomer, 1) || self.is_full_for(&newcomer) {
+        if !self.has_places(&newcomer, 1) || self.is_full_for(&newcomer, capacity.max_bytes) {
             return false;
         }
         let rank = newcomer.rank();

@@ -114,6 +114,9 @@ impl Scenario {
         if store.page_size != plain.page_size {
             write!(f, ", page-size {}", store.page_size)?;
         }
+        if store.max_body != plain.max_body {
+            write!(f, ", max-body {}", store.max_body)?;
+        }
         writeln!(f)
     }
 }

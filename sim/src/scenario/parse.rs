@@ -100,6 +100,7 @@ impl Parser {
             "unsafe-deletes" => store.safe_deletes = false,
             "write-interval" => store.write_interval = rest.time()?,
             "page-size" => store.page_size = rest.number()?,
+            "max-body" => store.max_body = rest.number()?,
             "lease" => settings.lease = rest.time()?,
             "max-drift" => settings.max_drift = rest.percent()?,
             "max-skew" => settings.max_skew = Some(rest.time()?),

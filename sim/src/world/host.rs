@@ -155,6 +155,7 @@ impl Store for Process {
     fn limits(&self) -> Limits {
         let mut limits = Limits::default();
         limits.write_interval = self.world.profile.write_interval;
+        limits.max_body = self.world.profile.max_body;
         limits.poll = self.world.profile.poll;
         limits
     }

@@ -107,6 +107,11 @@ impl State {
         if self.now < link.throttled_until && request.operation.changes() {
             return (Answer::Failed, slow_down());
         }
+        if let Operation::Write(body, ..) | Operation::Create(body, ..) = &request.operation
+            && body.len() > self.registers.profile.max_body
+        {
+            return (Answer::Failed, Err(StoreError::new(Failure::Rejected, "it is too large")));
+        }
         match self.registers.apply(request.place, &request.operation, self.now) {
             Err(TooSoon) => (Answer::TooSoon, slow_down()),
             Ok(

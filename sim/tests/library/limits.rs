@@ -136,6 +136,32 @@ fn a_record_takes_long_tags_up_to_its_size_and_refuses_more_at_once() {
 }
 
 #[test]
+fn a_store_with_small_records_refuses_a_claim_and_never_a_renewal_or_a_release() {
+    let mut store = Character::S3;
+    store.max_body = 64 << 10;
+    on(store, async |sim| {
+        let (long_tag, mut guards) = ("\u{1}".repeat(1000), Vec::new());
+        let lease = lock(sim, "A").shared().acquire_detached(HOUR).await.unwrap();
+        let refusal = loop {
+            match lock(sim, "B").shared().tag(&long_tag).acquire().await {
+                Ok(guard) => guards.push(guard),
+                refusal => break refusal,
+            }
+        };
+        fails(refusal, ErrorKind::QueueFull, "64 KiB");
+        let grown = lock(sim, "C").tag("\u{1}".repeat(2000)).resume(&lease.id).await;
+        fails(grown, ErrorKind::QueueFull, "64 KiB");
+
+        let writer = enqueue(sim, lock(sim, "D")).await;
+        sim.sleep(LEASE * 2).await;
+        assert!(guards.len() > 4 && guards.iter().all(|guard| guard.is_valid()));
+        locker(sim, "A").release(NAME, &lease.id).await.unwrap();
+        drop(guards);
+        assert!(!within(sim, secs(5), writer).await.unwrap().unwrap().after_unclean());
+    });
+}
+
+#[test]
 fn a_handle_holds_at_most_256_locks() {
     on_redis(async |sim| {
         let handle = locker(sim, "A").handle();

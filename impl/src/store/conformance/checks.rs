@@ -7,7 +7,7 @@ use futures_util::future::{join, join_all};
 
 use super::subject::{Checked, Subject, for_each, nonce};
 use crate::store::probe::probe;
-use crate::store::{Bytes, Deleted, MAX_BODY, Object, Version, Written};
+use crate::store::{Bytes, Deleted, Object, Version, Written};
 
 const RACERS: usize = 8;
 const ROUNDS: usize = 4;
@@ -36,7 +36,7 @@ pub(super) async fn bodies(s: &Subject<'_>) -> Checked {
     let key = s.key("bodies");
     let awkward =
         "{ \"$set\" : \"é 🔒 \\u0000 \\\" %s\",\r\n\t\"a.b\": 1.0, \"_id\": 9007199254740993 }\n";
-    let largest = format!("\"{}\"", "x".repeat(MAX_BODY - 2));
+    let largest = format!("\"{}\"", "x".repeat(s.store.limits().max_body.saturating_sub(2)));
     let mut version = None;
     for body in [awkward.into(), largest.into(), "{}".into()] {
         let object = applied(s, &key, body, version.as_ref()).await?;

@@ -92,6 +92,7 @@ impl Client {
     pub(super) fn new(index: usize, setup: &Setup) -> Self {
         let settings = Settings {
             write_interval: Duration::ZERO,
+            max_bytes: leasehold_protocol::MAX_RECORD_BYTES,
             poll: TICK,
             connect_timeout: TICK,
             request_timeout: TICK / 4,
