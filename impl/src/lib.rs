@@ -1,4 +1,4 @@
-//! A distributed lock whose protocol is model-checked, on S3, GCS, Redis, MongoDB and files.
+//! A distributed lock whose protocol is model-checked, on the database or object store that you already have.
 //!
 //! ```
 //! # async fn deploy(_: leasehold::Token) {}

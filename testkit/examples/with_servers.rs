@@ -1,9 +1,9 @@
-//! Runs a command while Redis, MinIO and MongoDB are up on loopback, and stops them afterwards. The
-//! command finds them in `REDIS_URL`, `MINIO_URL` and `MONGODB_URL`.
+//! Runs a command while a server of each kind is up on loopback, and stops them afterwards. The command
+//! finds their store URLs in `STORES`, with spaces between.
 
 use std::process::{Command, ExitCode};
 
-use leasehold_testkit::{Mongo, Redis, S3Server};
+use leasehold_testkit::{Azurite, Dynalite, Etcd, Kubernetes, Mongo, Postgres, Redis, S3Server};
 
 fn main() -> std::io::Result<ExitCode> {
     let arguments: Vec<_> = std::env::args_os().skip(1).collect();
@@ -12,8 +12,20 @@ fn main() -> std::io::Result<ExitCode> {
         return Ok(ExitCode::from(2));
     };
     let (redis, minio, mongo) = (Redis::start(), S3Server::minio(), Mongo::standalone());
-    let urls =
-        [("REDIS_URL", redis.url()), ("MINIO_URL", minio.url()), ("MONGODB_URL", mongo.url())];
-    let status = Command::new(program).args(arguments).envs(urls).envs(minio.env()).status()?;
+    let (postgres, kubernetes, etcd) = (Postgres::start(), Kubernetes::start(), Etcd::start());
+    let (dynalite, azurite) = (Dynalite::start(), Azurite::start());
+    let urls = [
+        redis.url(),
+        minio.url(),
+        mongo.url(),
+        postgres.url(),
+        kubernetes.url(),
+        dynalite.url(),
+        azurite.url(),
+        etcd.url(),
+    ];
+    let mut command = Command::new(program);
+    let status =
+        command.args(arguments).env("STORES", urls.join(" ")).envs(minio.env()).status()?;
     Ok(if status.success() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

@@ -18,15 +18,15 @@ use crate::listener::Listener;
 pub(crate) type Request = hyper::Request<Bytes>;
 pub(crate) type Response = hyper::Response<Bytes>;
 
-/// A web server on loopback that answers 404 to everything, as one at a mistyped address does.
+/// A web server on loopback that gives one answer to everything.
 #[derive(Debug)]
-pub struct NotFoundServer(Listener);
+pub struct FakeServer(Listener);
 
-impl NotFoundServer {
+impl FakeServer {
     /// Starts it, on a thread of its own.
-    pub fn start() -> Self {
-        Self(Listener::start(|mut client| async move {
-            let answer = |_| std::future::ready(Ok(response(404, "text/plain", "Not Found")));
+    pub fn answering(status: u16, body: &'static str) -> Self {
+        Self(Listener::start(move |mut client| async move {
+            let answer = |_| std::future::ready(Ok(response(status, "text/plain", body)));
             serve(&mut client, answer).await.ok();
         }))
     }

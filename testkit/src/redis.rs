@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use crate::tools::issue_certificate;
 use crate::{Server, program, wait_until};
 
 /// One Redis or Valkey process.
@@ -181,19 +182,4 @@ fn cli(port: u16, arguments: &[&str]) -> String {
     let mut cli = Command::new(program("main/bin/redis-cli"));
     cli.args(["-h", "127.0.0.1", "-p", &port.to_string()]).args(arguments);
     String::from_utf8_lossy(&cli.output().expect("redis-cli runs").stdout).trim().to_owned()
-}
-
-/// Writes `ca.pem`, and a `cert.pem` and `key.pem` for 127.0.0.1 that it has signed.
-fn issue_certificate(dir: &Path) {
-    let request = "req -x509 -config /dev/null -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc";
-    for subject in [
-        "-subj /CN=ca -keyout ca.key -out ca.pem -addext basicConstraints=critical,CA:TRUE",
-        "-subj /CN=server -keyout key.pem -out cert.pem -CA ca.pem -CAkey ca.key \
-         -addext subjectAltName=IP:127.0.0.1",
-    ] {
-        let mut openssl = Command::new(program("main/bin/openssl"));
-        openssl.current_dir(dir).args(request.split(' ')).args(subject.split_whitespace());
-        let output = openssl.output().expect("openssl runs");
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    }
 }

@@ -1,11 +1,10 @@
 //! Two servers that speak S3.
 
-use std::io::{Read, Write};
-use std::net::{Ipv4Addr, SocketAddr, TcpStream};
+use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
 use std::process::Command;
-use std::time::Duration;
 
+use crate::tools::answers;
 use crate::{Server, program};
 
 /// MinIO or SeaweedFS, with a user and no bucket yet.
@@ -104,15 +103,4 @@ impl S3Server {
 fn user(key: &str, actions: &str) -> String {
     let keys = format!(r#"{{"accessKey":"{key}","secretKey":"{}"}}"#, S3Server::SECRET_KEY);
     format!(r#"{{"name":"{key}","credentials":[{keys}],"actions":[{actions}]}}"#)
-}
-
-/// Whether a GET of `path` succeeds.
-fn answers(port: u16, path: &str) -> bool {
-    let mut status = [0; 12];
-    let asked = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).and_then(|mut stream| {
-        stream.set_read_timeout(Some(Duration::from_secs(10)))?;
-        write!(stream, "GET {path} HTTP/1.0\r\nHost: 127.0.0.1:{port}\r\n\r\n")?;
-        stream.read_exact(&mut status)
-    });
-    asked.is_ok() && status.ends_with(b"200")
 }

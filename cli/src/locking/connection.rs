@@ -17,8 +17,8 @@ const TIME_TO_WITHDRAW: Duration = Duration::from_secs(1);
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Store")]
 pub(crate) struct StoreArgs {
-    /// Where the locks are: local, file:///DIR, redis://HOST, mongodb://HOST/DB, s3://BUCKET or
-    /// gs://BUCKET
+    /// Where the locks are: local, file:///DIR, redis://HOST, postgres://HOST/DB, mongodb://HOST/DB,
+    /// etcd://HOST, k8s://NAMESPACE, s3://BUCKET, dynamodb://TABLE, gs://BUCKET or az://CONTAINER
     #[arg(long, value_name = "URL", env = VARIABLE, hide_env_values = true)]
     store: Option<String>,
 

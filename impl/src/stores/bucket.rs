@@ -1,17 +1,11 @@
-//! What S3 and Google Cloud Storage share: names in a bucket, bounded bodies and HTTP's errors.
-
-use std::error::Error;
-use std::iter::successors;
-
-use url::Url;
+//! Keys under a prefix of a bucket, a container or a table, and the findings that object stores share.
 
 use super::OpenError;
-use crate::store::{Failure, Finding, MAX_BODY, Store, StoreError};
+use super::content::{MAX_KEY, is_key};
+use crate::store::{Finding, Store};
 
-const MAX_KEY: usize = 128;
-/// Both vendors allow 1,024 bytes in an object's name.
+/// Every vendor allows 1,024 bytes in an object's name.
 const MAX_FOLDER: usize = 1024 - MAX_KEY;
-const MAX_QUOTE: usize = 500;
 
 /// A folder of a bucket. Each key is one object directly in it.
 #[derive(Clone, Debug)]
@@ -58,13 +52,6 @@ impl Folder {
     }
 }
 
-fn is_key(name: &str) -> bool {
-    let allowed = |c| matches!(c, 'a'..='z' | '0'..='9' | '.' | '_' | '-');
-    name.starts_with(|c: char| c.is_ascii_lowercase())
-        && name.len() <= MAX_KEY
-        && name.chars().all(allowed)
-}
-
 /// The message does not quote `name`, which in a mistyped URL may be a secret key.
 pub(super) fn check_bucket_name(name: &str) -> Result<(), OpenError> {
     let allowed = |c: char| c.is_ascii_alphanumeric() || matches!(c, '.' | '_' | '-');
@@ -75,68 +62,6 @@ pub(super) fn check_bucket_name(name: &str) -> Result<(), OpenError> {
         "the store needs a bucket's name, made of letters, digits, `.`, `_` and `-`; \
          a server's address goes in the `endpoint` option",
     ))
-}
-
-/// Parses the address of a server, which was given in the option or variable `source`.
-pub(super) fn endpoint(source: &str, text: &str) -> Result<Url, OpenError> {
-    let plain = |url: &Url| {
-        matches!(url.scheme(), "http" | "https")
-            && !url.authority().contains('@')
-            && url.query().or(url.fragment()).is_none()
-    };
-    Url::parse(text).ok().filter(plain).ok_or_else(|| {
-        OpenError::new(format!("`{source}` must be http://host:port or https://host:port"))
-    })
-}
-
-/// Adds `chunk` to a `body` that is being downloaded, and returns whether there is room for more.
-///
-/// One byte past the limit is kept. The client then sees a damaged record, which `repair` can replace.
-pub(super) fn append(body: &mut Vec<u8>, chunk: &[u8]) -> bool {
-    let room = (MAX_BODY + 1).saturating_sub(body.len());
-    body.extend_from_slice(&chunk[..chunk.len().min(room)]);
-    body.len() <= MAX_BODY
-}
-
-/// Refuses a body of `size` bytes, to be written at `place`, if it is past the limit.
-pub(super) fn check_size(size: usize, place: impl Fn() -> String) -> Result<(), StoreError> {
-    if size <= MAX_BODY {
-        return Ok(());
-    }
-    let message = format!("{} is over 4 MiB, too large for a record", place());
-    Err(StoreError::new(Failure::Rejected, message))
-}
-
-/// What an error's HTTP status alone says about the request.
-pub(super) fn failure_of(status: u16) -> Failure {
-    match status {
-        307 | 409 | 429 => Failure::NotApplied,
-        // Either side gave up on a request that was under way.
-        408 | 499 => Failure::Unknown,
-        300..=499 | 501 => Failure::Rejected,
-        // 503 too: a gateway sends it for a lost reply, and MinIO for a write short of its quorum.
-        _ => Failure::Unknown,
-    }
-}
-
-/// `error` and everything that caused it.
-pub(super) fn causes<'a>(
-    error: &'a (dyn Error + 'static),
-) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
-    successors(Some(error), |&error| error.source())
-}
-
-/// The causes on one line. It avoids `Debug`, which for an SDK's error includes headers.
-pub(super) fn explain(error: &(dyn Error + 'static)) -> String {
-    let mut causes: Vec<_> = causes(error).map(|cause| quote(&cause.to_string())).collect();
-    causes.dedup();
-    causes.join(": ")
-}
-
-/// A server's words, made short and safe for a terminal.
-pub(super) fn quote(text: &str) -> String {
-    let printable = |c: char| if c.is_control() { ' ' } else { c };
-    text.trim().trim_end_matches('.').chars().take(MAX_QUOTE).map(printable).collect()
 }
 
 /// The finding on the permissions that can be tried without changing anything.
@@ -193,11 +118,5 @@ mod tests {
     fn other_objects_are_not_keys() {
         let objects = ["p/a.json", "p/b.json", "p/", "p/a/b.json", "p/a B", "pa.json"];
         assert_eq!(Folder::new("b", "p").unwrap().keys("a", objects.into_iter()), ["a.json"]);
-    }
-
-    #[test]
-    fn a_quote_is_short_and_has_no_control_characters() {
-        assert_eq!(quote("a\x1b[2J\r\nb.\n"), "a [2J  b");
-        assert_eq!(quote(&"é".repeat(10_000)).chars().count(), MAX_QUOTE);
     }
 }

@@ -4,7 +4,7 @@
 //! failing, whatever this host's clock says.
 
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use tokio::time::Instant;
 
@@ -16,6 +16,12 @@ const SLOW_FETCH: Duration = Duration::from_secs(4);
 /// For how long a source that used to work may be denied before that is final. A new key often
 /// arrives some time after the old one ends, or before the server knows it.
 const ROTATION_GRACE: Duration = Duration::from_secs(60);
+/// How long before they expire credentials are refreshed.
+const REFRESH_MARGIN: Duration = Duration::from_secs(5 * 60);
+/// A source may go on giving the same credentials until they expire, and even afterwards.
+const MIN_REFRESH: Duration = Duration::from_secs(5);
+/// Keys that never expire may still be rotated.
+const UNLIMITED_REFRESH: Duration = Duration::from_secs(15 * 60);
 
 /// What one request shows about its credentials.
 pub(super) enum Attempt<T> {
@@ -25,6 +31,16 @@ pub(super) enum Attempt<T> {
     Denied(StoreError),
     /// Nothing: no answer came.
     Unanswered(StoreError),
+}
+
+impl<T> Attempt<T> {
+    /// The request was not sent, since [`Credentials::get`] gave this error.
+    pub(super) fn without_credentials(error: StoreError) -> Self {
+        match error.failure() {
+            Failure::Rejected => Self::Denied(error),
+            _ => Self::Unanswered(error),
+        }
+    }
 }
 
 pub(super) struct Credentials<T> {
@@ -92,6 +108,13 @@ impl<T: Send + Sync + 'static> Credentials<T> {
             _ => Failure::Rejected,
         }
     }
+}
+
+/// When to fetch the successor of credentials that expire at this time.
+pub(super) fn refresh_after(expiry: Option<SystemTime>) -> Duration {
+    let Some(expiry) = expiry else { return UNLIMITED_REFRESH };
+    let left = expiry.duration_since(SystemTime::now()).unwrap_or_default();
+    left.saturating_sub(REFRESH_MARGIN).max(left / 2).max(MIN_REFRESH)
 }
 
 #[cfg(test)]

@@ -1,7 +1,6 @@
 //! The parts of a store URL, shared by every store.
 //!
-//! The `url` crate cannot parse these: Redis and MongoDB URLs list several hosts.
-#![allow(dead_code, reason = "which parts are used depends on the stores that are built")]
+//! The `url` crate cannot parse these: some list several hosts.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -18,7 +17,8 @@ const DAY: Duration = Duration::from_secs(86_400);
 pub struct OpenError(String);
 
 impl OpenError {
-    pub(crate) fn new(message: impl Into<String>) -> Self {
+    /// An error whose `message` names the cause. It is shown to users, so it must hold no secret.
+    pub fn new(message: impl Into<String>) -> Self {
         Self(message.into())
     }
 }
@@ -37,7 +37,6 @@ pub(crate) struct StoreUrl<'a> {
 
 impl<'a> StoreUrl<'a> {
     pub(crate) fn parse(url: &'a str) -> Result<Self, OpenError> {
-        let is_scheme = |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || c == '+');
         let Some((scheme, rest)) = url.trim().split_once("://").filter(|(s, _)| is_scheme(s))
         else {
             return Err(OpenError::new(
@@ -60,6 +59,12 @@ impl<'a> StoreUrl<'a> {
             None => (None, authority),
         };
         Ok(Self { scheme, userinfo, host, raw_path, query })
+    }
+
+    /// The decoded user and password. Either may be empty.
+    pub(crate) fn login(&self) -> Result<Option<(String, String)>, OpenError> {
+        let parts = self.userinfo.map(|text| text.split_once(':').unwrap_or((text, "")));
+        parts.map(|(user, password)| Ok((decode(user)?, decode(password)?))).transpose()
     }
 
     /// The decoded path, without leading or trailing slashes.
@@ -119,6 +124,22 @@ impl Options {
         };
         self.get(name).map(|text| parse(text).ok_or_else(invalid)).transpose()
     }
+}
+
+pub(crate) fn is_scheme(text: &str) -> bool {
+    text.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '+' | '-'))
+}
+
+/// Splits `HOST`, `HOST:PORT` or `[IPV6]:PORT`. An error must not quote `server`, since in
+/// `scheme://user:password` the port is a secret.
+pub(crate) fn host_and_port(server: &str) -> Option<(&str, Option<u16>)> {
+    let (host, port) = match server.rsplit_once(':').filter(|_| !server.ends_with(']')) {
+        Some((host, port)) => (host, Some(port.parse().ok()?)),
+        None => (server, None),
+    };
+    let ipv6 = host.strip_prefix('[').and_then(|host| host.strip_suffix(']'));
+    let is_name = !host.contains(|c: char| c.is_whitespace() || ":[]#".contains(c));
+    Some((ipv6.or(is_name.then_some(host))?, port))
 }
 
 /// Undoes percent-encoding.

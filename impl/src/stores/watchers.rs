@@ -37,7 +37,6 @@ struct Stream {
     hint: Arc<Bell>,
     listener: Option<u64>,
     /// It has yet to be told that its subscription has begun.
-    #[cfg(feature = "redis")]
     is_new: bool,
 }
 
@@ -46,12 +45,7 @@ impl Watchers {
     /// must subscribe first.
     pub(super) fn watch(self: &Arc<Self>, key: &str, listener: Option<u64>) -> Hints {
         let (key, hint) = (Arc::<str>::from(key), Arc::<Bell>::default());
-        let stream = Stream {
-            hint: hint.clone(),
-            listener,
-            #[cfg(feature = "redis")]
-            is_new: true,
-        };
+        let stream = Stream { hint: hint.clone(), listener, is_new: true };
         self.streams()
             .entry(Arc::clone(&key))
             .or_insert_with(|| Vec::with_capacity(1))
@@ -78,7 +72,6 @@ impl Watchers {
 
     /// The streams that are owed a hint once `keys` are subscribed to: the new ones or, if the connection
     /// has `resumed`, all. Many `Locker`s may share a store, and must not all read whenever one comes.
-    #[cfg(feature = "redis")]
     pub(super) fn begun(&self, keys: &[&String], resumed: bool) -> Vec<Arc<Bell>> {
         let (mut streams, mut owed) = (self.streams(), Vec::new());
         for key in keys {
@@ -93,16 +86,17 @@ impl Watchers {
     fn streams(&self) -> MutexGuard<'_, BTreeMap<Arc<str>, Vec<Stream>>> {
         self.streams.lock().unwrap_or_else(PoisonError::into_inner)
     }
-}
 
-#[cfg(any(feature = "mongodb", feature = "redis"))]
-impl Watchers {
     pub(super) fn reporting_to(changes: UnboundedSender<String>) -> Self {
         Self { streams: Mutex::default(), changes: Some(changes) }
     }
 
     pub(super) fn keys(&self) -> Vec<String> {
         self.streams().keys().map(ToString::to_string).collect()
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.streams().is_empty()
     }
 
     pub(super) fn is_watched(&self, key: &str) -> bool {

@@ -1,15 +1,15 @@
-//! What the tests of S3 and Google Cloud Storage share.
+//! What the tests of the stores that speak HTTP share.
+#![allow(dead_code, reason = "which parts are used depends on the stores that are built")]
 
 use std::collections::BTreeSet;
-use std::ffi::OsStr;
-use std::process::Command;
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use leasehold::store::{Deleted, Failure, Store, StoreError, Written};
-use leasehold_testkit::{Fault, Proxy};
+use leasehold_testkit::{ClosedPort, FakeServer, Fault, Proxy};
 use tokio::time::timeout;
 
-use crate::common::{SECRET, assert_rejected, body, eventually, open, put};
+use crate::common::{assert_rejected, body, eventually, open, put};
 
 pub(crate) fn failure<T: std::fmt::Debug>(outcome: Result<T, StoreError>) -> Failure {
     outcome.expect_err("the request fails").failure()
@@ -118,8 +118,8 @@ pub(crate) async fn assert_one_request_each(url: &str, proxy: &Proxy) {
     assert_eq!(store.delete("once", &version).await.unwrap(), Deleted::Applied);
     assert_eq!(proxy.requests() - before, 4);
 
-    let huge = vec![b'0'; (4 << 20) + 1];
-    assert_rejected(store.write("once", huge.into(), None).await, "over 4 MiB");
+    let huge = vec![b'0'; store.limits().max_body + 1];
+    assert_rejected(store.write("once", huge.into(), None).await, "iB, too large for a record");
     assert_eq!(proxy.requests() - before, 4);
 }
 
@@ -135,39 +135,33 @@ pub(crate) async fn assert_prefixes_are_separate(url: &str) {
     for (index, store) in stores.iter().enumerate() {
         assert_eq!(store.list("", None).await.unwrap().keys, [format!("key-{index}")]);
     }
-    assert!(stores[5].locate("k").ends_with("://locks/a b+%?&#é/k"), "{}", stores[5].locate("k"));
+    assert!(stores[5].locate("k").ends_with("a b+%?&#é/k"), "{}", stores[5].locate("k"));
     let same = open(&url.replace("/test?", "/p/?")).await;
     assert!(same.read("key-1").await.unwrap().is_some());
 }
 
-pub(crate) async fn assert_does_not_open(url: &str, cause: &str) {
-    let error = leasehold::stores::open(url).await.expect_err(url).to_string();
-    assert!(error.contains(cause) && !error.contains(SECRET), "{url}: {error}");
-}
-
-/// What a process with only `env` for its environment prints when it creates a record at `url`.
-///
-/// If `env` has `CHILD_ROTATES`, the process then replaces that file with its `.new`, and tries again.
-pub(crate) fn create_in_child<'a>(
+/// All of the above that needs no more than a server at `url`, and a way to reach it through `proxy`.
+pub(crate) async fn assert_speaks_http(
     url: &str,
-    env: impl IntoIterator<Item = (&'a str, impl AsRef<OsStr>)>,
-) -> String {
-    let mut child = Command::new(std::env::current_exe().unwrap());
-    child.args(["--ignored", "--exact", "--nocapture", "bucket::child"]);
-    child.env_clear().env("AWS_EC2_METADATA_DISABLED", "true").envs(env).env("CHILD_STORE", url);
-    let output = child.output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).unwrap()
-}
+    proxy: &Proxy,
+    url_via: fn(SocketAddr) -> String,
+) {
+    put(&*open(url).await, "first").await;
+    let proxied = url_via(proxy.address());
+    assert_one_request_each(&proxied, proxy).await;
+    let store = open(&proxied).await;
+    assert_classifies(&*store, proxy).await;
+    assert_outlives_abandoned_writes(&*store, proxy).await;
+    assert_truthful_under_faults(&*store, proxy).await;
+    assert_prefixes_are_separate(url).await;
 
-#[tokio::test]
-#[ignore = "not a test: the process that `create_in_child` starts"]
-async fn child() {
-    let store = open(&std::env::var("CHILD_STORE").expect("CHILD_STORE is set")).await;
-    println!("{:?}", store.write(&format!("child-{}", std::process::id()), body(), None).await);
-    if let Ok(path) = std::env::var("CHILD_ROTATES") {
-        std::fs::rename(format!("{path}.new"), path).unwrap();
-        let key = format!("rotated-{}", std::process::id());
-        println!("then {:?}", store.write(&key, body(), None).await);
-    }
+    let (closed, agreeable) = (ClosedPort::reserve(), FakeServer::answering(200, ""));
+    assert_eq!(
+        failure(open(&url_via(closed.address())).await.read("a").await),
+        Failure::NotApplied
+    );
+    let store = open(&url_via(agreeable.address())).await;
+    let outcomes =
+        tokio::join!(store.read("a"), store.write("a", body(), None), store.list("", None));
+    assert!(matches!(outcomes, (Err(_), Err(_), Err(_))), "{outcomes:?}");
 }

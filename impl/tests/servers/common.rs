@@ -97,3 +97,14 @@ pub(crate) async fn severity(store: &dyn Store, topic: &str) -> Severity {
     let worst = findings.iter().filter(|f| f.topic == topic).map(|f| f.severity).max();
     worst.unwrap_or_else(|| panic!("nothing on {topic} in {findings:#?}"))
 }
+
+pub(crate) async fn assert_does_not_open(url: &str, cause: &str) {
+    let error = leasehold::stores::open(url).await.expect_err(url).to_string();
+    assert!(error.contains(cause) && !error.contains(SECRET), "{url}: {error}");
+}
+
+/// The first block of code in `language` on a page of the manual.
+pub(crate) fn block<'a>(page: &'a str, language: &str) -> &'a str {
+    let rest = page.split_once(&format!("```{language}\n")).expect("the page has such a block").1;
+    rest.split_once("```").expect("the block ends").0
+}

@@ -90,9 +90,9 @@ pub(crate) async fn assert_outlasts_being_full(
 }
 
 /// A store whose address is that of a web server, which answers 404 to everything, finds no key absent.
-#[cfg(any(feature = "gcs", feature = "s3"))]
+#[cfg(feature = "_http")]
 pub(crate) async fn assert_distrusts_a_stranger(url_via: fn(std::net::SocketAddr) -> String) {
-    let stranger = leasehold_testkit::NotFoundServer::start();
+    let stranger = leasehold_testkit::FakeServer::answering(404, "Not Found");
     let store = crate::common::open(&url_via(stranger.address())).await;
     let version = leasehold::store::Version::new("1");
     let outcomes = tokio::join!(store.read("a"), store.delete("a", &version), store.list("", None));

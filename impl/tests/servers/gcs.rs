@@ -10,8 +10,11 @@ use leasehold::stores::GcsStore;
 use leasehold_testkit::{ClosedPort, Fault, GcsFake, Proxy, Vendor};
 use serde_json::json;
 
-use crate::bucket::{self, assert_does_not_open, create_in_child, failure};
-use crate::common::{SECRET, assert_conforms, assert_rejected, body, open, put, severity};
+use crate::bucket::{self, failure};
+use crate::child::create_in_child;
+use crate::common::{
+    SECRET, assert_conforms, assert_does_not_open, assert_rejected, body, open, put, severity,
+};
 use crate::faults;
 
 /// The fake behind a fault proxy.

@@ -1,17 +1,28 @@
 //! Every store against its real server, in one binary so that the SDKs are linked once.
 
+#[cfg(feature = "azure")]
+mod azure;
 mod broken;
-#[cfg(any(feature = "gcs", feature = "s3"))]
+#[cfg(feature = "_http")]
 mod bucket;
+mod child;
 mod common;
+#[cfg(feature = "dynamodb")]
+mod dynamodb;
+#[cfg(feature = "etcd")]
+mod etcd;
 mod faults;
 mod file;
 #[cfg(feature = "gcs")]
 mod gcs;
+#[cfg(feature = "kubernetes")]
+mod kubernetes;
 mod locks;
 mod memory;
 #[cfg(feature = "mongodb")]
 mod mongodb;
+#[cfg(feature = "postgres")]
+mod postgres;
 #[cfg(feature = "redis")]
 mod redis;
 #[cfg(feature = "s3")]

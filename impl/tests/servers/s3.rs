@@ -19,9 +19,11 @@ use leasehold::stores::S3Store;
 use leasehold_testkit::{Fault, PATIENCE, Proxy, S3Server, Vendor};
 use tokio::time::{sleep, timeout};
 
-use crate::bucket::{self, assert_does_not_open, create_in_child, failure};
+use crate::bucket::{self, failure};
+use crate::child::create_in_child;
 use crate::common::{
-    SECRET, assert_conforms, assert_rejected, body, conform, eventually, open, put, severity,
+    SECRET, assert_conforms, assert_does_not_open, assert_rejected, body, conform, eventually,
+    open, put, severity,
 };
 use crate::faults::{self, SLOW_LOGIN};
 

@@ -40,7 +40,7 @@ fn mistakes_get_advice() {
         ("file:///locks?mode=1", "unknown option"),
         ("file:///%ff", "UTF-8"),
         ("memory://name", "no name"),
-        ("etcd://127.0.0.1", "unknown kind of store"),
+        ("zookeeper://127.0.0.1", "unknown kind of store"),
         #[cfg(not(feature = "redis"))]
         ("redis://127.0.0.1", "`redis` cargo feature"),
     ]);
@@ -90,7 +90,68 @@ fn mongodb_urls() {
     ]);
 }
 
-const SCHEME: &str = r"memory|file|rediss?(\+cluster|\+sentinel)?|mongodb(\+srv)?|other";
+#[cfg(feature = "postgres")]
+#[test]
+fn postgres_urls() {
+    assert_alike(
+        " s.t/k",
+        &[
+            "postgres://u@[::1]/d?table=s.t",
+            "PostgreSQL://u:hunter2@[::1]:5432/d/?Table=S.T&sslmode=REQUIRE&connect_timeout=5",
+            "postgres://?host=::1&port=5432&user=u&password=hunter2&dbname=d&table=s.t",
+        ],
+    );
+    assert_refused(&[
+        ("postgres://user:hunter2", "HOST:PORT"),
+        ("postgres://[::1]?table=a;b", "SCHEMA.NAME"),
+        ("postgres://[::1]?sslmode=verify", "verify-full"),
+        ("postgres://[::1]?sslcert=/no/such.pem", "/no/such.pem"),
+        ("postgres://[::1]?target_session_attrs=standby", "need the primary"),
+        ("postgres://[::1]?connect_timeout=1%20password=hunter2", "connect_timeout"),
+        ("postgres://[::1]?pool_size=0", "from 1 to 1000"),
+    ]);
+}
+
+#[cfg(feature = "etcd")]
+#[test]
+fn etcd_urls() {
+    assert_alike(" leasehold/k", &["etcd://[::1]", "ETCD://u:hunter2@[::1]:1,[::1]:2/leasehold/"]);
+    assert_refused(&[
+        ("etcd://user:hunter2", "HOST:PORT"),
+        ("etcd://", "HOST:PORT"),
+        ("etcd://[::1]?ca_file=a", "unknown option"),
+    ]);
+}
+
+#[cfg(all(feature = "azure", feature = "dynamodb", feature = "kubernetes"))]
+#[test]
+fn a_server_in_place_of_a_name_gets_advice() {
+    assert_refused(&[
+        ("az://account:hunter2", "container's name"),
+        ("az://a:hunter2@locks?endpoint=https://a-secondary.blob.test", "use the primary"),
+        ("dynamodb://key:hunter2", "table's name"),
+        ("k8s://127.0.0.1:6443/locks", "a namespace"),
+        ("k8s://locks?kubeconfig=/no/such.yaml", "/no/such.yaml"),
+    ]);
+}
+
+#[test]
+fn an_application_registers_a_scheme_once() {
+    use leasehold::stores::{MemoryStore, OpenError, register};
+
+    let opener = async |url: String| match url.ends_with("://a") {
+        true => Ok(MemoryStore::new()),
+        false => Err(OpenError::new("there is only a")),
+    };
+    register("Our-Store", opener).unwrap();
+    assert!(open(" OUR-store://a\n").unwrap().contains("MemoryStore"));
+    assert_refused(&[("our-store://b", "only a"), ("their-store://a", "our-store")]);
+    assert!(register("our-store://", opener).unwrap_err().to_string().contains("already"));
+    assert!(register("a b", opener).is_err());
+}
+
+const SCHEME: &str =
+    r"etcd|postgres|memory|file|rediss?(\+cluster|\+sentinel)?|mongodb(\+srv)?|other";
 
 proptest! {
     #![proptest_config(ProptestConfig {

@@ -4,12 +4,12 @@ use std::fmt::Display;
 
 use reqwest::{Method, RequestBuilder};
 use serde::de::DeserializeOwned;
-use serde_json::Value;
 
 use super::GcsStore;
-use crate::store::{Bytes, Failure, Page, Store, StoreError, Version};
-use crate::stores::bucket::{append, explain, failure_of, quote};
+use crate::store::{Failure, Page, Store, StoreError, Version};
 use crate::stores::credentials::Attempt;
+use crate::stores::errors::{Action, explain};
+use crate::stores::http::{Reply, client, describe, failure_of};
 
 impl GcsStore {
     /// A request for `resource` of the bucket. Every `POST` is an upload.
@@ -29,12 +29,6 @@ pub(super) struct Call<'a> {
     verb: &'static str,
     key: &'a str,
     needs: &'static str,
-}
-
-pub(super) struct Reply {
-    status: u16,
-    pub(super) generation: Option<String>,
-    pub(super) body: Bytes,
 }
 
 impl<'a> Call<'a> {
@@ -62,29 +56,17 @@ impl<'a> Call<'a> {
         };
         let headers = match self.store.auth.headers().await.map_err(unusable) {
             Ok(headers) => headers,
-            Err(error) if error.failure() == Failure::Rejected => return Attempt::Denied(error),
-            Err(error) => return Attempt::Unanswered(error),
+            Err(error) => return Attempt::without_credentials(error),
         };
-        match self.exchange(request.headers(headers)).await {
+        match client::exchange(self.action(), request.headers(headers)).await {
             Ok(reply) if reply.status == 401 => Attempt::Denied(self.failed(&reply)),
             Ok(reply) => Attempt::Answered(reply),
             Err(error) => Attempt::Unanswered(error),
         }
     }
 
-    async fn exchange(&self, request: RequestBuilder) -> Result<Reply, StoreError> {
-        let broken = |error: reqwest::Error| {
-            let failure = if error.is_connect() { Failure::NotApplied } else { Failure::Unknown };
-            self.error(failure, explain(&error.without_url()))
-        };
-        let mut response = request.send().await.map_err(broken)?;
-        let generation = response.headers().get("x-goog-generation");
-        let generation = generation.and_then(|value| value.to_str().ok()).map(str::to_owned);
-        let mut body = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(broken)?
-            && append(&mut body, &chunk)
-        {}
-        Ok(Reply { status: response.status().as_u16(), generation, body: body.into() })
+    fn action(&self) -> Action<'_> {
+        Action { store: self.store, verb: self.verb, key: self.key }
     }
 
     pub(super) fn success(&self, reply: Reply) -> Result<Reply, StoreError> {
@@ -99,7 +81,7 @@ impl<'a> Call<'a> {
         if reply.status != 404 {
             return Ok(false);
         }
-        if reply.complaint().1.starts_with("No such object") {
+        if complaint(reply).1.starts_with("No such object") {
             return Ok(true);
         }
         match self.store.list(self.key, None).await {
@@ -117,7 +99,7 @@ impl<'a> Call<'a> {
 
     fn failed(&self, reply: &Reply) -> StoreError {
         let status = reply.status;
-        let (reason, message) = reply.complaint();
+        let (reason, message) = complaint(reply);
         let (failure, advice) = match status {
             403 if reason.to_ascii_lowercase().ends_with("ratelimitexceeded") => {
                 (Failure::NotApplied, String::new())
@@ -130,8 +112,7 @@ impl<'a> Call<'a> {
             ),
             _ => (failure_of(status), String::new()),
         };
-        let code = quote(&format!("HTTP {status} {reason}"));
-        self.error(failure, format!("{} ({code}){advice}", quote(&message)))
+        self.error(failure, describe(status, &reason, Some(&message)) + &advice)
     }
 
     pub(super) fn parse<T: DeserializeOwned>(&self, reply: Reply) -> Result<T, StoreError> {
@@ -146,24 +127,21 @@ impl<'a> Call<'a> {
     }
 
     fn error(&self, failure: Failure, cause: impl Display) -> StoreError {
-        let place = self.store.locate(self.key);
-        StoreError::new(failure, format!("cannot {} {place}: {cause}", self.verb))
+        self.action().failed(failure, cause)
     }
 }
 
-impl Reply {
-    /// The generation did not match. An organisation's policy is the other source of 412.
-    pub(super) fn is_refusal(&self) -> bool {
-        self.status == 412 && self.complaint().0 != "orgPolicyConstraintFailed"
-    }
+/// The generation did not match. An organisation's policy is the other source of 412.
+pub(super) fn is_refusal(reply: &Reply) -> bool {
+    reply.status == 412 && complaint(reply).0 != "orgPolicyConstraintFailed"
+}
 
-    /// An error's reason and message. A download's errors are plain text, with no reason.
-    fn complaint(&self) -> (String, String) {
-        let json: Value = serde_json::from_slice(&self.body).unwrap_or_default();
-        let reason = json["error"]["errors"][0]["reason"].as_str().unwrap_or_default();
-        let message = json["error"]["message"].as_str().map(str::to_owned);
-        (reason.to_owned(), message.unwrap_or_else(|| String::from_utf8_lossy(&self.body).into()))
-    }
+/// An error's reason and message. A download's errors are plain text, with no reason.
+fn complaint(reply: &Reply) -> (String, String) {
+    let json = reply.json();
+    let reason = json["error"]["errors"][0]["reason"].as_str().unwrap_or_default();
+    let message = json["error"]["message"].as_str().map(str::to_owned);
+    (reason.to_owned(), message.unwrap_or_else(|| String::from_utf8_lossy(&reply.body).into()))
 }
 
 #[cfg(test)]
@@ -172,12 +150,12 @@ mod tests {
 
     fn reply(status: u16, reason: &str) -> Reply {
         let body = serde_json::json!({ "error": { "errors": [{ "reason": reason }] } });
-        Reply { status, generation: None, body: body.to_string().into() }
+        Reply { status, headers: Default::default(), body: body.to_string().into() }
     }
 
     #[test]
     fn a_policy_that_forbids_a_write_is_not_a_lost_race() {
-        assert!(reply(412, "conditionNotMet").is_refusal());
-        assert!(!reply(412, "orgPolicyConstraintFailed").is_refusal());
+        assert!(is_refusal(&reply(412, "conditionNotMet")));
+        assert!(!is_refusal(&reply(412, "orgPolicyConstraintFailed")));
     }
 }

@@ -21,9 +21,9 @@ use tokio::time::timeout;
 
 use crate::store::{Failure, StoreError};
 use crate::stores::OpenError;
-use crate::stores::bucket::{causes, explain};
 use crate::stores::cached::Fetched;
 use crate::stores::credentials::Credentials;
+use crate::stores::errors::{causes, explain};
 
 /// The library answers at once while its token is valid. It starts a refresh minutes before the end.
 const STUCK_AFTER: Duration = Duration::from_millis(500);
@@ -160,7 +160,7 @@ mod tests {
     #[tokio::test]
     async fn a_missing_metadata_server_is_final_only_before_the_first_token() {
         // A refused connection on loopback, relabelled as the metadata server's.
-        crate::stores::gcs::config::install_provider();
+        crate::stores::tls::install_provider();
         let closed = ClosedPort::reserve();
         let refused = reqwest::get(format!("http://{}", closed.address())).await.unwrap_err();
         let refused = refused.with_url("http://metadata.google.internal/".parse().unwrap());

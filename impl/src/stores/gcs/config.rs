@@ -1,21 +1,21 @@
 //! From `gs://bucket/prefix?options`, or the application's own parts, to a store.
 
 use std::env;
-use std::time::Duration;
 
 use google_cloud_auth::credentials::{Credentials, anonymous};
-use reqwest::{Client, ClientBuilder, redirect, retry};
+use reqwest::ClientBuilder;
 use url::Url;
 
 use super::GcsStore;
 use super::auth::Auth;
 use crate::stores::OpenError;
-use crate::stores::bucket::{Folder, check_bucket_name, endpoint, explain};
+use crate::stores::bucket::{Folder, check_bucket_name};
+use crate::stores::http::{client, endpoint};
+use crate::stores::tls::install_provider;
 use crate::stores::url::StoreUrl;
 
 const GOOGLE: &str = "https://storage.googleapis.com";
 const EMULATOR: &str = "STORAGE_EMULATOR_HOST";
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
 impl GcsStore {
     /// Keeps records under `prefix` of `bucket`, with the application's HTTP settings and
@@ -41,11 +41,7 @@ impl GcsStore {
     ) -> Result<Self, OpenError> {
         check_bucket_name(bucket)?;
         let folder = Folder::new(bucket, prefix)?;
-        install_provider();
-        let client = http.retry(retry::never()).redirect(redirect::Policy::none()).build();
-        let client = client.map_err(|error| {
-            OpenError::new(format!("cannot make an HTTP client: {}", explain(&error)))
-        })?;
+        let client = client::build(http)?;
         Ok(Self { client, auth: auth.into(), endpoint: endpoint("endpoint", GOOGLE)?, folder })
     }
 
@@ -69,7 +65,7 @@ impl GcsStore {
             None if emulated => Auth::given(anonymous::Builder::new().build()),
             None => Auth::application_default(),
         };
-        let http = Client::builder().connect_timeout(CONNECT_TIMEOUT);
+        let http = client::builder();
         Ok(Self { endpoint, ..Self::build(http, auth, url.host, &url.path()?)? })
     }
 }
@@ -85,12 +81,6 @@ fn server(option: Option<&str>, emulator: Option<String>) -> Result<(Url, bool),
             (url, plain)
         }),
     }
-}
-
-/// `reqwest` and `google-cloud-auth` panic without one. One that is already installed stays.
-#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but needs no slow C build")]
-pub(super) fn install_provider() {
-    let _ = rustls::crypto::ring::default_provider().install_default();
 }
 
 #[cfg(test)]

@@ -15,9 +15,10 @@ use serde::Deserialize;
 use serde_json::json;
 use url::Url;
 
-use self::api::Call;
+use self::api::{Call, is_refusal};
 use self::auth::Auth;
-use super::bucket::{Folder, check_size};
+use super::bucket::Folder;
+use super::errors::check_size;
 use crate::store::{
     Bytes, Deleted, Finding, Limits, Object, Page, Store, StoreError, Version, Written, async_trait,
 };
@@ -64,7 +65,7 @@ impl Store for GcsStore {
             return Ok(None);
         }
         let reply = call.success(reply)?;
-        let version = call.version(reply.generation.as_deref())?;
+        let version = call.version(reply.header("x-goog-generation"))?;
         Ok(Some(Object::new(reply.body, version)))
     }
 
@@ -74,7 +75,7 @@ impl Store for GcsStore {
         body: Bytes,
         expected: Option<&Version>,
     ) -> Result<Written, StoreError> {
-        check_size(body.len(), || self.locate(key))?;
+        check_size(self, key, &body)?;
         let condition = match expected.map(generation) {
             None => 0,
             Some(Some(generation)) => generation.get(),
@@ -90,7 +91,7 @@ impl Store for GcsStore {
                 .body(upload(&self.folder.object(key), &body))
         };
         let reply = call.send(request).await?;
-        if reply.is_refusal() {
+        if is_refusal(&reply) {
             return Ok(Written::Refused);
         }
         let Inserted { generation } = call.parse(reply)?;
@@ -105,7 +106,7 @@ impl Store for GcsStore {
             request.query(&[("ifGenerationMatch", generation)])
         };
         let reply = call.send(request).await?;
-        if reply.is_refusal() || call.finds_no_object(&reply).await? {
+        if is_refusal(&reply) || call.finds_no_object(&reply).await? {
             return Ok(Deleted::Refused);
         }
         call.success(reply).map(|_| Deleted::Applied)

@@ -5,24 +5,18 @@ use mongodb::bson::{Document, doc};
 use super::errors;
 use super::table::{Table, first_batch};
 use crate::store::{Finding, StoreError};
-use crate::stores::examine::examined;
+use crate::stores::examine::{self, examined};
 
 const CONCERN: &str = "write-concern";
 const JOURNAL: &str = "journal";
 
 impl Table {
     pub(super) async fn diagnose(&self) -> Vec<Finding> {
-        let hints = async {
-            Ok(match self.change_stream().await {
-                Ok(_) => Finding::ok("hints", "waiters are woken through a change stream"),
-                Err(error) => Finding::note("hints", format!("waiters can only poll: {error}")),
-            })
-        };
         let findings = futures_util::future::join4(
             examined(CONCERN, self.write_concern()),
             examined(JOURNAL, self.journal()),
             examined("eviction", self.eviction()),
-            examined("hints", hints),
+            examine::hints("a change stream", self.change_stream()),
         );
         <[_; 4]>::from(findings.await).into()
     }

@@ -1,25 +1,15 @@
 //! Hints through one change stream on the collection.
 
-use std::pin::pin;
-use std::time::Duration;
-
-use futures_util::future::Either;
-use futures_util::{Stream, StreamExt, stream};
+use futures_util::{Stream, TryFutureExt, stream};
 use mongodb::bson::{Document, doc};
 use mongodb::change_stream::ChangeStream;
 use mongodb::options::{ReadConcern, ReadPreference};
-use tokio::time::{Instant, timeout};
 
 use super::errors;
 use super::table::Table;
 use crate::store::{Failure, StoreError};
-use crate::stores::feed::Source;
+use crate::stores::feed::{self, Source};
 use crate::stores::watchers::Watchers;
-
-/// The server answers an idle stream every second, so this much silence is a dead connection.
-const DEADLINE: Duration = Duration::from_secs(10);
-/// How long the stream stays open for the next watcher.
-const LINGER: Duration = Duration::from_secs(5);
 
 impl Source for Table {
     async fn relay(
@@ -29,25 +19,9 @@ impl Source for Table {
     ) -> Result<(), StoreError> {
         let events = stream::unfold(self.change_stream().await?, |mut events| async {
             let key = next_key(&mut events).await;
-            Some((Either::Left(key), events))
+            Some((key.map(|key| Some((key?, None))), events))
         });
-        let mut events = pin!(stream::select(events, changes.map(Either::Right)));
-        watchers.keys().iter().for_each(|key| watchers.hint(key));
-        let mut checked = Instant::now();
-        while let Some(event) = events.next().await {
-            match event {
-                Either::Left(key) => key?.iter().for_each(|key| watchers.hint(key)),
-                Either::Right(key) if watchers.is_watched(&key) => watchers.hint(&key),
-                Either::Right(_) => checked = Instant::now(),
-            }
-            if checked.elapsed() > LINGER {
-                if watchers.keys().is_empty() {
-                    break;
-                }
-                checked = Instant::now();
-            }
-        }
-        Ok(())
+        feed::relay_all(events, watchers, changes).await
     }
 }
 
@@ -78,10 +52,9 @@ async fn next_key(events: &mut ChangeStream<Document>) -> Result<Option<String>,
     Ok(in_time(events.next_if_any()).await?.and_then(key))
 }
 
+/// The server answers an idle stream every second, so a long silence is a dead connection.
 async fn in_time<T>(
     exchange: impl IntoFuture<Output = mongodb::error::Result<T>>,
 ) -> Result<T, StoreError> {
-    let reply = timeout(DEADLINE, exchange).await;
-    let reply = reply.map_err(|_| errors::failed(Failure::Unknown, "no answer in time"))?;
-    reply.map_err(|error| errors::of_driver(&error))
+    feed::in_time(exchange.into_future().map_err(|error| errors::of_driver(&error))).await
 }

@@ -14,11 +14,12 @@ use mongodb::bson::{Bson, Document, doc};
 
 use self::table::{Origin, Table};
 use super::content::{is_key, version_of};
+use super::errors::as_text;
 use super::feed::Feed;
 use super::url::{OpenError, StoreUrl};
 use crate::store::{
-    Bytes, Deleted, Failure, Finding, Hints, Limits, Object, Page, Store, StoreError, Version,
-    Written, async_trait,
+    Bytes, Deleted, Finding, Hints, Limits, Object, Page, Store, StoreError, Version, Written,
+    async_trait,
 };
 
 const PAGE_SIZE: i32 = 1000;
@@ -75,8 +76,7 @@ impl Store for MongoStore {
         body: Bytes,
         expected: Option<&Version>,
     ) -> Result<Written, StoreError> {
-        let not_text = |_| StoreError::new(Failure::Rejected, "a record must be UTF-8");
-        let (text, version) = (str::from_utf8(&body).map_err(not_text)?, version_of(&body));
+        let (text, version) = (as_text(self, key, &body)?, version_of(&body));
         let document = doc! { "_id": key, "version": version.as_str(), "body": text };
         let (command, arguments) = match expected {
             None => ("insert", doc! { "documents": [document] }),

@@ -9,11 +9,11 @@ use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 use redis::{Cmd, Value};
 use tokio::sync::oneshot;
 
-use super::hints::Hint;
 use super::link::{Link, Target};
 use super::script::Script;
 use super::{Answer, Namespace, SWAPPED};
 use crate::store::{Bytes, Failure, StoreError, Version, let_others_run};
+use crate::stores::hint::Hint;
 
 /// Enough to spread the cost of a command, and few enough that the client prepares one batch while
 /// the server runs another.

@@ -1,7 +1,5 @@
 //! Hints through pub/sub. A write publishes on the channel that is named like its key.
 
-use std::borrow::Cow;
-
 use futures_util::{Stream, StreamExt, stream};
 use redis::aio::PubSubSink;
 use redis::{Msg, RedisResult, Value};
@@ -11,39 +9,11 @@ use super::Namespace;
 use super::link::DEADLINE;
 use crate::store::{Failure, StoreError};
 use crate::stores::feed::Source;
+use crate::stores::hint::Hint;
 use crate::stores::watchers::Watchers;
 
 /// The most changes of subscription that share a round trip.
 const BATCH: usize = 256;
-
-/// What a write publishes: `to` and the listeners that it concerns, or nothing but an empty message if it
-/// concerns them all, as every write of an older client does.
-#[derive(Clone, PartialEq, Eq)]
-pub(super) struct Hint(Cow<'static, str>);
-
-impl Hint {
-    pub(super) const EVERYONE: Self = Self(Cow::Borrowed(""));
-    /// It is not published.
-    const NONE: Self = Self(Cow::Borrowed("none"));
-
-    pub(super) fn to(listeners: Option<&[u64]>) -> Self {
-        let Some(listeners) = listeners else { return Self::NONE };
-        Self(
-            listeners
-                .iter()
-                .fold(Cow::Borrowed("to"), |text, it| text + " " + Cow::from(it.to_string())),
-        )
-    }
-
-    pub(super) fn as_str(&self) -> &str {
-        &self.0
-    }
-
-    fn listeners(message: &[u8]) -> Option<Vec<u64>> {
-        let words = str::from_utf8(message).ok()?.strip_prefix("to")?.split_whitespace();
-        words.map(|word| word.parse().ok()).collect()
-    }
-}
 
 enum Event {
     Published(Msg),

@@ -20,11 +20,11 @@ use redis::sentinel::SentinelClient;
 use redis::{Client, Cmd, Value};
 
 use self::batch::{Batcher, Write};
-use self::hints::Hint;
 use self::link::{Link, Target, Topology};
 use self::script::Script;
 use self::version::{can_batch, object_of, version_of};
 use super::feed::Feed;
+use super::hint::Hint;
 use super::url::OpenError;
 use crate::store::{
     Bytes, Change, Deleted, Finding, Hints, Limits, Object, Page, Shortcuts, Store, StoreError,

@@ -1,7 +1,5 @@
 //! Opens a Redis store from its URL.
 
-use std::fs;
-
 use redis::cluster::ClusterClientBuilder;
 use redis::io::tcp::TcpSettings;
 use redis::sentinel::{SentinelClientBuilder, SentinelServerType};
@@ -13,13 +11,14 @@ use redis::{
 use super::RedisStore;
 use super::errors::unusable;
 use super::link::{NODE_DEADLINE, Topology};
-use crate::stores::url::{OpenError, Options, StoreUrl, decode};
+use crate::stores::tls::{self, Certificates};
+use crate::stores::url::{OpenError, Options, StoreUrl, decode, host_and_port};
 
 impl RedisStore {
     pub(in crate::stores) fn from_url(url: &StoreUrl<'_>) -> Result<Self, OpenError> {
         let settings = Settings::parse(url)?;
         if settings.tls.is_some() {
-            ensure_tls_provider();
+            tls::install_provider();
         }
         let topology = match settings.kind {
             Kind::Single => settings.clients().map(|mut nodes| Topology::Single(nodes.remove(0))),
@@ -60,7 +59,7 @@ impl Settings {
         let is_tls = url.scheme.starts_with("rediss");
         let mut known = vec!["prefix"];
         if is_tls {
-            known.extend(["ca_file", "cert_file", "key_file"]);
+            known.extend(tls::OPTIONS);
         }
         if kind == Kind::Sentinel {
             known.extend(["sentinel_username", "sentinel_password"]);
@@ -135,17 +134,10 @@ impl Settings {
     }
 }
 
-/// The message quotes nothing, since in `redis://user:password` the port is a secret.
 fn address(node: &str, default_port: u16, is_tls: bool) -> Result<ConnectionAddr, OpenError> {
     let invalid = || OpenError::new("a Redis server is HOST or HOST:PORT, with a port up to 65535");
-    let (host, port) = match node.rsplit_once(':').filter(|_| !node.ends_with(']')) {
-        Some((host, port)) => (host, port.parse().map_err(|_| invalid())?),
-        None => (node, default_port),
-    };
-    let ipv6 = host.strip_prefix('[').and_then(|host| host.strip_suffix(']'));
-    let is_name = !host.contains(|c: char| c.is_whitespace() || ":[]#".contains(c));
-    let host = ipv6.or(is_name.then_some(host)).filter(|host| !host.is_empty());
-    let host = host.ok_or_else(invalid)?.to_owned();
+    let (host, port) = host_and_port(node).filter(|it| !it.0.is_empty()).ok_or_else(invalid)?;
+    let (host, port) = (host.to_owned(), port.unwrap_or(default_port));
     Ok(if is_tls {
         ConnectionAddr::TcpTls { host, port, insecure: false, tls_params: None }
     } else {
@@ -173,27 +165,8 @@ fn login(userinfo: Option<&str>, database: &str) -> Result<RedisConnectionInfo, 
 }
 
 fn certificates(options: &Options) -> Result<TlsCertificates, OpenError> {
-    let read = |name| {
-        let failed = |path, error| OpenError::new(format!("cannot read {name} {path}: {error}"));
-        options
-            .get(name)
-            .map(|path| fs::read(path).map_err(|error| failed(path, error)))
-            .transpose()
-    };
-    let client_tls = match (read("cert_file")?, read("key_file")?) {
-        (Some(client_cert), Some(client_key)) => Some(ClientTlsConfig { client_cert, client_key }),
-        (None, None) => None,
-        _ => return Err(OpenError::new("give both cert_file and key_file, or neither")),
-    };
-    Ok(TlsCertificates { client_tls, root_cert: read("ca_file")? })
-}
-
-/// The `redis` crate uses the process's default provider, and panics if it cannot pick one.
-/// One that the application has installed stays.
-#[allow(
-    deprecated,
-    reason = "ring lacks post-quantum key exchange, but is what every store here uses"
-)]
-fn ensure_tls_provider() {
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    let files = Certificates::read(tls::OPTIONS, |name| options.get(name))?;
+    let client_tls =
+        files.identity.map(|(client_cert, client_key)| ClientTlsConfig { client_cert, client_key });
+    Ok(TlsCertificates { client_tls, root_cert: files.authority })
 }

@@ -2,14 +2,14 @@
 
 use std::error::Error;
 
-use aws_credential_types::provider::error::CredentialsError;
 use aws_sdk_s3::config::http::HttpResponse;
 use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
 use aws_sdk_s3::operation::create_session::CreateSessionError;
-use aws_smithy_http::endpoint::ResolveEndpointError;
 
 use crate::store::{Failure, StoreError};
-use crate::stores::bucket::{causes, explain, failure_of, quote};
+use crate::stores::aws::Unanswered;
+use crate::stores::errors::{causes, quote};
+use crate::stores::http::{describe, failure_of};
 
 /// The credentials are wrong or have expired, which others from the same source may mend.
 const WRONG_KEYS: [&str; 6] = [
@@ -111,8 +111,7 @@ impl Failed {
             "RequestTimeTooSkewed" => Failure::NotApplied,
             _ => failure_of(status),
         };
-        let message = error.message().map_or_else(|| "the request failed".to_owned(), quote);
-        let mut cause = format!("{message} ({})", quote(&format!("HTTP {status} {code}")));
+        let mut cause = describe(status, code, error.message());
         if matches!(code, "PermanentRedirect" | "AuthorizationHeaderMalformed")
             && let Some(region) = response.headers().get("x-amz-bucket-region")
         {
@@ -122,8 +121,17 @@ impl Failed {
         let (code, status) = (code.to_owned(), Some(status));
         Self { failure, code, status, cause, denies_credentials, instead: None }
     }
+}
 
-    fn unanswered(failure: Failure, cause: String, denies_credentials: bool) -> Self {
+impl<E: Error + ProvideErrorMetadata + 'static> From<SdkError<E>> for Failed {
+    fn from(error: SdkError<E>) -> Self {
+        if let SdkError::ServiceError(answer) = &error {
+            return Self::answered(answer.err(), answer.raw());
+        }
+        let Unanswered { failure, cause, mut denies_credentials } =
+            Unanswered::of(&error, session_failure);
+        denies_credentials |=
+            causes(&error).filter_map(session_code).any(|code| WRONG_KEYS.contains(&code));
         Self {
             failure,
             code: String::new(),
@@ -135,68 +143,13 @@ impl Failed {
     }
 }
 
-impl<E: Error + ProvideErrorMetadata + 'static> From<SdkError<E>> for Failed {
-    fn from(error: SdkError<E>) -> Self {
-        if let Some(fetching) = causes(&error).find_map(|cause| cause.downcast_ref::<StoreError>())
-        {
-            let failure = fetching.failure();
-            return Self::unanswered(failure, fetching.to_string(), failure == Failure::Rejected);
-        }
-        let failure = match &error {
-            SdkError::ServiceError(answer) => return Self::answered(answer.err(), answer.raw()),
-            SdkError::ConstructionFailure(_) => Failure::Rejected,
-            SdkError::DispatchFailure(_) => dispatch_failure(&error),
-            _ => Failure::Unknown,
-        };
-        // The two outer layers of a dispatch failure say only that it is one.
-        let inner = matches!(error, SdkError::DispatchFailure(_)).then(|| causes(&error).nth(2));
-        let denied = causes(&error).filter_map(session_code).any(|code| WRONG_KEYS.contains(&code));
-        Self::unanswered(failure, explain(inner.flatten().unwrap_or(&error)), denied)
-    }
-}
-
-/// The failure to fetch credentials, which comes before any request.
-pub(super) fn of_fetching(error: &(dyn Error + 'static)) -> StoreError {
-    let verdicts = || causes(error).filter_map(|cause| cause.downcast_ref::<CredentialsError>());
-    let is_absent = |error: &_| matches!(error, &CredentialsError::CredentialsNotLoaded(_));
-    let lasts = verdicts().any(|error| {
-        is_absent(error)
-            || matches!(
-                error,
-                CredentialsError::InvalidConfiguration(_)
-                    | CredentialsError::NonRecoverable(_)
-                    | CredentialsError::SourceExpired(_)
-            )
-    });
-    let headline = if verdicts().any(is_absent) { "found no" } else { "cannot fetch the" };
-    let failure = if lasts { Failure::Rejected } else { Failure::NotApplied };
-    StoreError::new(failure, format!("{headline} AWS credentials: {}", explain(error)))
-}
-
 /// A directory bucket's credentials come from a request of their own, which may have failed so.
 fn session_code<'a>(cause: &'a (dyn Error + 'static)) -> Option<&'a str> {
     cause.downcast_ref::<CreateSessionError>().map(|error| error.code().unwrap_or_default())
 }
 
-/// The SDK has one variant for every failure before a reply, so only the causes tell them apart.
-fn dispatch_failure(error: &(dyn Error + 'static)) -> Failure {
-    let verdicts: Vec<_> = causes(error).filter_map(before_sending).collect();
-    if verdicts.contains(&Failure::Rejected) {
-        Failure::Rejected
-    } else {
-        verdicts.first().copied().unwrap_or(Failure::Unknown)
-    }
-}
-
-/// The verdict on a cause that can arise only before the request leaves.
-fn before_sending(cause: &(dyn Error + 'static)) -> Option<Failure> {
-    if let Some(code) = session_code(cause) {
-        let lasting = WRONG_KEYS.contains(&code) || matches!(code, "AccessDenied" | "NoSuchBucket");
-        return Some(if lasting { Failure::Rejected } else { Failure::NotApplied });
-    }
-    if cause.is::<ResolveEndpointError>() {
-        return Some(Failure::Rejected);
-    }
-    let connection = cause.downcast_ref::<hyper_util::client::legacy::Error>()?;
-    connection.is_connect().then_some(Failure::NotApplied)
+fn session_failure(cause: &(dyn Error + 'static)) -> Option<Failure> {
+    let code = session_code(cause)?;
+    let lasting = WRONG_KEYS.contains(&code) || matches!(code, "AccessDenied" | "NoSuchBucket");
+    Some(if lasting { Failure::Rejected } else { Failure::NotApplied })
 }

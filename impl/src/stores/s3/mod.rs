@@ -1,7 +1,6 @@
 //! Amazon S3 and servers that speak its API. A version is an ETag.
 
 mod config;
-mod credentials;
 mod diagnose;
 mod error;
 mod minio;
@@ -15,14 +14,16 @@ use aws_sdk_s3::primitives::ByteStream;
 use aws_sdk_s3::types::CreateBucketConfiguration;
 use aws_smithy_runtime_api::client::identity::Identity;
 
-use self::credentials::IdentityCache;
 use self::error::{Action, Failed};
 use super::OpenError;
-use super::bucket::{Folder, append, check_bucket_name, check_size, explain};
+use super::aws::IdentityCache;
+use super::bucket::{Folder, check_bucket_name};
 use super::credentials::{Attempt, Credentials};
+use super::errors::{check_size, explain};
+use super::http::append;
 use crate::store::{
-    Bytes, Deleted, Failure, Finding, Limits, Object, Page, Store, StoreError, Version, Written,
-    async_trait,
+    Bytes, Deleted, Failure, Finding, Limits, MAX_BODY, Object, Page, Store, StoreError, Version,
+    Written, async_trait,
 };
 
 /// Records as objects under one prefix of an S3 bucket.
@@ -134,7 +135,7 @@ impl S3Store {
         };
         let mut body = Vec::new();
         while let Some(chunk) = stream.try_next().await.map_err(broken)?
-            && append(&mut body, &chunk)
+            && append(&mut body, &chunk, MAX_BODY)
         {}
         Ok(body.into())
     }
@@ -191,7 +192,7 @@ impl Store for S3Store {
         body: Bytes,
         expected: Option<&Version>,
     ) -> Result<Written, StoreError> {
-        check_size(body.len(), || self.locate(key))?;
+        check_size(self, key, &body)?;
         let put = || {
             let put = self.client.put_object().bucket(&self.folder.bucket);
             let put = match expected {

@@ -14,19 +14,30 @@ use super::site::{Site, assert_empties, patient, take};
 use crate::common::eventually;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(2);
-/// Every record has this field, so of all requests only writes contain it.
-const IN_A_WRITE: &str = "\"claims\"";
 
 /// How to put a proxy before a store.
 pub(super) struct Route<'a> {
     pub(super) proxy: &'a dyn Fn() -> Proxy,
     pub(super) url_via: fn(SocketAddr) -> String,
     pub(super) faults: fn(Duration) -> Vec<Fault>,
+    /// Text that only writes contain.
+    pub(super) in_a_write: &'static str,
+}
+
+impl<'a> Route<'a> {
+    pub(super) fn new(
+        proxy: &'a dyn Fn() -> Proxy,
+        url_via: fn(SocketAddr) -> String,
+        faults: fn(Duration) -> Vec<Fault>,
+    ) -> Self {
+        // Every record has this field.
+        Self { proxy, url_via, faults, in_a_write: "claims" }
+    }
 }
 
 pub(super) async fn all(url: &str, route: Route<'_>) {
     let site = Site::open(url).await;
-    #[cfg(any(feature = "gcs", feature = "s3"))]
+    #[cfg(feature = "_http")]
     crate::faults::assert_distrusts_a_stranger(route.url_via).await;
     // Outages leave a few seconds in which to renew, so they do not share the server with a load.
     outages(&route).await;
@@ -49,7 +60,7 @@ async fn nothing_is_lost_or_orphaned(site: &Site, route: &Route<'_>) {
         let mut faults = (route.faults)(Duration::from_millis(200));
         // This one lands after its sender has given it up.
         faults.push(Fault::Stall(REQUEST_TIMEOUT + Duration::from_millis(500)));
-        fire_each(&proxy, &faults).await;
+        fire_each(&proxy, &faults, route.in_a_write).await;
         stop.set(true);
     };
     tokio::join!(join_all(work), torment);
@@ -62,13 +73,13 @@ async fn nothing_is_lost_or_orphaned(site: &Site, route: &Route<'_>) {
 }
 
 /// Returns once each fault has befallen a write, and then two more requests in a random mix.
-async fn fire_each(proxy: &Proxy, faults: &[Fault]) {
+async fn fire_each(proxy: &Proxy, faults: &[Fault], in_a_write: &str) {
     let fired = async |fault, times| {
         let done = async || (proxy.fired(fault) >= times).then_some(());
         eventually(&format!("{fault:?} has fired"), done).await;
     };
     for &fault in faults {
-        proxy.inject_on(IN_A_WRITE, fault);
+        proxy.inject_on(in_a_write, fault);
         fired(fault, 1).await;
     }
     proxy.mix(4, 0.15, faults);

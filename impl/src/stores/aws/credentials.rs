@@ -3,26 +3,18 @@
 //! The SDK's cache fetches within a request, and so starts again whenever a request is dropped.
 
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
 
-use aws_sdk_s3::config::ConfigBag;
 use aws_smithy_runtime_api::client::identity::{
     Identity, IdentityFuture, ResolveCachedIdentity, ResolveIdentity, SharedIdentityResolver,
 };
 use aws_smithy_runtime_api::client::runtime_components::RuntimeComponents;
+use aws_smithy_types::config_bag::ConfigBag;
 
 use super::error;
 use crate::stores::cached::Fetched;
-use crate::stores::credentials::Credentials;
+use crate::stores::credentials::{Credentials, refresh_after};
 
-/// How long before they expire credentials are refreshed.
-const REFRESH_MARGIN: Duration = Duration::from_secs(5 * 60);
-/// A source may go on giving the same credentials until they expire, and even afterwards.
-const MIN_REFRESH: Duration = Duration::from_secs(5);
-/// Keys that never expire may still be rotated.
-const UNLIMITED_REFRESH: Duration = Duration::from_secs(15 * 60);
-
-pub(super) struct IdentityCache(pub(super) Arc<Credentials<Identity>>);
+pub(in crate::stores) struct IdentityCache(pub(in crate::stores) Arc<Credentials<Identity>>);
 
 impl ResolveCachedIdentity for IdentityCache {
     fn resolve_cached_identity<'a>(
@@ -41,12 +33,6 @@ impl ResolveCachedIdentity for IdentityCache {
         };
         IdentityFuture::new(async move { Ok(Identity::clone(&*self.0.get(fetch).await?)) })
     }
-}
-
-fn refresh_after(expiry: Option<SystemTime>) -> Duration {
-    let Some(expiry) = expiry else { return UNLIMITED_REFRESH };
-    let left = expiry.duration_since(SystemTime::now()).unwrap_or_default();
-    left.saturating_sub(REFRESH_MARGIN).max(left / 2).max(MIN_REFRESH)
 }
 
 impl std::fmt::Debug for IdentityCache {
