@@ -1,9 +1,11 @@
 //! The monthly bill of a workload, from the requests that the real client makes in the simulator.
 
+use std::pin::pin;
 use std::time::Duration;
 
-use futures_util::future::try_join_all;
+use futures_util::future::{Either, select, try_join_all};
 use leasehold::{Builder, Locker};
+use leasehold_sim::history::Event;
 use leasehold_sim::{Character, Sim, Simulation};
 use serde::Serialize;
 
@@ -37,6 +39,10 @@ pub struct Usage {
     pub contenders: u32,
     /// Each of them tries once. Otherwise each waits for the lock, and releases it at once.
     pub try_once: bool,
+    /// The first process never lets go, as a leader does, and the others wait all the while.
+    pub leader: bool,
+    /// How many locks are used in this way.
+    pub locks: u32,
     /// `None` for the library's default, here and below.
     pub lease: Option<Duration>,
     /// How often a claim is renewed.
@@ -48,13 +54,13 @@ pub struct Usage {
 /// What a [`Usage`] costs on one store.
 #[derive(Clone, Debug, Serialize)]
 pub struct Bill {
-    /// The mean of the rounds simulated.
+    /// The mean of the rounds simulated, for one lock.
     pub reads_per_round: f64,
     /// The same.
     pub writes_per_round: f64,
     /// If this is longer than [`Usage::every`], the bill is for rounds that follow without a break.
     pub seconds_per_round: f64,
-    /// For the requests of 30 days.
+    /// For the requests of 30 days, for all the locks.
     pub dollars_per_month: f64,
 }
 
@@ -73,6 +79,9 @@ impl Usage {
         let play = async |sim: &Sim| {
             // The probe and the record are made once, and are no part of a month.
             self.process(sim)?.lock(NAME).acquire().await?.release().await?;
+            if self.leader {
+                return Ok((self.lead(sim, self.every * rounds).await?, self.every * rounds));
+            }
             let (before, mut busy) = (requests(sim), Duration::ZERO);
             for _ in 0..rounds {
                 sim.sleep(pause.max(character.write_interval)).await;
@@ -82,8 +91,9 @@ impl Usage {
             }
             Ok::<_, Error>((requests(sim) - before, busy))
         };
-        let played = simulation.run(|sim| async move {
-            sim.within_budget(MILLION_OPERATIONS, MEBIBYTES, play(&sim)).await
+        let (played, price) = simulation.run(|sim| async move {
+            let played = sim.within_budget(MILLION_OPERATIONS, MEBIBYTES, play(&sim)).await;
+            (played, price.for_sizes(&record_sizes(&sim)))
         });
         let (requests, busy) = played.map_err(|why| {
             Error::Invalid(format!(
@@ -97,7 +107,9 @@ impl Usage {
             reads_per_round: per_round(requests.reads as f64),
             writes_per_round: per_round(requests.writes as f64),
             seconds_per_round: per_round(busy.as_secs_f64()),
-            dollars_per_month: per_round(price.dollars(requests)) * MONTH.div_duration_f64(period),
+            dollars_per_month: per_round(price.dollars(requests))
+                * MONTH.div_duration_f64(period)
+                * f64::from(self.locks),
         })
     }
 
@@ -139,6 +151,26 @@ impl Usage {
         Ok((MOST_STEPS / ROUNDS / steps).clamp(1.0, ROUNDS) as u32)
     }
 
+    /// The requests of this much time under a leader, once the others have settled down to wait.
+    async fn lead(&self, sim: &Sim, time: Duration) -> Result<Requests, Error> {
+        let _leader = self.process(sim)?.lock(NAME).acquire().await?;
+        let waiting = (0..self.contenders).map(|_| Ok(self.process(sim)?.lock(NAME).acquire()));
+        let waiting = try_join_all(waiting.collect::<Result<Vec<_>, Error>>()?);
+        let counting = async {
+            sim.sleep(self.lease.unwrap_or(QUIET) * 2).await;
+            let before = requests(sim);
+            sim.sleep(time).await;
+            requests(sim) - before
+        };
+        match select(pin!(counting), waiting).await {
+            Either::Left((requests, _)) => Ok(requests),
+            Either::Right((ended, counting)) => {
+                ended?;
+                Ok(counting.await)
+            }
+        }
+    }
+
     async fn round(&self, sim: &Sim) -> Result<(), Error> {
         let guard = self.process(sim)?.lock(NAME).acquire().await?;
         let holding = async {
@@ -167,6 +199,14 @@ impl Usage {
     }
 }
 
+fn record_sizes(sim: &Sim) -> Vec<usize> {
+    let sizes = sim.history().entries.into_iter().filter_map(|entry| match entry.event {
+        Event::Stored { key, body, .. } if key.starts_with("lock-") => Some(body?.len()),
+        _ => None,
+    });
+    sizes.collect()
+}
+
 fn requests(sim: &Sim) -> Requests {
     let leasehold_sim::Requests { reads, writes, deletes, lists, .. } = sim.requests();
     Requests { reads, writes, deletes, lists }
@@ -180,6 +220,8 @@ impl Default for Usage {
             hold: Duration::from_secs(1),
             contenders: 0,
             try_once: false,
+            leader: false,
+            locks: 1,
             lease: None,
             renew_every: None,
             poll: None,

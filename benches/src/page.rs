@@ -12,7 +12,7 @@ const PLOT_WIDTH: f64 = 300.0;
 const PLOT_HEIGHT: f64 = 34.0;
 const BINS: usize = 60;
 
-const LEGEND: [(&str, &str); 2] = [
+const LEGEND: [(&str, &str); 3] = [
     (
         "Figures",
         "A cycle takes a lock and releases it. The wait is the time until it is held. Requests \
@@ -22,6 +22,10 @@ const LEGEND: [(&str, &str); 2] = [
         "Baseline",
         "bare-writes is two conditional writes of a few bytes with no lock, which no lock of \
          this design can beat.",
+    ),
+    (
+        "At risk",
+        "leasehold doctor finds that this server's settings can lose a lock. Safer ones may be slower.",
     ),
 ];
 
@@ -60,7 +64,7 @@ fn section(workload: Workload, measurements: &[Measurement]) -> Markup {
                 } }
                 tbody { @for row in rows {
                     tr class=(colour(row.subject)) {
-                        td { (row.store) }
+                        td { (row.marked_store()) }
                         td { (row.subject.name()) }
                         td { (bar(row.per_second / fastest)) }
                         @for cell in row.cells() { td { (cell) } }

@@ -32,6 +32,8 @@ pub struct Plan {
 pub struct Measurement {
     /// The site's label.
     pub store: String,
+    /// The topics on which `doctor` finds the store at risk. Its speed may come at the cost of safety.
+    pub risks: Vec<String>,
     /// The workload.
     pub name: Workload,
     /// Who took the locks.
@@ -91,7 +93,11 @@ impl Plan {
                 rounds.push(workload.round(site, *subject, time, allowance).await?);
             }
         }
-        Ok(entries.into_iter().map(|(entry, rounds)| self.sum_up(site, entry, rounds)).collect())
+        let risks = site.risks().await;
+        Ok(entries
+            .into_iter()
+            .map(|(entry, rounds)| self.sum_up(site, &risks, entry, rounds))
+            .collect())
     }
 
     fn entries(&self, site: &Site) -> impl Iterator<Item = (Workload, Subject)> {
@@ -103,6 +109,7 @@ impl Plan {
     fn sum_up(
         &self,
         site: &Site,
+        risks: &[String],
         (name, subject): (Workload, Subject),
         rounds: Vec<Round>,
     ) -> Measurement {
@@ -113,6 +120,7 @@ impl Plan {
         let wait = |share| median(rounds.iter().map(|round| round.waits.quantile_ms(share)));
         Measurement {
             store: site.label.clone(),
+            risks: risks.to_vec(),
             name,
             subject,
             per_second: median(rounds.iter().map(Round::per_second)),
@@ -130,6 +138,14 @@ impl Measurement {
     /// The headings of [`cells`](Self::cells).
     pub const COLUMNS: [&str; 5] =
         ["cycles/s", "wait p50 ms", "wait p99 ms", "requests", "$/million"];
+
+    /// Its store, as a table shows it.
+    pub fn marked_store(&self) -> String {
+        match self.risks.is_empty() {
+            true => self.store.clone(),
+            false => format!("{} (at risk: {})", self.store, self.risks.join(", ")),
+        }
+    }
 
     /// Its figures, as a table shows them.
     pub fn cells(&self) -> [String; 5] {

@@ -1,5 +1,7 @@
 //! What stores charge for requests.
 
+use std::num::NonZeroUsize;
+
 use serde::Deserialize;
 
 use crate::{Error, Requests, Site};
@@ -35,6 +37,10 @@ pub struct Price {
     list: f64,
     #[serde(default)]
     delete: f64,
+    /// A write counts once for each so many bytes of its record, or part of them.
+    write_unit: Option<NonZeroUsize>,
+    /// The same for a read.
+    read_unit: Option<NonZeroUsize>,
 }
 
 impl Prices {
@@ -82,6 +88,17 @@ impl Price {
         counts.iter().zip(self.rates()).map(|(count, rate)| *count as f64 * rate).sum::<f64>() / 1e6
     }
 
+    /// The prices for records of these sizes, where a larger one costs more.
+    pub(crate) fn for_sizes(&self, sizes: &[usize]) -> Self {
+        let units = |unit: Option<NonZeroUsize>| {
+            let each = sizes.iter().map(|size| unit.map_or(1, |unit| size.div_ceil(unit.get())));
+            (each.sum::<usize>() as f64 / sizes.len() as f64).max(1.0)
+        };
+        let (read, write) =
+            (self.read * units(self.read_unit), self.write * units(self.write_unit));
+        Self { read, write, ..self.clone() }
+    }
+
     /// The most that one request costs.
     pub fn dearest(&self) -> f64 {
         self.rates().into_iter().fold(0.0, f64::max) / 1e6
@@ -101,6 +118,15 @@ mod tests {
         let requests =
             Requests { reads: 10_000_000, writes: 1_000_000, deletes: 7, lists: 200_000 };
         assert_eq!(Prices::default().stores[0].dollars(requests), 4.0 + 5.0 + 1.0);
+    }
+
+    #[test]
+    fn a_larger_record_costs_more_only_where_units_are_billed() {
+        let requests = Requests { reads: 1_000_000, writes: 1_000_000, ..Requests::default() };
+        let bill = |store: usize| {
+            Prices::default().stores[store].for_sizes(&[1024, 4097]).dollars(requests)
+        };
+        assert_eq!([bill(0), bill(3)], [0.4 + 5.0, 0.125 * 1.5 + 0.625 * 3.0]);
     }
 
     #[test]

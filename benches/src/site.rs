@@ -1,14 +1,19 @@
 //! The part of a store in which a benchmark runs.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use leasehold::Locker;
-use leasehold::store::Store;
+use leasehold::store::{Severity, Store};
 use leasehold::stores::{self, Prefixed};
+use tokio::time::timeout;
 
 use crate::meter::{Meter, Metered};
 use crate::{Error, Requests};
+
+const DIAGNOSIS: Duration = Duration::from_secs(20);
 
 /// The keys of one store under a random prefix. They include a floor, so no real lock's record or
 /// token is ever touched.
@@ -65,6 +70,14 @@ impl Site {
     /// The same keys, over this site's connections.
     pub fn shared(&self) -> Arc<dyn Store> {
         self.store.clone()
+    }
+
+    /// The topics on which `doctor` finds the store's settings at risk.
+    pub(crate) async fn risks(&self) -> Vec<String> {
+        let Ok(store) = stores::open(&self.url).await else { return Vec::new() };
+        let findings = timeout(DIAGNOSIS, store.diagnose()).await.unwrap_or_default();
+        let risks = findings.into_iter().filter(|finding| finding.severity == Severity::Risk);
+        risks.map(|finding| finding.topic).collect::<BTreeSet<_>>().into_iter().collect()
     }
 
     /// Deletes every key. These names are never used again, so no token has to outlive them.

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use leasehold_bench::{Measurement, Plan, Prices, Round, Site, Subject, Workload, figure, median};
-use leasehold_testkit::Redis;
+use leasehold_testkit::{Azurite, Dynalite, Etcd, Kubernetes, Mongo, Postgres, Redis, S3Server};
 use tokio::runtime::{Builder, Runtime};
 
 use crate::Outcome;
@@ -26,22 +26,18 @@ pub(crate) fn run(report: &mut Report, runtime: &Runtime) -> Outcome<Vec<Measure
         &format!("{METHOD} Each figure is the median of the rounds' own ratios."),
     );
     let mut all = Vec::new();
-    #[cfg(feature = "s3")]
-    {
-        let minio = leasehold_testkit::S3Server::minio();
-        all.extend(runtime.block_on(against_bare_writes(report, &minio.url(), "S3 (MinIO)"))?);
-    }
-    #[cfg(feature = "mongodb")]
-    {
-        let mongo = runtime.block_on(leasehold_testkit::Mongo::replica_set(1));
-        let label = "MongoDB (a replica set of one)";
-        all.extend(runtime.block_on(against_bare_writes(report, &mongo.url(), label))?);
-    }
-    for (store, built) in [("S3", cfg!(feature = "s3")), ("MongoDB", cfg!(feature = "mongodb"))] {
-        if !built {
-            report.row(&[store, "", "", "skipped", "built without this store"]);
-        }
-    }
+    // Each server is stopped before the next starts.
+    let mut time = |url: String, label: &str, most: f64| {
+        let rows = runtime.block_on(against_bare_writes(report, &url, label, most));
+        rows.map(|rows| all.extend(rows))
+    };
+    time(S3Server::minio().url(), "S3 (MinIO)", 1.1)?;
+    time(runtime.block_on(Mongo::replica_set(1)).url(), "MongoDB (a replica set of one)", 1.1)?;
+    time(Postgres::start().url(), "PostgreSQL", 1.15)?;
+    time(Kubernetes::start().url(), "Kubernetes", 1.15)?;
+    time(Dynalite::start().url(), "DynamoDB (dynalite)", 1.15)?;
+    time(Azurite::start().url(), "Azure Blob (Azurite)", 1.15)?;
+    time(Etcd::start().url(), "etcd", 1.15)?;
     all.extend(runtime.block_on(against_rslock(report, "Redis"))?);
     let one_thread = Builder::new_current_thread().enable_all().build()?;
     all.extend(one_thread.block_on(against_rslock(report, "Redis, one thread"))?);
@@ -60,16 +56,16 @@ async fn measure(
     Ok(plan.run(&site, |_, _| {}).await?)
 }
 
-#[cfg(any(feature = "mongodb", feature = "s3"))]
 async fn against_bare_writes(
     report: &mut Report,
     url: &str,
     label: &str,
+    most: f64,
 ) -> Outcome<Vec<Measurement>> {
     let rows = measure((url, label), Workload::Uncontended, SHORT_ROUND * 2).await?;
     let what = format!("{label}: time of an `uncontended` cycle against two bare writes");
     let time = |round: &Round| 1e3 / round.per_second();
-    compare(report, &what, AtMost(1.1), (&rows, Subject::BareWrites), (time, "ms"));
+    compare(report, &what, AtMost(most), (&rows, Subject::BareWrites), (time, "ms"));
     Ok(rows)
 }
 

@@ -161,7 +161,12 @@ fn measure(
             let spent = dollars(price.dollars(site.requests()));
             bar.suspend(|| out.note(format_args!("the requests to {label} came to {spent}")));
         }
-        measurements.extend(measured?);
+        let measured = measured?;
+        if measured.iter().any(|row| !row.risks.is_empty()) {
+            let risk = "can lose a lock as it is set up, and may be slower once it is safe";
+            bar.suspend(|| out.warn(format_args!("{label} {risk}; see leasehold doctor")));
+        }
+        measurements.extend(measured);
     }
     Ok(measurements)
 }
@@ -183,7 +188,7 @@ fn text(measurements: &[Measurement]) -> String {
         let waits = format!("{from} to {to} ms");
         let headings = ["store", "lock"].into_iter().chain(Measurement::COLUMNS).chain([&*waits]);
         let cells = rows.iter().map(|row| {
-            let names = [Safe(&row.store).to_string(), row.subject.name().to_owned()];
+            let names = [Safe(&row.marked_store()).to_string(), row.subject.name().to_owned()];
             let histogram = sparkline(&row.waits().shares(from, to, BINS));
             names.into_iter().chain(row.cells()).chain([histogram]).collect()
         });

@@ -12,6 +12,8 @@ use crate::output::{DIM, Output, Safe};
 use crate::table::table;
 use crate::{args, files, progress};
 
+const DEFAULT_LEASE: Duration = Duration::from_secs(30);
+
 /// Work out the monthly bill of a workload on each priced store
 ///
 /// In each round a new process takes the lock and holds it, and meanwhile others come for it. The
@@ -33,6 +35,14 @@ pub(crate) struct Args {
     /// The contenders try once instead of waiting
     #[arg(long = "try")]
     try_once: bool,
+
+    /// One process holds the lock all month, and the contenders wait all month. A round is then one lease
+    #[arg(long, conflicts_with_all = ["every", "hold", "try_once"])]
+    leader: bool,
+
+    /// How many locks are used in this way
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
+    locks: u32,
 
     /// How long a claim lasts without a renewal [default: 30s]
     #[arg(long, value_name = "DURATION", value_parser = args::duration)]
@@ -76,9 +86,12 @@ impl PriceList {
 }
 
 pub(super) fn run(args: &Args, out: Output) -> Outcome {
-    let Args { every, contenders, try_once, lease, renew_every, poll, .. } = *args;
-    let hold = args.hold.unwrap_or(Usage::default().hold.min(every / 2));
-    let usage = Usage { every, hold, contenders, try_once, lease, renew_every, poll };
+    let Args { contenders, try_once, leader, locks, lease, renew_every, poll, .. } = *args;
+    let every = if leader { lease.unwrap_or(DEFAULT_LEASE) } else { args.every };
+    let usual_hold = if leader { every } else { Usage::default().hold.min(every / 2) };
+    let hold = args.hold.unwrap_or(usual_hold);
+    let usage =
+        Usage { every, hold, contenders, try_once, leader, locks, lease, renew_every, poll };
     let prices = args.prices.load()?;
     let bar = progress::bar(prices.stores.len() as u64);
     let mut bills: Vec<_> =

@@ -26,6 +26,7 @@ fn bench_sets_stores_side_by_side_and_cleans_up() {
         assert!(number("wait_p50_ms") <= number("wait_p99_ms"), "{row}");
     }
     assert_eq!(workloads[each.len()]["store"], sandbox.store);
+    assert_eq!(workloads[0]["risks"], serde_json::json!([]));
     assert_eq!(json["baselines"][0]["subject"], "bare-writes");
     assert!(sandbox.read("page.html").contains("histogram of waits"));
     assert_eq!(records(&sandbox), 0);
@@ -56,6 +57,18 @@ fn bench_leaves_nothing_when_interrupted_with_many_writes_on_their_way() {
     }
 }
 
+#[cfg(feature = "redis")]
+#[test]
+fn bench_marks_a_store_that_is_at_risk() {
+    let redis = leasehold_testkit::Redis::start();
+    let bench = format!("bench --store {} --workload uncontended --duration 1ms", redis.url());
+    Sandbox::new()
+        .run(&bench)
+        .exits(0)
+        .prints("(at risk: persistence)")
+        .complains("see leasehold doctor");
+}
+
 #[test]
 fn bench_takes_an_empty_store_for_none() {
     let sandbox = Sandbox::new();
@@ -76,6 +89,10 @@ fn cost_follows_the_workload_and_the_prices() {
     assert_eq!(bill("--every 1d --hold 1s"), 30.0 * (1.0 + 2.0 * 2.0));
     assert_eq!(bill("--every 1d --hold 5s --contenders 3 --try"), 30.0 * (4.0 + 2.0 * 2.0));
     assert!(bill("--every 1d --hold 5s --contenders 3") > 30.0 * (4.0 + 8.0 * 2.0));
+    assert_eq!(bill("--every 1d --hold 1s --locks 200"), 200.0 * 30.0 * (1.0 + 2.0 * 2.0));
+    let renewals = 30.0 * 86_400.0 / 10.0;
+    assert!((bill("--leader") / (renewals * 2.0) - 1.0).abs() < 0.05);
+    assert!(bill("--leader --contenders 2") > renewals * (3.0 * 2.0 + 2.0 * 9.0));
 }
 
 #[test]
