@@ -214,12 +214,14 @@ impl Listening {
         let by_time = wrote && period(before) != period(after) && !after.claims.iter().all(is_own);
         // Long turns bring a round token too seldom.
         let is_overdue = is_granted && self.next_at.is_some_and(|at| at + first.lease / 8 <= now);
+        // One who listened late in a period must not sit out the next.
+        let early = if by_time { every / 2 } else { Duration::ZERO };
         if is_busy
             && (by_token || by_time || is_overdue)
-            && self.next_at <= Some(now)
+            && self.next_at <= Some(now + early)
             && core.admin.is_none()
         {
-            (self.is_due, self.next_at) = (true, Some(now + every / 2));
+            (self.is_due, self.next_at) = (true, Some(now + every));
             self.holds_until = if by_token { now + latency * 2 } else { now };
         } else if is_granted {
             self.next_at.get_or_insert(now + every);

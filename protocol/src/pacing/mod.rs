@@ -230,9 +230,10 @@ impl Pacer {
         let listens_until = (!renew).then_some(self.listening.holds_until);
         let write_at = self.write_at.max(gives_way.max(joins_at).max(listens_until).unwrap_or(now));
         let waiting = is_waiting(core) || gives_way.is_some();
+        let is_put_off = joins_at.is_some() || listens_until > Some(now);
         let look = self.read != ReadDue::No
             || (waiting && now >= self.polling.poll_at)
-            || (joins_at.is_none() && core.claims.iter().any(LocalClaim::is_unsent));
+            || (!is_put_off && core.claims.iter().any(LocalClaim::is_unsent));
         // A renewal that fell due during a reservation would defeat it.
         let write = (now >= write_at).then_some(renew || core.reserving.is_some());
         let Some(request) = self.choose(core, now, write, look) else {

@@ -130,7 +130,7 @@ fn a_handover_between_tasks_of_one_locker_is_one_request() {
                 })
             };
             let made = requests(sim, futures_util::future::join_all((0..tasks).map(work))).await;
-            // The rest listen for knocks, twice a second.
+            // The rest listen for knocks, up to four times a second.
             assert!((400..=440).contains(&made), "{tasks} tasks: {made}");
         }
     });

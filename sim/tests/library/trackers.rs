@@ -197,6 +197,8 @@ fn a_waiter_keeps_its_place_for_many_leases() {
         let _first = enqueue(sim, lock(sim, "B").lease(secs(15)).poll(HOUR)).await;
         let _second = enqueue(sim, lock(sim, "C").manual_renewal()).await;
         let _third = enqueue(sim, lock(sim, "D")).await;
+        // With one write a second, its join gives way to the holder's renewal.
+        sim.sleep(secs(2)).await;
         let joined = async || -> Vec<_> {
             status(sim).await.waiters.into_iter().map(|claim| (claim.owner, claim.since)).collect()
         };
