@@ -25,7 +25,7 @@ fn machine(writer: u64, record: Record) -> Core {
     let mut core = Core::new(Writer::from_random(writer), Duration::ZERO, wall);
     core.enter(ClaimId::from_random(writer, 0), terms(), Intent::Wait);
     core.read().expect("a new machine reads");
-    core.receive(Reply::Read(Snapshot { record: Some(record.into()), changed: true }));
+    core.receive(Reply::Read(Snapshot { record: Some(record.into()), changed: true, epoch: None }));
     core
 }
 

@@ -87,6 +87,11 @@ impl Store for Metered {
         self.store.read(key).await
     }
 
+    async fn read_in_epoch(&self, key: &str) -> Result<Result<Object, Version>, StoreError> {
+        self.meter.reads.fetch_add(1, Ordering::Relaxed);
+        self.store.read_in_epoch(key).await
+    }
+
     async fn write(
         &self,
         key: &str,

@@ -33,8 +33,8 @@ pub use lock::{
 };
 pub use pacing::{Pace, Pacer};
 pub use record::{
-    Claim, ClaimId, ConfirmedFloor, FLOOR_KEY, Floor, Heartbeat, Hold, InvalidName, Knock, Label,
-    MAX_CLAIMS, MAX_NAME_BYTES, MAX_RECORD_BYTES, Mode, Name, Raise, RaiseStep, Record,
-    Reservation, Tenure, Token, Unreadable, Writer,
+    Claim, ClaimId, ConfirmedFloor, Epoch, FLOOR_KEY, Floor, Heartbeat, Hold, InvalidName, Knock,
+    Label, MAX_CLAIMS, MAX_NAME_BYTES, MAX_RECORD_BYTES, Mode, Name, Raise, RaiseStep, Record,
+    Recovery, Reservation, Tenure, Token, Unreadable, Writer,
 };
 pub use time::{Drift, Now, WallTime};

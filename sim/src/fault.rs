@@ -34,6 +34,14 @@ pub enum Fault {
     NextRequest(Mishap),
     /// This befalls the next write or delete.
     NextWrite(Mishap),
+    /// The store restarts, and has lost the writes of this much time. It befalls everyone.
+    Rollback(Duration),
+    /// A replica that lags by this much becomes the primary. The old one runs on. It befalls everyone.
+    Failover(Duration),
+    /// The replicas return to the old primary, and leave the new one on its own. It befalls everyone.
+    Failback,
+    /// For this long, requests reach the old primary, if there is one.
+    Misroute(Duration),
 }
 
 /// What befalls one request.
@@ -86,6 +94,10 @@ pub enum FaultKind {
     Cancel,
     /// A record is damaged. Only the built-in workload has this.
     Damage,
+    /// [`Fault::Rollback`].
+    Rollback,
+    /// [`Fault::Failover`], [`Fault::Failback`] and [`Fault::Misroute`].
+    Failover,
 }
 
 impl Fault {
@@ -101,12 +113,15 @@ impl Fault {
             Self::Outage(_) => FaultKind::Outage,
             Self::Throttle(_) => FaultKind::Throttle,
             Self::NextRequest(mishap) | Self::NextWrite(mishap) => mishap.kind(),
+            Self::Rollback(_) => FaultKind::Rollback,
+            Self::Failover(_) | Self::Failback | Self::Misroute(_) => FaultKind::Failover,
         }
     }
 
     pub(crate) fn capped(mut self) -> Self {
         let time = match &mut self {
             Self::ClockForward(step) | Self::ClockBack(step) => Some(step),
+            Self::Rollback(lost) | Self::Failover(lost) => Some(lost),
             Self::NextRequest(mishap) | Self::NextWrite(mishap) => mishap.delay_mut(),
             lasting => lasting.length_mut(),
         };
@@ -128,6 +143,7 @@ impl Fault {
             | Self::Suspend(time)
             | Self::Partition(time)
             | Self::Outage(time)
+            | Self::Misroute(time)
             | Self::Throttle(time) => Some(time),
             _ => None,
         }
@@ -175,7 +191,14 @@ impl FaultKind {
         Self::DelayedReply,
         Self::Cancel,
         Self::Damage,
+        Self::Rollback,
+        Self::Failover,
     ];
+
+    /// Whether it makes the store lose writes that it has acknowledged.
+    pub(crate) fn forgets(self) -> bool {
+        matches!(self, Self::Rollback | Self::Failover)
+    }
 
     /// What the command line calls it.
     pub fn name(self) -> &'static str {
@@ -195,6 +218,8 @@ impl FaultKind {
             Self::DelayedReply => "delayed-reply",
             Self::Cancel => "cancel",
             Self::Damage => "damage",
+            Self::Rollback => "rollback",
+            Self::Failover => "failover",
         }
     }
 }

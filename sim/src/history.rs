@@ -41,6 +41,9 @@ pub struct History {
     /// Every write that took effect is here as [`Event::Stored`], with no gaps. Order, and whether
     /// each guard's token was really granted, are judged only then.
     pub has_every_write: bool,
+    /// The store may lose writes, and clients may wait that out. Its records then prove nothing, so
+    /// only what callers see is judged.
+    pub can_forget: bool,
     /// What calls are promised, from Progress to the errors that they get, is judged only with these,
     /// and with every request, call and disturbance among the entries.
     pub pace: Option<Pace>,

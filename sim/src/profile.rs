@@ -25,6 +25,11 @@ pub struct Character {
     pub page_size: usize,
     /// The most bytes that a key holds. It rejects a longer body.
     pub max_body: usize,
+    /// It reports its epochs, as Redis does with this option in its URL, so that locks outlast a
+    /// [`Fault::Rollback`](crate::Fault::Rollback). That implies guarded creates.
+    pub max_lease: Option<Duration>,
+    /// With `max_lease`: if above zero, an old primary applies writes but never acknowledges them.
+    pub min_replicas: u16,
 }
 
 impl Character {
@@ -50,6 +55,8 @@ impl Character {
         latency: Duration::from_millis(30),
         page_size: 1000,
         max_body: 4 << 20,
+        max_lease: None,
+        min_replicas: 0,
     };
 
     /// Like MinIO: as S3, but deletes ignore their condition.

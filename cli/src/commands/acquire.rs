@@ -7,8 +7,10 @@ use leasehold::{DetachedLease, Lock, Locker};
 use crate::args;
 use crate::exit::{Exit, Failure, Outcome};
 use crate::locking::view::{self, LeaseJson};
-use crate::locking::{About, StoreArgs, TakeArgs};
+use crate::locking::{About, StoreArgs, TakeArgs, fitted};
 use crate::output::{Output, Safe};
+
+const DEFAULT_LEASE: Duration = Duration::from_secs(3600);
 
 // `try` and `acquire` have their own descriptions, in the list of commands.
 #[derive(Debug, clap::Args)]
@@ -20,9 +22,9 @@ pub(crate) struct Args {
     /// The lock
     name: String,
 
-    /// How long the lock stays taken unless it is renewed or released
-    #[arg(long, value_name = "DURATION", value_parser = args::duration, default_value = "1h")]
-    lease: Duration,
+    /// How long the lock stays taken unless it is renewed or released [default: 1h, or a shorter max_lease]
+    #[arg(long, value_name = "DURATION", value_parser = args::duration)]
+    lease: Option<Duration>,
 
     /// Name the lease. Repeating the command then renews the same one, and stores the new --tag
     /// [default: random]
@@ -46,8 +48,9 @@ pub(crate) fn run(args: Args, out: Output) -> Outcome {
     let about = args.store.about(names);
     let outcome = args.store.claiming(async |locks, interrupts| {
         let lock = args.id.iter().fold(args.take.lock(locks, names)?, Lock::id);
-        let wait = async |lock: Lock| lock.acquire_detached(args.lease).await;
-        let attempt = async |lock: Lock| lock.try_acquire_detached(args.lease).await;
+        let length = args.lease.unwrap_or_else(|| fitted(DEFAULT_LEASE, locks));
+        let wait = async |lock: Lock| lock.acquire_detached(length).await;
+        let attempt = async |lock: Lock| lock.try_acquire_detached(length).await;
         let lease =
             match args.take.take((locks, about, lock), wait, attempt, interrupts, out).await? {
                 Ok(lease) => lease,

@@ -32,6 +32,9 @@ pub(crate) struct Args {
     /// Fixes the choice of faults, though not their timing [default: random]
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
+    /// A shell command that restarts the store or fails it over, run every few leases
+    #[arg(long, value_name = "COMMAND")]
+    store_fault: Option<String>,
     /// Also draw waits and faults over time, as a self-contained page
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
@@ -92,7 +95,8 @@ mod unix {
         };
         let seed = args.seed.unwrap_or_else(|| RandomState::new().hash_one(()) >> 32);
         let Args { duration, workers, lease, .. } = *args;
-        let plan = Plan { store, duration, workers, lease, seed };
+        let plan =
+            Plan { store, duration, workers, lease, seed, store_fault: args.store_fault.clone() };
         let program = env::current_exe()?;
         let worker = || {
             let mut command = Command::new(&program);

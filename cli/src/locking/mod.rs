@@ -14,3 +14,8 @@ pub(crate) use enclosing::Enclosing;
 pub(crate) use near_names::near_names;
 pub(crate) use take::TakeArgs;
 pub(crate) use waiting::announced;
+
+/// A default lease, shortened to what the store allows.
+pub(crate) fn fitted(lease: std::time::Duration, locks: &leasehold::Locker) -> std::time::Duration {
+    lease.min(locks.max_lease().unwrap_or(lease))
+}

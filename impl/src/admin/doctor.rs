@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures_util::future::join3;
-use leasehold_protocol::{FLOOR_KEY, Floor, Name};
+use leasehold_protocol::{FLOOR_KEY, Floor, Name, Trouble};
 
 use crate::runtime::Context;
 use crate::runtime::host::within;
@@ -101,6 +101,11 @@ impl Context {
                 return Some(Finding::risk("floor", error.to_string(), "run repair on any lock"));
             }
         };
+        let written_on = floor.epoch.map(|epoch| epoch.recovery);
+        if written_on != self.settings.recovery {
+            let error = self.explain_trouble(&Trouble::Mismatch(FLOOR_KEY.into(), written_on));
+            return Some(Finding::risk("floor", error.to_string(), "correct the URL"));
+        }
         match (floor.safe_deletes, probe?.safe_deletes) {
             (true, false) => Some(Finding::risk(
                 "floor",

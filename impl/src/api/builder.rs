@@ -118,6 +118,7 @@ impl Builder {
             request_timeout: self.request_timeout,
             addressed_hints: store.shortcuts().addressed_hints,
             guarded_creates: store.shortcuts().guarded_creates,
+            recovery: limits.recovery(),
         };
         let client = Client::new(Arc::new(Context::new(store, host, settings)));
         if let Some((interval, older_than)) = self.cleanup {

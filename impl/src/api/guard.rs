@@ -113,7 +113,8 @@ impl Guard {
     /// If it is cancelled or fails, the lock is released in the background.
     pub async fn detach(self, lease: Duration) -> Result<DetachedLease, Error> {
         self.require_same_process()?;
-        let answer = self.ticket.release(ReleaseReason::Detach(checked_lease(lease)?)).await?;
+        let lease = checked_lease(lease, self.ticket.client.context.limits)?;
+        let answer = self.ticket.release(ReleaseReason::Detach(lease)).await?;
         DetachedLease::of(self.lease.name(), answer)
     }
 

@@ -175,7 +175,8 @@ impl Lock {
     }
 
     async fn take_detached(&self, intent: Intent, lease: Duration) -> Result<DetachedLease, Error> {
-        let (name, lease) = (self.only_name("detached")?, checked_lease(lease)?);
+        let (name, lease) =
+            (self.only_name("detached")?, checked_lease(lease, self.locker.client.context.limits)?);
         require!(
             self.chosen().hold_at_least.is_zero() && self.chosen().hold_at_most.is_none(),
             "a detached lease has no process to keep to a minimum or maximum hold; set its length instead"

@@ -88,13 +88,19 @@ impl Locker {
     }
 
     /// What is keeping this `Locker`'s calls and guards for a lock from getting anywhere, if the store
-    /// is: it does not answer, it refuses writes, or it is too slow for the lease. It makes no request.
+    /// is: it does not answer, it refuses writes, it is too slow for the lease, or grants are paused after
+    /// a restart. It makes no request.
     ///
     /// A wait for a lock outlasts such trouble, so ask this to tell the user why the wait is long. It is
     /// `None` again as soon as the store works, or nothing is waiting on it.
     pub fn store_error(&self, name: &str) -> Option<Error> {
         self.context().require_same_process().ok()?;
         self.context().store_error(name)
+    }
+
+    /// The longest lease and minimum hold that the store allows, if it has a `max_lease`.
+    pub fn max_lease(&self) -> Option<std::time::Duration> {
+        self.context().limits.max_lease
     }
 
     /// The lock that a call last gave up on, as that call saw it. Not part of the stable API.

@@ -23,3 +23,5 @@ pub use lease::Lease;
 pub use lock::Lock;
 pub use locker::Locker;
 pub use named::NamedLock;
+#[cfg(feature = "redis")]
+pub(crate) use settings::MIN_LEASE;

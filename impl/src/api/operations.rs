@@ -72,8 +72,8 @@ impl Locker {
         id: &str,
         lease: Option<Duration>,
     ) -> Result<DetachedLease, Error> {
-        let (lease, max_drift) =
-            (lease.map(checked_lease).transpose()?, self.defaults.options.drift()?);
+        let lease = lease.map(|it| checked_lease(it, self.client.context.limits)).transpose()?;
+        let max_drift = self.defaults.options.drift()?;
         let renew = AdminOp::Renew { id: parse_id(id)?, lease, max_drift, label: None };
         DetachedLease::of(name, self.client.administer(Admin::new(parse_name(name)?, renew)).await?)
     }

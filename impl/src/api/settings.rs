@@ -10,7 +10,7 @@ use crate::store::Limits;
 use crate::types::{Error, Mode, require};
 
 const DEFAULT_LEASE: Duration = Duration::from_secs(30);
-const MIN_LEASE: Duration = Duration::from_millis(100);
+pub(crate) const MIN_LEASE: Duration = Duration::from_millis(100);
 const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
 const MAX_OWNER_BYTES: usize = 256;
 const MAX_TAG_BYTES: usize = 4096;
@@ -22,6 +22,7 @@ impl Options {
     pub(crate) fn terms(&self, limits: Limits) -> Result<Terms, Error> {
         let (least, most) = (self.hold_at_least, self.hold_at_most.unwrap_or(Duration::MAX));
         require!(least <= YEAR, "the minimum hold ({least:?}) must be at most 365 days");
+        require_within_max_lease("minimum hold", least, limits)?;
         require!(!most.is_zero(), "the maximum hold must be more than zero");
         require!(self.max_skew <= Some(YEAR), "max_skew must be at most 365 days");
         require!(self.attempts != Some(0), "attempts must be at least 1");
@@ -94,7 +95,8 @@ impl Options {
     }
 
     pub(crate) fn timing(&self, max_drift: Drift, limits: Limits) -> Result<Timing, Error> {
-        let lease = checked_lease(self.lease.unwrap_or(DEFAULT_LEASE))?;
+        let usual = limits.max_lease.map_or(DEFAULT_LEASE, |most| most.min(DEFAULT_LEASE));
+        let lease = checked_lease(self.lease.unwrap_or(usual), limits)?;
         let (renew_every, margin) =
             (self.renew_every.unwrap_or(lease / 3), self.margin.unwrap_or(lease / 20));
         let safe_lease = max_drift.shrink(lease);
@@ -144,12 +146,21 @@ impl Options {
     }
 }
 
-pub(crate) fn checked_lease(lease: Duration) -> Result<Duration, Error> {
+pub(crate) fn checked_lease(lease: Duration, limits: Limits) -> Result<Duration, Error> {
     require!(
         (MIN_LEASE..=YEAR).contains(&lease),
         "a lease must be from {MIN_LEASE:?} to 365 days, not {lease:?}"
     );
-    Ok(lease)
+    require_within_max_lease("lease", lease, limits).map(|()| lease)
+}
+
+fn require_within_max_lease(what: &str, time: Duration, limits: Limits) -> Result<(), Error> {
+    let most = limits.max_lease.unwrap_or(Duration::MAX);
+    require!(
+        time <= most,
+        "a {what} of {time:?} is longer than the store's max_lease of {most:?}; ask for less, or raise max_lease for every client"
+    );
+    Ok(())
 }
 
 pub(crate) fn parse_id(id: &str) -> Result<ClaimId, Error> {

@@ -1,7 +1,7 @@
 //! Puts failures into words: the lock, the cause, and what to do next.
 
 use leasehold_protocol::{
-    Failure, FaultKind, Link, MAX_CLAIMS, MAX_HELD, StoreFault, Trouble, Unreadable,
+    Failure, FaultKind, Link, MAX_CLAIMS, MAX_HELD, Recovery, StoreFault, Trouble, Unreadable,
 };
 
 use super::context::Context;
@@ -97,6 +97,23 @@ impl Context {
                     "the store at {place} is being tested, since this is its first use; allow more time"
                 ),
             ),
+            Trouble::Recovering(max_lease) => (
+                ErrorKind::Unavailable,
+                format!(
+                    "the store at {place} is new, or has restarted, failed over or been emptied, and may have \
+                     forgotten a holder; grants resume once one client has waited for its max_lease of {max_lease:?}"
+                ),
+            ),
+            Trouble::Mismatch(key, written_on) => (
+                ErrorKind::Misconfigured,
+                format!(
+                    "{} was written with {}, and this client has {}; give every client the same options. \
+                     To change them, stop all clients and run `repair` with the new ones",
+                    self.store.locate(key),
+                    options(*written_on),
+                    options(self.settings.recovery)
+                ),
+            ),
             Trouble::Rejected(fault) => (ErrorKind::Misconfigured, fault.message.to_string()),
             Trouble::Unreadable(key, why) => {
                 let remedy = match why {
@@ -149,6 +166,16 @@ impl StoreError {
             FaultKind::Rejected => store::Failure::Rejected,
         };
         Self::new(failure, &*fault.message)
+    }
+}
+
+fn options(recovery: Option<Recovery>) -> String {
+    match recovery {
+        None => "no max_lease".to_owned(),
+        Some(Recovery { max_lease, min_replicas: 0 }) => format!("max_lease={max_lease:?}"),
+        Some(Recovery { max_lease, min_replicas }) => {
+            format!("max_lease={max_lease:?}&min_replicas={min_replicas}")
+        }
     }
 }
 

@@ -190,6 +190,12 @@ impl Context {
     async fn perform(&self, request: StoreRequest) -> Result<Response, StoreError> {
         let (store, key) = (&self.store, &*request.key);
         let response = match request.operation {
+            Operation::Read if self.settings.recovery.is_some() => {
+                match store.read_in_epoch(key).await? {
+                    Ok(object) => Response::Read(Some(object.into_protocol())),
+                    Err(absent) => Response::Absent(absent.into_protocol()),
+                }
+            }
             Operation::Read => Response::Read(store.read(key).await?.map(Object::into_protocol)),
             Operation::Write(body, expected) => {
                 let expected = expected.map(Version::from_protocol);
@@ -251,7 +257,7 @@ fn count(response: Option<&Response>) {
         };
     }
     match response {
-        Some(Response::Read(_)) => count!("read"),
+        Some(Response::Read(_) | Response::Absent(_)) => count!("read"),
         Some(Response::Applied(_)) => count!("applied"),
         Some(Response::Refused | Response::RefusedWith(_)) => count!("refused"),
         Some(Response::Failed(fault)) if fault.kind != FaultKind::Unknown => count!("not_applied"),

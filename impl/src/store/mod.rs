@@ -19,6 +19,7 @@ pub use bytes::Bytes;
 pub use error::{Failure, StoreError};
 pub use finding::{Finding, Severity};
 use futures_util::future::join_all;
+use leasehold_protocol::Recovery;
 
 /// The largest body that a store is asked to hold.
 pub(crate) const MAX_BODY: usize = leasehold_protocol::MAX_RECORD_BYTES;
@@ -132,6 +133,16 @@ pub trait Store: Debug + Send + Sync + 'static {
     ) -> Result<Written, StoreError> {
         let _ = (key, body, guard);
         Ok(Written::Refused)
+    }
+
+    /// [`read`](Self::read), on a store with a [`Limits::max_lease`]. Each of its versions begins with
+    /// an epoch, and an absent key has one too, on which a write can be conditional.
+    #[doc(hidden)]
+    async fn read_in_epoch(&self, key: &str) -> Result<Result<Object, Version>, StoreError> {
+        let _ = key;
+        let why =
+            "a store with a max_lease cannot be wrapped in another, or written outside leasehold";
+        Err(StoreError::new(Failure::Rejected, why))
     }
 
     /// Examines the server's settings for anything that puts a guarantee at risk.
@@ -287,9 +298,19 @@ pub struct Limits {
     /// The most bytes that one key holds, from 64 KiB up to the default of 4 MiB. A lock whose record
     /// has no room for another claim answers [`QueueFull`](crate::ErrorKind::QueueFull).
     pub max_body: usize,
+    /// The longest lease, on a Redis store that is set to outlast restarts. A store of your own leaves
+    /// this `None`.
+    pub max_lease: Option<Duration>,
+    /// With `max_lease`, how many replicas have a write before it is acknowledged.
+    #[doc(hidden)]
+    pub min_replicas: u16,
 }
 
 impl Limits {
+    pub(crate) fn recovery(&self) -> Option<Recovery> {
+        Some(Recovery { max_lease: self.max_lease?, min_replicas: self.min_replicas })
+    }
+
     pub(crate) fn max_body_in_words(&self) -> String {
         match self.max_body >> 10 {
             kib if kib % 1024 == 0 => format!("{} MiB", kib / 1024),
@@ -300,6 +321,12 @@ impl Limits {
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { write_interval: Duration::ZERO, poll: Duration::from_secs(1), max_body: MAX_BODY }
+        Self {
+            write_interval: Duration::ZERO,
+            poll: Duration::from_secs(1),
+            max_body: MAX_BODY,
+            max_lease: None,
+            min_replicas: 0,
+        }
     }
 }

@@ -91,6 +91,10 @@ impl Store for Prefixed {
         self.store.read(&self.outer(key)).await
     }
 
+    async fn read_in_epoch(&self, key: &str) -> Result<Result<Object, Version>, StoreError> {
+        self.store.read_in_epoch(&self.outer(key)).await
+    }
+
     async fn write(
         &self,
         key: &str,

@@ -60,6 +60,9 @@ pub(super) enum Fault {
     Throttle,
     WallStep,
     OtherCleanup,
+    Restart,
+    Failover,
+    Failback,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -154,6 +157,9 @@ impl Fault {
             Self::Throttle => Some(Witness::Throttled),
             Self::WallStep => Some(Witness::WallStep),
             Self::OtherCleanup => Some(Witness::FloorRaised),
+            Self::Restart => Some(Witness::Restart),
+            Self::Failover => Some(Witness::Failover),
+            Self::Failback => Some(Witness::Failback),
         }
     }
 
@@ -168,6 +174,9 @@ impl Fault {
             Self::Throttle => "throttled write",
             Self::WallStep => "wall-clock step",
             Self::OtherCleanup => "another name's cleanup",
+            Self::Restart => "restart that loses writes",
+            Self::Failover => "failover",
+            Self::Failback => "return to the old primary",
         }
     }
 }

@@ -55,7 +55,11 @@ fn guard_length(terms: Terms) -> Duration {
     core.enter(ClaimId::new("A"), Arc::new(terms), Intent::Wait);
     core.read();
     let free = Record { checked: true, ..Record::default() };
-    core.receive(Reply::Read(Snapshot { record: Some(Arc::new(free)), changed: true }));
+    core.receive(Reply::Read(Snapshot {
+        record: Some(Arc::new(free)),
+        changed: true,
+        epoch: None,
+    }));
     core.write(false);
     core.receive(Reply::Applied);
     core.guards().map(|(_, validity)| validity.safe_for).next().unwrap_or_default()

@@ -160,6 +160,7 @@ impl Healed {
             Request::Read => Reply::Read(Snapshot {
                 record: self.record.clone(),
                 changed: std::mem::replace(version, present) != present,
+                epoch: None,
             }),
             Request::ReadFloor => Reply::Floor(self.floor),
             Request::Write(record) if *version == present => {

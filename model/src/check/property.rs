@@ -72,7 +72,7 @@ impl Property {
                 "A cycle of waiters did not get exactly one error, or a waiter in no cycle got one."
             }
             Self::Timeout => {
-                "A call gave up before its time was up, or still waits after its last look."
+                "A call gave up before its time was up, still waits after its last look, or was told that a lock is held while nobody can know."
             }
             Self::Preemption => {
                 "A holder was not revoked within a poll by a preemption that outranks it, or was revoked \

@@ -92,7 +92,11 @@ fn waiter_id(node: usize, attempt: u8) -> ClaimId {
 /// Lets a machine read the record and make the write that is due.
 fn run(core: &mut Core, record: &mut Arc<Record>) {
     core.read();
-    core.receive(Reply::Read(Snapshot { record: Some(Arc::clone(record)), changed: true }));
+    core.receive(Reply::Read(Snapshot {
+        record: Some(Arc::clone(record)),
+        changed: true,
+        epoch: None,
+    }));
     if let Some(Request::Write(written)) = core.write(false) {
         *record = written;
         core.receive(Reply::Applied);

@@ -153,6 +153,7 @@ impl Tables {
         let snapshot = |Sight { record, changed }| Snapshot {
             record: record.map(|id| Arc::clone(self.records.value(id))),
             changed,
+            epoch: None,
         };
         match answer {
             Answer::Read(sight) => Reply::Read(snapshot(sight)),

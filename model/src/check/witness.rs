@@ -65,6 +65,13 @@ witnesses! {
     RenewedByHand => "renewal by hand",
     AllLocks => "several locks under one guard",
     Closed => "wait ended by close",
+    Restart => "restart that loses writes",
+    Failover => "failover",
+    Failback => "return to the old primary",
+    Unconfirmed => "write on an old primary",
+    PutBack => "forgotten holder put back",
+    Settled => "grant after a pause",
+    Recovering => "told that the store is recovering",
 }
 
 /// A set of witnesses.

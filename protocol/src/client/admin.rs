@@ -27,7 +27,8 @@ impl Endpoint {
         // What the caller has read answers the first request, which is always a read.
         let (seen, reader) = (admin.seen?, self.sessions.touch(session, fx)?);
         reader.pacer.next(&mut reader.core, fx.time());
-        let (reply, trouble) = reader.interpret(Some(Response::Read(Some(seen))));
+        let (reply, trouble) =
+            reader.interpret(Some(Response::Read(Some(seen))), self.settings.recovery);
         self.deliver(session, reply, trouble, fx)
     }
 

@@ -94,6 +94,7 @@ impl Endpoint {
         let (id, name) = (*session.claims.get(&claim)?.calls.first()?, session.name.clone());
         let failure = match why {
             Decline::AlreadyDetached => return self.take_again(id, fx),
+            Decline::Unsettled => Failure::Store(name, session.recovering()?),
             Decline::Full => Failure::QueueFull(name),
             Decline::NotHeld => Failure::NotHeld(name, claim),
             Decline::Lost => Failure::LeaseOver(name, claim),

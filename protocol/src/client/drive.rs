@@ -25,6 +25,10 @@ impl Endpoint {
     ) -> Option<()> {
         let is_answer = !matches!(response, None | Some(Response::Failed(_)));
         self.store_has_answered |= is_answer;
+        let version = response.as_ref().and_then(Response::version);
+        if let Some(epoch) = version.and_then(|version| version.epoch(self.settings.recovery)) {
+            self.floor.watch(epoch, fx.time());
+        }
         let id = match from {
             Requester::Session(id) => id,
             Requester::Floor => return self.receive_floor(response, is_answer, fx),
@@ -42,7 +46,7 @@ impl Endpoint {
         if is_answer {
             self.round_trips.note(fx.time() - session.pacer.sent_at()?, session.request?.is_write);
         }
-        let (reply, failure) = session.interpret(response);
+        let (reply, failure) = session.interpret(response, self.settings.recovery);
         self.deliver(id, reply, failure, fx)
     }
 
@@ -56,6 +60,11 @@ impl Endpoint {
             self.round_trips.note(fx.time() - sent_at, false);
         }
         for (session, verdict) in self.floor.receive(response, fx) {
+            if let (Ok(Reply::Settled(..)), Some(asker)) =
+                (&verdict, self.sessions.get_mut(session))
+            {
+                asker.floor_version = self.floor.known.clone().map(|(_, version)| version);
+            }
             match verdict {
                 Ok(reply) => self.deliver(session, reply, None, fx),
                 Err(trouble) => self.deliver(session, Reply::NotApplied, Some(trouble), fx),
@@ -277,9 +286,13 @@ impl Endpoint {
         let is_over = session.operation() == Some(&AdminOp::AwaitFree)
             && self.calls.get(&call)?.limit == Limit::Passed
             && session.pacer.silent_since().is_none();
-        let busy =
-            is_over.then(|| Failure::Busy(session.name.clone(), session.core.record().cloned()))?;
-        self.fail(call, busy, fx)
+        let (name, record) = is_over.then(|| (session.name.clone(), session.core.record()))?;
+        let is_held = record.is_some_and(|record| record.holders().next().is_some());
+        let failure = match session.recovering().filter(|_| session.core.is_paused() && !is_held) {
+            Some(recovering) => Failure::Store(name, recovering),
+            None => Failure::Busy(name, record.cloned()),
+        };
+        self.fail(call, failure, fx)
     }
 
     /// Sets a session's timer or, if it has nothing left to do, retires it.
@@ -298,7 +311,12 @@ impl Endpoint {
             (same, _) => same,
         };
         let trusts_wall = session.core.guards().any(|(_, validity)| validity.trusts_wall);
-        let waits = [pause, session.core.next_expiry(), trusts_wall.then_some(READ_WALL_EVERY)];
+        let waits = [
+            pause,
+            session.core.next_expiry(),
+            session.bears_floor_for(),
+            trusts_wall.then_some(READ_WALL_EVERY),
+        ];
         let times = [
             session.update_subscription(&self.settings, fx),
             session.request.and_then(|it| it.until),

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::deadline::Lapse;
 use super::deadlock::Link;
 use super::wire::{FaultKind, StoreFault};
-use crate::{ClaimId, Name, Record, Unreadable};
+use crate::{ClaimId, Name, Record, Recovery, Unreadable};
 
 /// Why a call has failed.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -53,6 +53,10 @@ pub enum Trouble {
     },
     /// This is the namespace's first use, and the probe has not ended yet.
     Probing,
+    /// The store may have forgotten holders, so nothing is granted until it has been watched for this long.
+    Recovering(Duration),
+    /// This key was written on other terms than this client's: these, or those of a store that never forgets.
+    Mismatch(Arc<str>, Option<Recovery>),
     /// The store rejects requests, and retrying cannot help.
     Rejected(StoreFault),
     /// What this key holds cannot be understood.
@@ -86,7 +90,11 @@ impl Trouble {
     pub fn may_pass(&self) -> bool {
         matches!(
             self,
-            Self::Silent(_) | Self::RefusesWrites(_) | Self::TooSlow { .. } | Self::Probing
+            Self::Silent(_)
+                | Self::RefusesWrites(_)
+                | Self::TooSlow { .. }
+                | Self::Probing
+                | Self::Recovering(_)
         )
     }
 

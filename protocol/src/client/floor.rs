@@ -1,4 +1,4 @@
-//! Reads, makes, raises and repairs the floor for all of an endpoint's sessions (rule 5).
+//! Reads, makes, raises, settles and repairs the floor for all of an endpoint's sessions (rules 5 and 11).
 //!
 //! Those that ask at about the same time share each request, and a namespace is probed once.
 
@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::failure::Trouble;
 use super::message::{Effects, Output, Settings};
 use super::wire::{Object, Operation, Requester, Response, SessionId, StoreRequest, Version};
-use crate::{FLOOR_KEY, Floor, Raise, RaiseStep, Reply, Request, Token};
+use crate::{Epoch, FLOOR_KEY, Floor, Raise, RaiseStep, Recovery, Reply, Request, Token};
 
 /// How long a probe waits when the store tells it to slow down.
 const PROBE_PAUSE: Duration = Duration::from_secs(1);
@@ -27,7 +27,10 @@ pub(super) struct FloorKeeper {
     /// Whether this client's own probe found deletes safe, once it has made one.
     safe_deletes: Option<bool>,
     probe_timed_out: bool,
-    /// The floor's token and version, as last seen.
+    recovery: Option<Recovery>,
+    /// The store's epoch, and when this client first saw it.
+    watched: Option<(Epoch, Duration)>,
+    /// The floor's token and version, as last seen settled.
     pub(super) known: Option<(Token, Version)>,
     pub(super) wake_at: Option<Duration>,
 }
@@ -46,6 +49,17 @@ enum Step {
 }
 
 impl FloorKeeper {
+    /// A store that has epochs is known to honour conditions, and needs no probe.
+    pub(super) fn new(recovery: Option<Recovery>) -> Self {
+        Self { recovery, safe_deletes: recovery.map(|_| true), ..Self::default() }
+    }
+
+    /// The store has answered in `epoch`, so that began before now.
+    pub(super) fn watch(&mut self, epoch: Epoch, now: Duration) {
+        self.watched.take_if(|(watched, _)| *watched != epoch);
+        self.watched.get_or_insert((epoch, now));
+    }
+
     pub(super) fn ask(&mut self, session: SessionId, request: Request) {
         self.next.push((session, request));
     }
@@ -116,19 +130,23 @@ impl FloorKeeper {
         self.probe_timed_out |= step == Step::Probe && response.is_none();
         let mut verdicts = Vec::new();
         let next = match (step, response) {
-            (Step::Reread(expected), Some(Response::Read(found)))
-                if found.as_ref().map(|object| &object.version) == expected.as_ref() =>
+            (Step::Reread(expected), Some(read @ (Response::Read(_) | Response::Absent(_))))
+                if read.version() == expected.as_ref() =>
             {
                 Err(Trouble::Contradiction(FLOOR_KEY.into()))
             }
-            (_, Some(Response::Read(found))) => Ok(self.examine(found, &mut verdicts, fx)),
+            (_, Some(Response::Read(Some(found)))) => Ok(self.examine(found, &mut verdicts, fx)),
+            (_, Some(Response::Read(None))) => Ok(self.create(None, &mut verdicts, fx)),
+            (_, Some(Response::Absent(version))) => {
+                Ok(self.create(Some(version), &mut verdicts, fx))
+            }
             (_, Some(Response::Probed { conditions: false, .. })) => Err(Trouble::NoConditions),
             (_, Some(Response::Probed { safe_deletes, .. })) => {
                 self.safe_deletes = Some(safe_deletes);
                 Ok(Some(Step::Read))
             }
             (Step::Write { floor, repairs, .. }, Some(Response::Applied(version))) => {
-                Ok(self.answer(floor, version, repairs, &mut verdicts))
+                Ok(self.answer(floor, version, repairs, &mut verdicts, fx))
             }
             (Step::Write { expected, .. }, Some(Response::Refused | Response::RefusedWith(_))) => {
                 Ok(Some(Step::Reread(expected)))
@@ -151,30 +169,59 @@ impl FloorKeeper {
         verdicts
     }
 
-    /// Answers whom it can from what was read, and returns what the rest need.
-    fn examine(
+    /// There is no floor.
+    fn create(
         &mut self,
-        found: Option<Object>,
+        absent: Option<Version>,
         verdicts: &mut Vec<Verdict>,
         fx: &Effects<'_>,
     ) -> Option<Step> {
-        let is_repair = |request: &Request| *request == Request::RepairFloor;
-        let Some(Object { body, version }) = found else {
-            self.tell(verdicts, |request| {
-                is_repair(request).then_some(Ok(Reply::FloorRepaired(false)))
-            });
-            return Some(self.once_probed(None, false, Floor::new));
-        };
-        match Floor::decode(&body) {
-            Ok(floor) => self.answer(floor, Some(version), false, verdicts),
-            Err(why) => {
-                let trouble = Trouble::Unreadable(Arc::from(FLOOR_KEY), why);
-                self.tell(verdicts, |request| (!is_repair(request)).then(|| Err(trouble.clone())));
-                Some(self.once_probed(Some(version), true, |safe| {
-                    Floor::repaired(&body, safe, fx.now.wall)
-                }))
-            }
+        self.tell(verdicts, |request| {
+            is_repair(request).then_some(Ok(Reply::FloorRepaired(false)))
+        });
+        match self.recovery {
+            Some(_) => self.settle(Floor::new(true), absent, verdicts, fx),
+            None => Some(self.once_probed(None, false, Floor::new)),
         }
+    }
+
+    /// Answers whom it can from what was read, and returns what the rest need.
+    fn examine(
+        &mut self,
+        Object { body, version }: Object,
+        verdicts: &mut Vec<Verdict>,
+        fx: &Effects<'_>,
+    ) -> Option<Step> {
+        let trouble = match Floor::decode(&body).map(|it| (it.epoch.map(|it| it.recovery), it)) {
+            Ok((written_on, floor)) if written_on == self.recovery => {
+                return self.answer(floor, Some(version), false, verdicts, fx);
+            }
+            Ok((written_on, _)) => Trouble::Mismatch(Arc::from(FLOOR_KEY), written_on),
+            Err(why) => Trouble::Unreadable(Arc::from(FLOOR_KEY), why),
+        };
+        self.tell(verdicts, |request| (!is_repair(request)).then(|| Err(trouble.clone())));
+        Some(self.once_probed(Some(version), true, |safe| {
+            let mut floor = Floor::repaired(&body, safe, fx.now.wall);
+            floor.epoch = self.recovery.map(|recovery| Epoch { id: 0, recovery });
+            floor
+        }))
+    }
+
+    /// Once this client has watched the epoch for the longest lease, every guard that the store has
+    /// forgotten is over, or back in its record. The write that says so can land in that epoch alone.
+    fn settle(
+        &mut self,
+        mut floor: Floor,
+        expected: Option<Version>,
+        verdicts: &mut Vec<Verdict>,
+        fx: &Effects<'_>,
+    ) -> Option<Step> {
+        self.known = None;
+        let (epoch, since) = self.watched?;
+        let left = (since + epoch.recovery.max_lease).saturating_sub(fx.time());
+        self.tell(verdicts, |_| (!left.is_zero()).then_some(Ok(Reply::Unsettled(left))));
+        floor.epoch = Some(epoch);
+        left.is_zero().then_some(Step::Write { floor, expected, repairs: false })
     }
 
     /// A floor is made only on a store that has passed the probe.
@@ -198,7 +245,12 @@ impl FloorKeeper {
         version: Option<Version>,
         repaired: bool,
         verdicts: &mut Vec<Verdict>,
+        fx: &Effects<'_>,
     ) -> Option<Step> {
+        self.tell(verdicts, |it| is_repair(it).then_some(Ok(Reply::FloorRepaired(repaired))));
+        if floor.epoch != self.watched.map(|(epoch, _)| epoch) {
+            return self.settle(floor, version, verdicts, fx);
+        }
         let safe_deletes = self.safe_deletes;
         self.known = version.clone().map(|version| (floor.token, version));
         self.tell(verdicts, |request| match *request {
@@ -209,8 +261,10 @@ impl FloorKeeper {
                 }
                 _ => None,
             },
-            Request::RepairFloor => Some(Ok(Reply::FloorRepaired(repaired))),
-            _ => Some(Ok(Reply::Floor(floor.token))),
+            _ => Some(Ok(match floor.epoch {
+                Some(epoch) => Reply::Settled(floor.token, epoch),
+                None => Reply::Floor(floor.token),
+            })),
         });
         let targets = self.serving.iter().filter_map(|(_, request)| match request {
             Request::RaiseFloor(target) => Some(*target),
@@ -237,6 +291,10 @@ impl FloorKeeper {
             verdict(request).map(|verdict| verdicts.push((*session, verdict))).is_none()
         });
     }
+}
+
+fn is_repair(request: &Request) -> bool {
+    *request == Request::RepairFloor
 }
 
 fn raise(target: Token, stored: &Floor) -> RaiseStep {

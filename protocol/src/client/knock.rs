@@ -68,7 +68,11 @@ impl Session {
         // Its write may have landed while it read the knock key.
         let is_needed = self.pacer.needs_knock(fx.time())
             || self.core.claims.iter().any(LocalClaim::is_outside);
-        let (step, operation) = match (step, response?) {
+        let response = match response? {
+            Response::Absent(_) => Response::Read(None),
+            response => response,
+        };
+        let (step, operation) = match (step, response) {
             (Step::Knock(reservation), Response::Applied(version)) => {
                 knocker.placed = version;
                 self.pacer.knocked(&self.core, reservation, fx.time());

@@ -9,8 +9,8 @@ use super::deadline::{Deadline, Lapse};
 use super::failure::{Failure, Trouble};
 use super::wire::{Object, Requester, Response, SessionId, StoreRequest};
 use crate::{
-    AdminOp, ClaimId, Intent, Loss, Name, Now, Outcome, ReleaseReason, Terms, Timing, Token,
-    WallTime,
+    AdminOp, ClaimId, Intent, Loss, Name, Now, Outcome, Recovery, ReleaseReason, Terms, Timing,
+    Token, WallTime,
 };
 
 /// Names one call, and the guard that it gets. Later calls have higher numbers.
@@ -38,6 +38,8 @@ pub struct Settings {
     pub addressed_hints: bool,
     /// The store has [`Operation::Create`](super::Operation::Create).
     pub guarded_creates: bool,
+    /// The store can forget, and has epochs and guarded creates (rule 11).
+    pub recovery: Option<Recovery>,
 }
 
 /// Where random numbers come from. An endpoint keeps no source of its own, which a fork would copy.

@@ -90,7 +90,7 @@ impl Endpoint {
             calls: Table::default(),
             handles: BTreeSet::new(),
             sessions: Sessions::default(),
-            floor: FloorKeeper::default(),
+            floor: FloorKeeper::new(settings.recovery),
             new_names: NewNames::default(),
             timers: Timers::default(),
             round_trips: RoundTrips::default(),

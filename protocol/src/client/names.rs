@@ -42,10 +42,11 @@ impl Endpoint {
         // A `try` that fails must cost one request.
         let is_likely =
             self.new_names.run >= RUN && session.core.claims.iter().all(LocalClaim::is_outside);
+        let epoch = floor.and_then(|(_, version)| version.epoch(self.settings.recovery));
         if session.owner == Owner::Everyone
             && !session.core.claims.is_empty()
-            && (floor.is_some() || is_likely)
-            && session.core.guess_absent(floor.map(|(token, _)| *token))
+            && (floor.is_some() || is_likely && self.settings.recovery.is_none())
+            && session.core.guess_absent_in(floor.map(|(token, _)| *token), epoch)
         {
             session.floor_version = floor.map(|(_, version)| version.clone());
         }
@@ -58,7 +59,10 @@ impl Endpoint {
         let guard = session.floor_version.as_ref();
         let is_new = matches!(
             response,
-            Response::Read(None) | Response::RefusedWith(None) | Response::Applied(_)
+            Response::Read(None)
+                | Response::Absent(_)
+                | Response::RefusedWith(None)
+                | Response::Applied(_)
         );
         self.new_names.run = if is_new { (self.new_names.run + 1).min(RUN) } else { 0 };
         match response {

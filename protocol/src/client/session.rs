@@ -15,9 +15,10 @@ use super::wire::{
     FaultKind, Object, Operation, Requester, Response, SessionId, StoreRequest, Version,
 };
 use crate::lock::ClaimState;
+use crate::pacing::holder_renews_in;
 use crate::{
-    AdminOp, Backoff, ClaimId, Core, Name, Now, Pace, Pacer, Record, Reply, Request, Snapshot,
-    Terms, Token, Unreadable, Writer,
+    AdminOp, Backoff, ClaimId, Core, Name, Now, Pace, Pacer, Record, Recovery, Reply, Request,
+    Snapshot, Terms, Token, Writer,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -35,7 +36,7 @@ pub(super) struct Session {
     pub(super) claims: LiteMap<ClaimId, Served>,
     /// What the next write is conditional on.
     version: Option<Version>,
-    /// The version of the floor that `core` was given with its guess, if it was given one (rule 5).
+    /// The version of the floor that `core` was last given, on which it may create its record (rule 5).
     pub(super) floor_version: Option<Version>,
     /// When the outstanding request is given up. One about the floor is the floor keeper's to end.
     pub(super) request: Option<Outstanding>,
@@ -170,16 +171,21 @@ impl Session {
     }
 
     /// Stops waiting for the floor if no claim needs it any more, and returns whether it has. A probe takes
-    /// long, and a withdrawal must not wait for it.
+    /// long, and a withdrawal or a holder's renewal must not wait for it.
     pub(super) fn give_up_floor(&mut self) -> bool {
         let is_needless = self.awaits_floor()
             && self.core.admin.is_none()
-            && !self.core.claims.iter().any(|claim| claim.is_waiting());
+            && (!self.core.claims.iter().any(|claim| claim.is_waiting())
+                || self.bears_floor_for() == Some(Duration::ZERO));
         if is_needless {
             self.request = None;
             self.pacer.cancel(&mut self.core);
         }
         is_needless
+    }
+
+    pub(super) fn bears_floor_for(&self) -> Option<Duration> {
+        self.awaits_floor().then(|| holder_renews_in(&self.core))?
     }
 
     /// When its request to the knock key is given up, if it has one under way.
@@ -212,7 +218,8 @@ impl Session {
                     return Sending::Oversize;
                 }
                 listeners = settings.addressed_hints.then(|| self.listeners(&record)).flatten();
-                match self.floor_version.as_ref().filter(|_| version.is_none() && record.checked) {
+                let grants_at_once = self.core.record().is_none() && record.checked;
+                match self.floor_version.as_ref().filter(|_| grants_at_once) {
                     Some(floor) => Operation::Create(body.into(), floor.clone()),
                     None => Operation::Write(body.into(), version),
                 }
@@ -238,7 +245,11 @@ impl Session {
 
     /// Puts a response into the `Core`'s terms, and says why it was no use, if it was not. `None` is a
     /// request that timed out, and so may still land.
-    pub(super) fn interpret(&mut self, response: Option<Response>) -> (Reply, Option<Trouble>) {
+    pub(super) fn interpret(
+        &mut self,
+        response: Option<Response>,
+        recovery: Option<Recovery>,
+    ) -> (Reply, Option<Trouble>) {
         let reply = match response {
             None | Some(Response::Probed { .. }) => {
                 return (Reply::Unknown, Some(Trouble::of(None)));
@@ -248,40 +259,59 @@ impl Session {
                 let reply = if is_unknown { Reply::Unknown } else { Reply::NotApplied };
                 return (reply, Some(Trouble::of(Some(fault))));
             }
-            Some(Response::Read(object)) => match (self.snapshot(object.as_ref()), object) {
-                (Ok(snapshot), _) => Reply::Read(snapshot),
-                (Err(_), Some(damaged)) if self.operation() == Some(&AdminOp::Repair) => {
-                    self.version = Some(damaged.version);
-                    Reply::Damaged(Arc::new(Record::repaired(&damaged.body, self.now.wall)))
+            Some(Response::Read(None)) => Reply::Read(self.absence(None, recovery)),
+            Some(Response::Absent(version)) => Reply::Read(self.absence(Some(version), recovery)),
+            Some(Response::Read(Some(object))) => match self.snapshot(&object, recovery) {
+                Ok(snapshot) => Reply::Read(snapshot),
+                Err(_) if self.operation() == Some(&AdminOp::Repair) => {
+                    let epoch = self.version.insert(object.version).epoch(recovery);
+                    let record = Record { epoch, ..Record::repaired(&object.body, self.now.wall) };
+                    Reply::Damaged(Arc::new(record))
                 }
-                (Err(why), _) => {
-                    let trouble = Trouble::Unreadable(Arc::clone(&self.key), why);
-                    return (Reply::NotApplied, Some(trouble));
-                }
+                Err(trouble) => return (Reply::NotApplied, Some(trouble)),
             },
             Some(Response::Applied(version)) => {
                 self.version = version;
                 Reply::Applied
             }
-            Some(Response::Refused) => Reply::Refused(None),
+            Some(Response::RefusedWith(None)) if recovery.is_none() => {
+                Reply::Refused(Some(self.absence(None, None)))
+            }
+            Some(Response::Refused | Response::RefusedWith(None)) => Reply::Refused(None),
             // If what was found is damaged, the read that follows says so.
-            Some(Response::RefusedWith(found)) => {
-                Reply::Refused(self.snapshot(found.as_ref()).ok())
+            Some(Response::RefusedWith(Some(found))) => {
+                Reply::Refused(self.snapshot(&found, recovery).ok())
             }
         };
         (reply, None)
     }
 
-    fn snapshot(&mut self, object: Option<&Object>) -> Result<Snapshot, Unreadable> {
-        let changed = object.map(|object| &object.version) != self.version.as_ref();
+    fn absence(&mut self, version: Option<Version>, recovery: Option<Recovery>) -> Snapshot {
+        let epoch = version.as_ref().and_then(|version| version.epoch(recovery));
+        let changed = std::mem::replace(&mut self.version, version) != self.version;
+        Snapshot { record: None, changed, epoch }
+    }
+
+    fn snapshot(
+        &mut self,
+        object: &Object,
+        recovery: Option<Recovery>,
+    ) -> Result<Snapshot, Trouble> {
+        let changed = Some(&object.version) != self.version.as_ref();
         let is_repair = self.operation() == Some(&AdminOp::Repair);
-        let record = match (object, self.core.record()) {
-            (None, _) => None,
-            (Some(_), Some(same)) if !changed && !is_repair => Some(Arc::clone(same)),
-            (Some(object), _) => Some(Arc::new(Record::decode_for(&self.name, &object.body)?)),
+        let record = match self.core.record() {
+            Some(same) if !changed && !is_repair => Arc::clone(same),
+            _ => Record::decode_for(&self.name, &object.body)
+                .map_err(|why| Trouble::Unreadable(Arc::clone(&self.key), why))?
+                .into(),
         };
-        self.version = object.map(|object| object.version.clone());
-        Ok(Snapshot { record, changed })
+        // With no holder it counts as another epoch's, and the floor then decides whose terms apply.
+        let written_on = record.epoch.map(|epoch| epoch.recovery);
+        if written_on != recovery && record.holders().next().is_some() {
+            return Err(Trouble::Mismatch(Arc::clone(&self.key), written_on));
+        }
+        let epoch = self.version.insert(object.version.clone()).epoch(recovery);
+        Ok(Snapshot { record: Some(record), changed, epoch })
     }
 
     /// What is wrong with the store, going by the last request and those before it.
@@ -304,6 +334,8 @@ impl Session {
         }
     }
 
+    /// What holds callers up although the store answers.
+    ///
     /// A waiter needs half its lease in hand, and a holder has to renew in less than a third of it.
     pub(super) fn slowness(&self) -> Option<Trouble> {
         let round_trip = self.pacer.latency();
@@ -313,5 +345,10 @@ impl Session {
             _ => false,
         });
         slow.map(|claim| Trouble::TooSlow { round_trip, lease: claim.terms.timing.lease })
+            .or_else(|| self.core.is_paused().then(|| self.recovering())?)
+    }
+
+    pub(super) fn recovering(&self) -> Option<Trouble> {
+        Some(Trouble::Recovering(self.core.epoch?.recovery.max_lease))
     }
 }

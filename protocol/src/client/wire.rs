@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use crate::Name;
+use crate::{Epoch, Name, Recovery};
 
 /// Names one client's dealings with one record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -22,8 +22,27 @@ pub enum Requester {
 }
 
 /// The store's own name for one write to one key.
+///
+/// On a store that can forget it begins with its epoch, so no write can cross from one into another.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Version(pub Arc<str>);
+
+impl Version {
+    /// The version that is `within` the epoch with this id.
+    pub fn in_epoch(id: u64, within: &str) -> Self {
+        Self(format!("{id:016x}/{within}").into())
+    }
+
+    /// The parts that were given to [`in_epoch`](Self::in_epoch).
+    pub fn split(text: &str) -> Option<(u64, &str)> {
+        let (id, within) = text.split_once('/')?;
+        Some((u64::from_str_radix(id, 16).ok()?, within))
+    }
+
+    pub(super) fn epoch(&self, recovery: Option<Recovery>) -> Option<Epoch> {
+        Some(Epoch { recovery: recovery?, id: Self::split(&self.0)?.0 })
+    }
+}
 
 /// What a key holds.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -75,6 +94,8 @@ pub enum Operation {
 pub enum Response {
     /// What the key holds.
     Read(Option<Object>),
+    /// The key is absent from a store that can forget. A create is conditional on this version.
+    Absent(Version),
     /// The key now has this version, or is deleted.
     Applied(Option<Version>),
     /// The version was wrong.
@@ -90,6 +111,16 @@ pub enum Response {
     },
     /// There was no definite answer.
     Failed(StoreFault),
+}
+
+impl Response {
+    pub(super) fn version(&self) -> Option<&Version> {
+        match self {
+            Self::Read(found) | Self::RefusedWith(found) => found.as_ref().map(|it| &it.version),
+            Self::Absent(version) | Self::Applied(Some(version)) => Some(version),
+            Self::Applied(None) | Self::Refused | Self::Probed { .. } | Self::Failed(_) => None,
+        }
+    }
 }
 
 /// An error from the store.

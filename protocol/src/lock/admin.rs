@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::draft::Draft;
-use super::lease::Lease;
+use super::lease::{Lease, Sight};
 use super::waiter::find_detached;
 use super::watch::Suspects;
 use super::{Decline, Request};
@@ -134,7 +134,8 @@ impl AdminState {
 
     /// A record may go only when the floor has taken over its last token (rule 5).
     pub(super) fn may_delete(&self, record: &Record) -> bool {
-        record.claims.is_empty() && self.floor.is_some_and(|floor| floor.0 >= record.token)
+        let covers = |ConfirmedFloor(token, epoch)| token >= record.token && epoch == record.epoch;
+        record.claims.is_empty() && self.floor.is_some_and(covers)
     }
 
     pub(super) fn edit(&mut self, draft: &mut Draft) {
@@ -170,7 +171,7 @@ impl AdminState {
     pub(super) fn observe(
         &mut self,
         stored: Option<&Arc<Record>>,
-        changed: bool,
+        sight: Sight,
         writer: Writer,
         wall: WallTime,
     ) -> Option<Outcome> {
@@ -184,7 +185,7 @@ impl AdminState {
             AdminOp::Renew { id, .. } => {
                 let claim = present.next();
                 let local_heartbeat = claim.filter(|claim| claim.heartbeat.writer == writer);
-                self.lease.observe(local_heartbeat.map(|claim| claim.heartbeat.count), changed);
+                self.lease.observe(local_heartbeat.map(|claim| claim.heartbeat.count), sight);
                 match (claim.and_then(|claim| claim.token), find_detached(record, id, wall)) {
                     (Some(token), _) if !self.lease.left().is_zero() => {
                         Some(Outcome::Renewed(token, self.lease.left()))

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::lease::Lease;
+use super::lease::{Lease, Sight};
 use super::waiter::Waiter;
 use super::{Decline, Event, Intent, Loss, ReleaseReason, Validity};
-use crate::{Claim, ClaimId, Record, Tenure, Terms, Timing, Token, WallTime, Writer};
+use crate::{Claim, ClaimId, Mode, Record, Tenure, Terms, Timing, Token, WallTime, Writer};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct LocalClaim {
@@ -20,6 +20,8 @@ pub(crate) struct LocalClaim {
     pub(super) sent: bool,
     /// It is taken only to be detached, so no caller ever has its guard.
     pub(super) unseen: bool,
+    /// The store's epoch has changed, and no view since has shown it as a holder (rule 11).
+    pub(super) forgotten: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -39,7 +41,10 @@ pub(crate) enum ClaimState {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Grant {
-    token: Token,
+    pub(super) token: Token,
+    /// As granted. Those of a resumed claim need not be those of its terms.
+    pub(super) mode: Mode,
+    pub(super) priority: i32,
     pub(crate) revoked: bool,
     /// The caller has asked for a renewal, which a heartbeat of this count or later answers.
     pub(crate) asked_for: Option<u64>,
@@ -59,6 +64,7 @@ impl LocalClaim {
             listed: false,
             sent: false,
             unseen: false,
+            forgotten: false,
         }
     }
 
@@ -158,14 +164,21 @@ impl LocalClaim {
     /// Takes in what a view shows of this claim.
     pub(super) fn observe(
         &mut self,
+        record: &Record,
         claim: Option<&Claim>,
-        changed: bool,
+        sight: Sight,
         events: &mut Vec<Event>,
     ) {
         self.listed = claim.is_some();
-        self.lease.observe(claim.map(|claim| claim.heartbeat.count), changed);
+        self.forgotten &= !claim.is_some_and(Claim::holds);
+        if self.forgotten && self.may_return_to(record) {
+            return;
+        }
+        self.lease.observe(claim.map(|claim| claim.heartbeat.count), sight);
         match (&mut self.state, claim) {
-            (ClaimState::Waiting(_), Some(claim)) => self.accept_grant(claim, events),
+            (ClaimState::Waiting(_), Some(claim)) if sight.confirms => {
+                self.accept_grant(claim, events)
+            }
             (ClaimState::Holding(grant), Some(claim)) if claim.token == Some(grant.token) => {
                 if claim.revoked && !std::mem::replace(&mut grant.revoked, true) {
                     events.push(Event::Revoked(self.id.clone()));
@@ -187,6 +200,11 @@ impl LocalClaim {
         self.expire(events);
     }
 
+    /// A guard outlasts the store's memory of it, since nobody is granted for a whole lease (rule 11).
+    fn may_return_to(&self, record: &Record) -> bool {
+        matches!(&self.state, ClaimState::Holding(grant) if record.takes_back(&self.id, grant.mode))
+    }
+
     /// A grant in the record becomes a guard only with at least half the lease left (rule 1).
     fn accept_grant(&mut self, claim: &Claim, events: &mut Vec<Event>) {
         let Some(token) = claim.token else { return };
@@ -194,7 +212,9 @@ impl LocalClaim {
             return;
         }
         let (min_hold, max_hold) = hold_limits(&self.terms);
-        let grant = Grant { token, revoked: false, asked_for: None, min_hold, max_hold };
+        let Claim { mode, priority, .. } = *claim;
+        let grant =
+            Grant { token, mode, priority, revoked: false, asked_for: None, min_hold, max_hold };
         self.state = ClaimState::Holding(grant);
         events.push(Event::Granted {
             id: self.id.clone(),

@@ -25,7 +25,7 @@ impl Draft {
     pub(super) fn remove(&mut self, local: &LocalClaim) {
         let ClaimState::Leaving { reason, .. } = local.state else { return };
         let Some(claim) = self.record.claim_mut(&local.id).filter(|_| local.listed) else { return };
-        match (local.stay().filter(|_| !claim.revoked), reason) {
+        match (local.stay().filter(|_| claim.holds() && !claim.revoked), reason) {
             (Some((tenure, lease)), _) => {
                 // A lingering claim has no guard, so a clock that ends it early breaks no guarantee.
                 let usual =
@@ -43,8 +43,14 @@ impl Draft {
         }
     }
 
-    /// Gives a claim the write's heartbeat, unless it has been revoked (rule 4).
+    /// Gives a claim the write's heartbeat, unless it has been revoked (rule 4). A holder that the store
+    /// has forgotten returns with its token (rule 11).
     pub(super) fn renew(&mut self, local: &LocalClaim) {
+        if let (true, ClaimState::Holding(grant)) = (local.forgotten, &local.state) {
+            let claim = local.as_newcomer(self.heartbeat, self.wall, self.round_trip);
+            let (mode, priority, token) = (grant.mode, grant.priority, Some(grant.token));
+            return self.record.put_back(Claim { mode, priority, token, ..claim });
+        }
         let Some(claim) = self.record.claim_mut(&local.id).filter(|claim| !claim.revoked) else {
             return;
         };

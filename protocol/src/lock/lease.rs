@@ -20,6 +20,15 @@ struct Term {
     countdown: Countdown,
 }
 
+/// What a view says about the heartbeats that it shows.
+#[derive(Clone, Copy)]
+pub(super) struct Sight {
+    /// Its version differs from that of the view before.
+    pub(super) changed: bool,
+    /// The store will keep what it shows, for as long as its epoch lasts.
+    pub(super) confirms: bool,
+}
+
 impl Lease {
     /// How long nobody else can evict the claim.
     pub(crate) fn left(&self) -> Duration {
@@ -56,11 +65,12 @@ impl Lease {
     }
 
     /// A view shows the claim with this heartbeat, or not at all.
-    pub(super) fn observe(&mut self, heartbeat: Option<u64>, version_changed: bool) {
-        if let Some(landed) = self.offered.take_if(|term| Some(term.heartbeat) == heartbeat) {
+    pub(super) fn observe(&mut self, heartbeat: Option<u64>, sight: Sight) {
+        let has_landed = |term: &mut Term| sight.confirms && Some(term.heartbeat) == heartbeat;
+        if let Some(landed) = self.offered.take_if(has_landed) {
             self.confirmed = Some(landed);
         }
-        if version_changed {
+        if sight.changed {
             self.offered = None;
         }
         // An older heartbeat can come back, when a late create lands after a cleanup.

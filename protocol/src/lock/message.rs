@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Outcome;
-use crate::{ClaimId, ConfirmedFloor, Record, Token};
+use crate::{ClaimId, ConfirmedFloor, Epoch, Record, Token};
 
 /// What to send to the store. A write or delete is conditional on the last view delivered: the
 /// version of the last [`Snapshot`] or applied write. Versions themselves stay with the driver.
@@ -33,6 +33,10 @@ pub enum Reply {
     Damaged(Arc<Record>),
     /// The floor's token, as read.
     Floor(Token),
+    /// The same from a store that can forget, whose floor is settled in this epoch.
+    Settled(Token, Epoch),
+    /// The floor is not settled in the store's epoch. This client can settle it after so long.
+    Unsettled(Duration),
     /// The floor has been raised, unless this store cannot delete safely.
     FloorRaised(Option<ConfirmedFloor>),
     /// The floor is sound, and whether it had been damaged.
@@ -54,6 +58,8 @@ pub struct Snapshot {
     pub record: Option<Arc<Record>>,
     /// Whether its version differs from that of the last view delivered.
     pub changed: bool,
+    /// The store's epoch, if it can forget.
+    pub epoch: Option<Epoch>,
 }
 
 /// How a claim goes about getting the lock.
@@ -134,6 +140,8 @@ pub struct Validity {
 pub enum Decline {
     /// Somebody else has the lock, or is ahead in the queue.
     Busy,
+    /// The store may have forgotten a holder, so nobody can tell yet (rule 11).
+    Unsettled,
     /// The record is at its limit of claims or size.
     Full,
     /// A live detached claim already has this id.

@@ -3,6 +3,7 @@
 mod admin;
 mod claim;
 mod draft;
+mod epoch;
 mod lease;
 mod message;
 mod reply;
@@ -17,6 +18,7 @@ use std::time::Duration;
 use admin::AdminState;
 pub use admin::{AdminOp, Outcome};
 pub(crate) use claim::{ClaimState, LocalClaim};
+use epoch::Settling;
 pub use message::{
     Decline, Event, Intent, Loss, ReleaseReason, Reply, Request, Snapshot, Validity,
 };
@@ -25,7 +27,7 @@ use watch::Watches;
 
 use crate::record::Capacity;
 use crate::{
-    ClaimId, ConfirmedFloor, Heartbeat, MAX_RECORD_BYTES, Mode, Record, Reservation, Token,
+    ClaimId, ConfirmedFloor, Epoch, Heartbeat, MAX_RECORD_BYTES, Mode, Record, Reservation, Token,
     WallTime, Writer,
 };
 
@@ -54,6 +56,9 @@ pub struct Core {
     in_doubt: bool,
     /// The floor, as read after the present view was seen, or as a create will be conditional on.
     floor: Option<Token>,
+    /// The epoch of the last view, if the store can forget.
+    pub(crate) epoch: Option<Epoch>,
+    settling: Settling,
     outstanding: Option<Request>,
     pub(crate) watches: Watches,
     pub(crate) claims: Vec<LocalClaim>,
@@ -88,6 +93,8 @@ impl Core {
             is_unused: true,
             in_doubt: false,
             floor: None,
+            epoch: None,
+            settling: Settling::Done,
             outstanding: None,
             watches: Watches::default(),
             claims: Vec::new(),

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::lease::Sight;
 use super::waiter::Situation;
 use super::{ClaimState, Core, Event, Outcome, ReleaseReason, Reply, Request, Snapshot, View};
 use crate::{ClaimId, Record, Tenure};
@@ -11,18 +12,25 @@ impl Core {
     /// to a time no earlier than the reply's arrival.
     pub fn receive(&mut self, reply: Reply) {
         let Some(request) = self.outstanding.take() else { return };
+        let epoch = self.epoch;
         match (request, reply) {
             (Request::Read, Reply::Read(snapshot)) => self.observe(snapshot, false),
             (Request::ReadFloor, Reply::Floor(floor)) => self.floor = Some(floor),
+            (Request::ReadFloor, Reply::Settled(floor, epoch)) => self.note_settled(floor, epoch),
+            (Request::ReadFloor, Reply::Unsettled(_)) => self.note_unsettled(),
             (Request::Read, Reply::Damaged(replacement)) => {
                 if self.admin.as_mut().is_some_and(|admin| admin.note_damage()) {
-                    self.view = View::Present(replacement);
+                    (self.epoch, self.view) = (replacement.epoch, View::Present(replacement));
                 }
             }
             (Request::RaiseFloor(_), Reply::FloorRaised(Some(floor))) => self.confirm_floor(floor),
             (Request::RaiseFloor(_), Reply::FloorRaised(None)) => {
                 self.forget_view();
                 self.conclude(Outcome::UnsafeDeletes);
+            }
+            (Request::RaiseFloor(_), Reply::Unsettled(_)) => {
+                self.forget_view();
+                self.conclude(Outcome::InUse);
             }
             (Request::RepairFloor, Reply::FloorRepaired(damaged)) => {
                 self.conclude(Outcome::Repaired(damaged));
@@ -33,10 +41,10 @@ impl Core {
             ) => {}
             (Request::Write(record), Reply::Applied) => {
                 self.reserving.take_if(|it| Some(*it) == record.reservation);
-                self.observe(Snapshot { record: Some(record), changed: true }, true);
+                self.observe(Snapshot { record: Some(record), changed: true, epoch }, true);
             }
             (Request::Delete, Reply::Applied) => {
-                self.observe(Snapshot { record: None, changed: true }, true)
+                self.observe(Snapshot { record: None, changed: true, epoch }, true)
             }
             (request, Reply::NotApplied) => self.retract(&request),
             (request, Reply::Refused(found)) => {
@@ -54,7 +62,7 @@ impl Core {
         self.finish_leaving(false);
     }
 
-    fn forget_view(&mut self) {
+    pub(super) fn forget_view(&mut self) {
         (self.view, self.floor) = (View::Unknown, None);
     }
 
@@ -77,7 +85,9 @@ impl Core {
         }
     }
 
-    fn observe(&mut self, Snapshot { record: stored, changed }: Snapshot, own_write: bool) {
+    fn observe(&mut self, Snapshot { record: stored, changed, epoch }: Snapshot, own_write: bool) {
+        let stored = self.enter_epoch(epoch, stored);
+        let sight = Sight { changed, confirms: own_write || !self.distrusts_reads() };
         let absent = Record::default();
         let record = stored.as_deref().unwrap_or(&absent);
         // Only another client's write can have removed a claim, if none of this one's can have landed.
@@ -95,7 +105,7 @@ impl Core {
 
         for local in &mut self.claims {
             let claim = local.find(record, self.writer);
-            local.observe(claim, changed, &mut self.events);
+            local.observe(record, claim, sight, &mut self.events);
             if let (ClaimState::Waiting(waiter), Some(claim)) = (&mut local.state, claim)
                 && claim.revoked
             {
@@ -106,14 +116,15 @@ impl Core {
         self.watch_others(record);
         self.judge_waiters(record);
 
-        if let Some(admin) = &mut self.admin
-            && let Some(outcome) = admin.observe(stored.as_ref(), changed, self.writer, self.wall)
+        let must_wait = self.may_miss_holders() && self.has_waiters();
+        if let Some(admin) = self.admin.as_mut().filter(|_| !must_wait)
+            && let Some(outcome) = admin.observe(stored.as_ref(), sight, self.writer, self.wall)
         {
             self.conclude(outcome);
         }
     }
 
-    fn conclude(&mut self, outcome: Outcome) {
+    pub(super) fn conclude(&mut self, outcome: Outcome) {
         self.admin.iter_mut().for_each(|admin| admin.concluded = true);
         self.events.push(Event::Concluded(outcome));
     }
@@ -126,7 +137,7 @@ impl Core {
         self.watches.observe(others);
     }
 
-    fn judge_waiters(&mut self, record: &Record) {
+    pub(super) fn judge_waiters(&mut self, record: &Record) {
         let leaving = self.claims.iter().filter(|local| {
             local.listed
                 && matches!(local.state, ClaimState::Leaving { .. })
@@ -134,8 +145,9 @@ impl Core {
         });
         let leaving: Vec<ClaimId> = leaving.map(|local| local.id.clone()).collect();
         let (wall, capacity, next_heartbeat) = (self.wall, self.capacity(), self.next_heartbeat());
-        let situation =
-            Situation { record, watches: &self.watches, leaving: &leaving, wall, capacity };
+        let (watches, leaving, may_miss_holders) =
+            (&self.watches, &leaving, self.may_miss_holders());
+        let situation = Situation { record, watches, leaving, wall, capacity, may_miss_holders };
         for local in &mut self.claims {
             if !matches!(&local.state, ClaimState::Waiting(waiter) if waiter.fresh) {
                 continue;
@@ -168,7 +180,7 @@ impl Core {
             let id = local.id.clone();
             let claim = record.as_deref().and_then(|record| local.find(record, writer));
             let event = match (claim, reason) {
-                (None, _) => Event::Left { id, evicted: removed_by_others },
+                (None, _) => Event::Left { id, evicted: removed_by_others && !local.forgotten },
                 (Some(claim), _) if claim.tenure == Tenure::Lingering => {
                     Event::Left { id, evicted: false }
                 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::draft::Draft;
-use super::{ClaimState, Core, Intent, LocalClaim, Request, View};
+use super::{ClaimState, Core, Intent, LocalClaim, Request, Settling, View};
 use crate::Record;
 
 impl Core {
@@ -17,11 +17,21 @@ impl Core {
 
     /// Reads the floor for an unchecked record. The reading checks the present view only: it is sent
     /// after that version was seen, so after any cleanup that came before it (rule 5).
+    ///
+    /// Where the store can forget, it is read for an absent record too, and the create must then be sent
+    /// as after [`guess_absent`](Self::guess_absent).
     pub fn read_floor(&mut self) -> Option<Request> {
-        let unchecked = self.record().is_some_and(|record| !record.checked);
-        let waiting = self.claims.iter().any(|local| matches!(local.state, ClaimState::Waiting(_)));
-        (self.is_ready() && unchecked && waiting && self.floor.is_none())
-            .then(|| self.send(Request::ReadFloor))
+        let is_needed = match self.epoch {
+            Some(_) => {
+                self.may_miss_holders() && self.settling != Settling::Now && self.has_waiters()
+            }
+            None => {
+                self.record().is_some_and(|record| !record.checked)
+                    && self.floor.is_none()
+                    && self.claims.iter().any(LocalClaim::is_waiting)
+            }
+        };
+        (self.is_ready() && is_needed).then(|| self.send(Request::ReadFloor))
     }
 
     /// Asks for what an admin operation needs done to the floor. A driver may instead run a
@@ -141,7 +151,7 @@ impl Core {
     fn send_write(&mut self, draft: Draft) -> Request {
         let Draft { mut record, heartbeat, wall, .. } = draft;
         record.grant(wall);
-        (record.updated, record.reservation) = (wall, self.reserving);
+        (record.updated, record.reservation, record.epoch) = (wall, self.reserving, self.epoch);
         for claim in record.claims.iter().filter(|claim| claim.heartbeat == heartbeat) {
             self.heartbeats = heartbeat.count;
             if let Some(local) = super::find(&mut self.claims, &claim.id) {

@@ -24,6 +24,8 @@ pub(super) struct Situation<'a> {
     pub(super) leaving: &'a [ClaimId],
     pub(super) wall: WallTime,
     pub(super) capacity: Capacity,
+    /// Nobody can be granted yet, so those ahead in the queue do not show that the lock is taken.
+    pub(super) may_miss_holders: bool,
 }
 
 impl Waiter {
@@ -72,7 +74,9 @@ impl Waiter {
                 } else {
                     rest.grants_at_once(claim, situation.capacity)
                 };
-                (!can_hold).then_some(Decline::Busy)
+                let holders = rest.holders().chain([claim]).map(|claim| claim.mode);
+                let is_open = situation.may_miss_holders && Mode::can_share(holders);
+                (!can_hold && !is_open).then_some(Decline::Busy)
             }
         }
     }

@@ -16,6 +16,7 @@ use health::Health;
 use joining::Joining;
 use knocking::{KNOCKER_POLL, Knocking, Listening, NOISE};
 use polling::Polling;
+pub(crate) use urgency::holder_renews_in;
 use urgency::{claims_of_others, is_shut_out, is_waiting, renewal_due_in, shortest_lease};
 
 use crate::lock::{LocalClaim, View};
@@ -288,7 +289,8 @@ impl Pacer {
         if core.view == View::Unknown || self.read == ReadDue::BeforeWriting || is_stale() {
             return core.read();
         }
-        core.read_floor()
+        let holder_renews = core.epoch.is_some() && holder_renews_in(core) == Some(Duration::ZERO);
+        (if holder_renews { None } else { core.read_floor() })
             .or_else(|| write.and_then(|renew| core.delete().or_else(|| core.write(renew))))
             .or_else(|| look.then(|| core.read())?)
     }
@@ -327,6 +329,9 @@ impl Pacer {
                 self.knocking.lose(sent_at);
             }
             core.reserving.take_if(|_| failed);
+        }
+        if let Reply::Unsettled(left) = reply {
+            self.polling.poll_at = self.polling.poll_at.min(now + left);
         }
         core.receive(reply);
 

@@ -69,6 +69,9 @@ pub(super) fn renewal_due_in(core: &Core, local: &LocalClaim) -> Option<Duration
             // A waiter needs half its lease in hand to accept a grant.
             let usual = local.terms.timing.renew_every.min(safe_lease / 2);
             let queued = core.record().and_then(|record| local.find(record, core.writer));
+            if core.distrusts_reads() && queued.is_some_and(|it| it.holds() && !it.revoked) {
+                return Some(Duration::ZERO);
+            }
             let queued = queued.filter(|claim| !claim.holds() && !claim.round_trip.is_zero());
             queued.map_or(usual, |claim| {
                 claim.renewal_interval(core.write_interval).min(safe_lease / 3 * 2)
@@ -77,6 +80,12 @@ pub(super) fn renewal_due_in(core: &Core, local: &LocalClaim) -> Option<Duration
         _ => local.terms.timing.renew_every,
     };
     Some(interval.saturating_sub(safe_lease.saturating_sub(local.lease.left())))
+}
+
+/// How long until a holder's renewal is due. Nothing that a waiter needs may hold that up.
+pub(crate) fn holder_renews_in(core: &Core) -> Option<Duration> {
+    let holders = core.claims.iter().filter(|local| matches!(local.state, ClaimState::Holding(_)));
+    holders.filter_map(|local| renewal_due_in(core, local)).min()
 }
 
 /// How long until the first guard that renewal could save is lost.

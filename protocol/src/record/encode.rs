@@ -5,7 +5,7 @@ use std::io::Write;
 
 use serde::Serialize;
 
-use super::json::{FORMAT, ReservationJson, millis};
+use super::json::{ReservationJson, format_with, millis};
 use super::{Claim, Label, Mode, Name, Record, Tenure, UnknownFields};
 use crate::WallTime;
 
@@ -27,12 +27,13 @@ impl Record {
     pub fn encode(&self, name: &Name, write_id: u64) -> Vec<u8> {
         let room = 160 + name.as_str().len() + 352 * self.claims.len();
         let mut body = Body { bytes: Vec::with_capacity(room), time: None };
-        body.raw("{\"format\":").number(FORMAT);
+        body.raw("{\"format\":").number(format_with(self.epoch));
         field!(body, "name", json(name.as_str()));
         field!(body, "write", raw("\"")).hex(write_id).raw("\"");
         field!(body, "updated", time(self.updated));
         field!(body, "token", number(self.token.get()));
         field!(body, "checked", raw(if self.checked { "true" } else { "false" }));
+        self.epoch.map(|epoch| field!(body, "epoch", json(&epoch)));
         self.unclean.then(|| field!(body, "unclean", raw("true")));
         if !self.evicted.is_empty() {
             field!(body, "ousted", json(&self.evicted));

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use crate::record::{FORMAT, UnknownFields, decode_versioned, encode, write_id_text};
-use crate::{Token, Unreadable, WallTime};
+use crate::record::{UnknownFields, decode_versioned, encode, format_with, write_id_text};
+use crate::{Epoch, Token, Unreadable, WallTime};
 
 /// The key of a namespace's floor. No name maps to it, since every lock's key begins with `lock-`.
 pub const FLOOR_KEY: &str = "floor.json";
@@ -18,6 +18,8 @@ pub struct Floor {
     pub token: Token,
     /// The probe saw both a stale delete and a versioned write to a missing key refused.
     pub safe_deletes: bool,
+    /// The epoch in which it is *settled*: every guard of an earlier one has ended or returned (rule 11).
+    pub epoch: Option<Epoch>,
     unknown: Option<Arc<UnknownFields>>,
 }
 
@@ -27,6 +29,8 @@ struct FloorJson {
     write: SmolStr,
     token: Token,
     safe_deletes: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    epoch: Option<Epoch>,
     #[serde(flatten)]
     unknown: UnknownFields,
 }
@@ -34,7 +38,7 @@ struct FloorJson {
 impl Floor {
     /// The floor of a namespace that has just been probed.
     pub fn new(safe_deletes: bool) -> Self {
-        Self { token: Token::default(), safe_deletes, unknown: None }
+        Self { token: Token::default(), safe_deletes, epoch: None, unknown: None }
     }
 
     /// What replaces a damaged floor: as high as can be known.
@@ -46,26 +50,27 @@ impl Floor {
     /// The body to store. `write_id` must be fresh.
     pub fn encode(&self, write_id: u64) -> Vec<u8> {
         encode(&FloorJson {
-            format: FORMAT,
+            format: format_with(self.epoch),
             write: write_id_text(write_id),
             token: self.token,
             safe_deletes: self.safe_deletes,
+            epoch: self.epoch,
             unknown: self.unknown.as_deref().cloned().unwrap_or_default(),
         })
     }
 
     /// Reads a stored body.
     pub fn decode(body: &[u8]) -> Result<Self, Unreadable> {
-        let json = decode_versioned(body, |json: &FloorJson| json.format)?;
+        let json = decode_versioned(body, |json: &FloorJson| (json.format, json.epoch))?;
         let unknown = (!json.unknown.is_empty()).then(|| Arc::new(json.unknown));
-        Ok(Self { token: json.token, safe_deletes: json.safe_deletes, unknown })
+        Ok(Self { token: json.token, safe_deletes: json.safe_deletes, epoch: json.epoch, unknown })
     }
 }
 
 /// Proof that deletes are safe and that the stored floor has reached a token. Only a [`Raise`] makes
 /// one, and [`Core`](crate::Core) deletes nothing without it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct ConfirmedFloor(pub(crate) Token);
+pub struct ConfirmedFloor(pub(crate) Token, pub(crate) Option<Epoch>);
 
 /// Raises the floor to the last tokens of a batch of free records.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -100,7 +105,7 @@ impl Raise {
             None => RaiseStep::Read,
             Some(floor) if !floor.safe_deletes => RaiseStep::Unsafe,
             Some(floor) if floor.token >= self.target => {
-                RaiseStep::Confirmed(ConfirmedFloor(self.target))
+                RaiseStep::Confirmed(ConfirmedFloor(self.target, floor.epoch))
             }
             Some(floor) => RaiseStep::Write(Floor { token: self.target, ..floor.clone() }),
         }

@@ -1,4 +1,4 @@
-//! Reads format 1, as `docs/format.md` describes it.
+//! Reads formats 1 and 2, as `docs/format.md` describes them.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -9,13 +9,18 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use super::{
-    Claim, ClaimId, Heartbeat, Hold, Label, Mode, Record, Reservation, Tenure, UnknownFields,
-    Writer,
+    Claim, ClaimId, Epoch, Heartbeat, Hold, Label, Mode, Record, Reservation, Tenure,
+    UnknownFields, Writer,
 };
 use crate::{Name, Token, WallTime};
 
-/// The format that this release writes, and the newest that it reads.
-pub(crate) const FORMAT: u64 = 1;
+/// The newest format that this release reads.
+const FORMAT: u64 = 2;
+
+/// Only a body with an epoch has format 2, which keeps out the clients that know nothing of epochs.
+pub(crate) fn format_with(epoch: Option<Epoch>) -> u64 {
+    if epoch.is_some() { 2 } else { 1 }
+}
 
 /// The largest body that is written or read.
 pub const MAX_RECORD_BYTES: usize = 4 << 20;
@@ -50,6 +55,7 @@ struct RecordJson {
     updated: WallTime,
     token: Token,
     checked: bool,
+    epoch: Option<Epoch>,
     #[serde(default)]
     unclean: bool,
     #[serde(default)]
@@ -115,10 +121,11 @@ impl TryFrom<u64> for Exact {
 impl Record {
     /// Reads a stored body, and the name of the lock that it belongs to.
     pub fn decode(body: &[u8]) -> Result<(Name, Self), Unreadable> {
-        let json = decode_versioned(body, |json: &RecordJson| json.format)?;
+        let json = decode_versioned(body, |json: &RecordJson| (json.format, json.epoch))?;
         let record = Self {
             token: json.token,
             checked: json.checked,
+            epoch: json.epoch,
             claims: json.claims.into_iter().map(Claim::from).collect(),
             unclean: json.unclean,
             evicted: json.ousted,
@@ -142,12 +149,12 @@ impl Record {
 
     /// Something that the edits rely on and that no sequence of them breaks.
     fn contradiction(&self) -> Option<&'static str> {
-        let mut ids = BTreeSet::new();
+        let (mut ids, may_have_holders) = (BTreeSet::new(), self.checked || self.epoch.is_some());
         if !self.claims.iter().all(|claim| ids.insert(&claim.id)) {
             Some("two claims have one id")
         } else if self.waiters().any(Claim::holds) {
             Some("a holder stands behind a waiter")
-        } else if self.holders().any(|claim| !self.checked || claim.token > Some(self.token)) {
+        } else if self.holders().any(|claim| !may_have_holders || claim.token > Some(self.token)) {
             Some("a holder has a token that was never issued")
         } else if !Mode::can_share(self.holders().map(|claim| claim.mode)) {
             Some("its holders conflict")
@@ -173,7 +180,7 @@ pub(crate) fn encode(json: &impl Serialize) -> Vec<u8> {
 /// Decodes a body, and tells a newer format from damage even if nothing else about it is familiar.
 pub(crate) fn decode_versioned<T: DeserializeOwned>(
     body: &[u8],
-    format_of: impl Fn(&T) -> u64,
+    header: impl Fn(&T) -> (u64, Option<Epoch>),
 ) -> Result<T, Unreadable> {
     #[derive(Deserialize)]
     struct AnyFormat {
@@ -186,8 +193,11 @@ pub(crate) fn decode_versioned<T: DeserializeOwned>(
     // Checking the whole text at once is faster than checking each string in it.
     let text = str::from_utf8(body).map_err(|error| Unreadable::Damaged(error.to_string()))?;
     let cause = match serde_json::from_str(text) {
-        Ok(json) if format_of(&json) == FORMAT => return Ok(json),
-        Ok(_) => "there is no such format".to_owned(),
+        Ok(json) => match header(&json) {
+            (format, epoch) if format == format_with(epoch) => return Ok(json),
+            (1..=FORMAT, _) => "format 2 has an epoch, and format 1 has none".to_owned(),
+            _ => "there is no such format".to_owned(),
+        },
         // A store says so why it cannot read an entry.
         Err(error) => serde_json::from_str(text).unwrap_or_else(|_| error.to_string()),
     };

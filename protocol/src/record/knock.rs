@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use super::json::ReservationJson;
-use super::{FORMAT, Name, Reservation, encode, write_id_text};
+use super::{Name, Reservation, encode, format_with, write_id_text};
 
 /// A request for a reservation.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -38,7 +38,7 @@ impl Knock {
     /// The body to store: a knock, or that there is none. `write_id` must be fresh.
     pub fn encode(knock: Option<&Self>, write_id: u64) -> Vec<u8> {
         encode(&KnockJson {
-            format: FORMAT,
+            format: format_with(None),
             write: write_id_text(write_id),
             name: knock.map(|knock| knock.name.clone()),
             reserve: knock.map(|knock| knock.reservation.into()),

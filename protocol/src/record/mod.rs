@@ -2,6 +2,7 @@
 
 mod claim;
 mod encode;
+mod epoch;
 mod floor;
 mod json;
 mod knock;
@@ -13,9 +14,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use claim::{Claim, ClaimId, Heartbeat, Hold, Label, Mode, Tenure, Writer};
+pub use epoch::{Epoch, Recovery};
 pub use floor::{ConfirmedFloor, FLOOR_KEY, Floor, Raise, RaiseStep};
-pub(crate) use json::{FORMAT, decode_versioned, encode, write_id_text};
 pub use json::{MAX_RECORD_BYTES, Unreadable};
+pub(crate) use json::{decode_versioned, encode, format_with, write_id_text};
 pub use knock::Knock;
 pub use name::{InvalidName, MAX_NAME_BYTES, Name};
 pub(crate) use room::Capacity;
@@ -42,6 +44,8 @@ pub struct Record {
     pub token: Token,
     /// Whether `token` has been raised to the floor. Until then nothing is granted (rule 5).
     pub checked: bool,
+    /// The epoch in which it was written, if its store can forget (rule 11).
+    pub epoch: Option<Epoch>,
     /// The holders, then the waiters in the order of their turn.
     pub claims: Vec<Claim>,
     /// A holder went without releasing, and nobody has been granted the lock since.
@@ -157,8 +161,8 @@ impl Record {
         true
     }
 
-    /// Raises the last token to the floor (rule 5). Wall time is no part of the guarantee: it only
-    /// makes tokens likely to rise even after a store has lost everything.
+    /// Raises the last token to the floor (rule 5). Wall time matters only after a store has
+    /// forgotten tokens (rule 11).
     pub(crate) fn check(&mut self, floor: Token, wall: WallTime) {
         self.token = self.token.max(floor).max(Token::from_wall(wall));
         self.checked = true;

@@ -107,7 +107,7 @@ fn writes_keep_to_the_stores_interval() {
 #[test]
 fn a_store_that_refuses_what_it_shows_is_found_out() {
     let (store, mut client) = holder();
-    let same = Snapshot { record: store.record().map(Arc::new), changed: false };
+    let same = Snapshot { record: store.record().map(Arc::new), changed: false, epoch: None };
     for _ in 0..8 {
         assert!(!client.pacer.store_contradicts_itself());
         sleep(&mut client);

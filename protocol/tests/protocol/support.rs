@@ -116,7 +116,7 @@ impl Client {
             Request::ReadFloor => return Reply::Floor(Token::default()),
             Request::Write(_) | Request::Delete if changed => return Reply::Refused(None),
             Request::Read => {
-                Reply::Read(Snapshot { record: store.record().map(Arc::new), changed })
+                Reply::Read(Snapshot { record: store.record().map(Arc::new), changed, epoch: None })
             }
             Request::Write(record) => {
                 store.set(record);

@@ -59,6 +59,7 @@ paths! {
     QueueFilled = "queue had no place left",
     Reserved = "write reserved after a knock",
     GrantedOnCreate = "grant in a guarded create",
+    PutBack = "forgotten holder put back",
 }
 
 impl Path {
@@ -170,6 +171,7 @@ impl Coverage {
 
     fn count_in(&mut self, facts: &Facts<'_>, log: &Log<'_>) {
         let mut count = |path: Path, reached: bool| reached.then(|| self.count(path.name()));
+        let mut tokens = BTreeSet::new();
         for (before, write) in log.changes() {
             let holders = write.claims.iter().filter(|claim| claim.token.is_some());
             let is_new =
@@ -181,6 +183,9 @@ impl Coverage {
                 Path::GrantedOnCreate,
                 before.form == Form::Deleted && write.holders().next().is_some(),
             );
+            let granted = write.holders().filter(|it| is_new(it)).filter_map(|it| it.token);
+            let returned = granted.filter(|token| !tokens.insert(*token)).count();
+            count(Path::PutBack, returned > 0 && write.client.is_some());
             count(Path::RecordDeleted, write.form == Form::Deleted);
             count(Path::Repaired, before.form == Form::Damaged);
         }

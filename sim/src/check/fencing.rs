@@ -7,7 +7,8 @@ use super::{Property, Violation};
 
 pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
     let mut found = Vec::new();
-    let issued = in_the_records(facts, &mut found);
+    let issued = (!facts.history.can_forget).then(|| in_the_records(facts, &mut found));
+    let issued = issued.filter(|_| facts.history.has_every_write);
     let mut guards: Vec<&Guard<'_>> = facts.guards.values().collect();
     guards.sort_by_key(|guard| guard.granted());
     // For each lock, when the highest token that any caller had rose, and to what.
@@ -22,7 +23,7 @@ pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
         {
             report(format!("{who} gets token {token} of {name:?} after {earlier} was handed out"));
         }
-        if facts.history.has_every_write && !issued.contains(&(name, token)) {
+        if issued.as_ref().is_some_and(|issued| !issued.contains(&(name, token))) {
             report(format!("{who} gets token {token} of {name:?}, which no record ever granted"));
         }
         if rises.last().is_none_or(|(_, highest)| token > *highest) {

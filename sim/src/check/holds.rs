@@ -38,7 +38,8 @@ fn at_most(facts: &Facts<'_>, guard: &Guard<'_>, span: &CallSpan<'_>) -> Verdict
 /// Others keep a minimum hold by what the record says, so that is where its end is read.
 fn at_least(facts: &Facts<'_>, guard: &Guard<'_>, span: &CallSpan<'_>) -> Verdict {
     let (from, least, token) = (guard.granted(), span.call.hold_at_least, guard.grant.token);
-    let log = facts.logs.get(&*guard.grant.name).filter(|_| !least.is_zero())?;
+    let is_judged = !least.is_zero() && !facts.history.can_forget;
+    let log = facts.logs.get(&*guard.grant.name).filter(|_| is_judged)?;
     let tenancy = log.tenancy(token)?;
     let claims =
         tenancy.clone().filter_map(|index| Some((index, log.writes[index].holder(token)?)));

@@ -8,7 +8,8 @@ use super::disturbances::Disturbances;
 use super::facts::{Facts, Guard};
 use super::records::{Claim, Form};
 use super::{Property, Violation};
-use crate::history::Pace;
+use crate::Fault;
+use crate::history::{Event, Pace};
 
 pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
     let Some(pace) = facts.history.pace else { return Vec::new() };
@@ -18,7 +19,9 @@ pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
         // A guard of several locks does not say which of them it lost.
         let why = match reason {
             _ if call.names.len() > 1 || guard.grant.detached => return None,
-            LostReason::Removed if facts.broken_at(guard.grant).is_none() => {
+            LostReason::Removed
+                if facts.broken_at(guard.grant).is_none() && !is_misrouted(facts, guard, at) =>
+            {
                 "its claim is removed while it is valid"
             }
             LostReason::Expired if !call.manual_renewal && could_renew(facts, pace, guard)? => {
@@ -29,7 +32,16 @@ pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
         let detail = format!("{} loses {:?}: {why}", facts.name_of(guard.client), guard.grant.name);
         Some(Property::NoNeedlessLoss.violated(at, detail))
     };
-    facts.guards.values().filter_map(judge).chain(lapsed_before_the_guard(facts, pace)).collect()
+    let early = (!facts.history.can_forget).then(|| lapsed_before_the_guard(facts, pace));
+    facts.guards.values().filter_map(judge).chain(early.into_iter().flatten()).collect()
+}
+
+/// An old primary hears of no renewal, so others who reach it too may have evicted the holder there.
+fn is_misrouted(facts: &Facts<'_>, guard: &Guard<'_>, at: Duration) -> bool {
+    facts.history.entries.iter().any(|entry| {
+        matches!(entry.event, Event::Fault(Fault::Misroute(time)) if entry.at <= at && guard.granted() <= entry.at + time)
+            && entry.client.is_none_or(|client| Some(client) == guard.client)
+    })
 }
 
 /// A call for several locks has its earlier ones renewed while it waits for the later ones, even if
@@ -72,7 +84,10 @@ fn trips(pace: Pace) -> Duration {
 /// that went astray must be given up, and then a few round trips.
 fn could_renew(facts: &Facts<'_>, pace: Pace, guard: &Guard<'_>) -> Option<bool> {
     let (log, end) = (facts.logs.get(&*guard.grant.name)?, guard.valid_until());
-    let write = log.writes[..log.writes.partition_point(|write| write.at < end)].last()?;
+    let mut writes = log.writes[..log.writes.partition_point(|write| write.at < end)].iter();
+    // A holder that the store has forgotten can put its claim back.
+    let write =
+        writes.rfind(|it| !facts.history.can_forget || it.holder(guard.grant.token).is_some())?;
     let claim = write.holder(guard.grant.token).filter(|claim| !claim.revoked)?;
     let disturbances = Disturbances::of(facts.history, guard.client?, &[log.key], Duration::ZERO);
 

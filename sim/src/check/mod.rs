@@ -95,25 +95,38 @@ pub(crate) fn judge_and_count(history: &History) -> (Vec<Violation>, Coverage) {
 }
 
 fn violations(facts: &Facts<'_>) -> Vec<Violation> {
-    let checks = [
-        exclusion::check,
-        fencing::check,
-        updates::check,
-        margins::check,
-        holds::check,
-        unclean::check,
-        order::check,
-        local_order::check,
-        preemption::check,
-        orphans::check,
-        progress::check,
-        losses::check,
-        starvation::check,
-        timeouts::check,
-        blame::check,
-    ];
+    type Check = fn(&Facts<'_>) -> Vec<Violation>;
+    let checks: &[Check] = if facts.history.can_forget {
+        &[
+            exclusion::check,
+            fencing::check,
+            updates::check,
+            margins::check,
+            holds::check,
+            progress::check,
+            losses::check,
+        ]
+    } else {
+        &[
+            exclusion::check,
+            fencing::check,
+            updates::check,
+            margins::check,
+            holds::check,
+            unclean::check,
+            order::check,
+            local_order::check,
+            preemption::check,
+            orphans::check,
+            progress::check,
+            losses::check,
+            starvation::check,
+            timeouts::check,
+            blame::check,
+        ]
+    };
     let earliest = |found: Vec<Violation>| found.into_iter().min_by_key(|found| found.at);
-    checks.into_iter().filter_map(|check| earliest(check(facts))).collect()
+    checks.iter().filter_map(|check| earliest(check(facts))).collect()
 }
 
 impl Property {

@@ -22,6 +22,11 @@ struct Obstacle {
 
 pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
     let Some(pace) = facts.history.pace else { return Vec::new() };
+    let by_records = (!facts.history.can_forget).then(|| kept_waiting(facts, pace));
+    by_records.into_iter().flatten().chain(unfinished(facts)).collect()
+}
+
+fn kept_waiting(facts: &Facts<'_>, pace: Pace) -> Vec<Violation> {
     let mut found = super::tries::check(facts);
     for (name, log) in &facts.logs {
         let obstacles = obstacles(log, pace);
@@ -38,12 +43,16 @@ pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
             }));
         }
     }
+    found
+}
+
+fn unfinished(facts: &Facts<'_>) -> Vec<Violation> {
+    let mut found = Vec::new();
     for span in facts.calls.values() {
         let must_be_granted =
             span.call.kind == CallKind::Acquire && facts.name_of(span.client) == HEALER;
         let (at, what) = match span.finished {
             None => (facts.end(), "never ends, although all faults have"),
-
             Some((at, Outcome::Failed(_))) if must_be_granted && span.granted.is_none() => {
                 (at, "fails, although all faults are over")
             }

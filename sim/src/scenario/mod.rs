@@ -18,7 +18,7 @@ pub use parse::ScenarioError;
 use phrases::{Percent, Seconds};
 pub use play::Run;
 
-use crate::Character;
+use crate::{Character, Fault};
 
 /// Who does what when, and what goes wrong. Parse one from text, such as a failure that
 /// `leasehold sim` has saved; `Display` gives the text back.
@@ -117,6 +117,12 @@ impl Scenario {
         if store.max_body != plain.max_body {
             write!(f, ", max-body {}", store.max_body)?;
         }
+        if let Some(max_lease) = store.max_lease {
+            write!(f, ", max-lease {}", Seconds(max_lease))?;
+        }
+        if store.min_replicas > 0 {
+            write!(f, ", min-replicas {}", store.min_replicas)?;
+        }
         writeln!(f)
     }
 }
@@ -140,7 +146,12 @@ impl fmt::Display for Scenario {
         }
         writeln!(f, "\n")?;
         for Step { at, who, action } in &self.steps {
-            let (who, action) = (who.as_deref().unwrap_or("everyone"), action.to_string());
+            let forgets = matches!(
+                action,
+                Action::Fault(Fault::Rollback(_) | Fault::Failover(_) | Fault::Failback)
+            );
+            let all = if forgets { "the store" } else { "everyone" };
+            let (who, action) = (who.as_deref().unwrap_or(all), action.to_string());
             let owns = ["clock", "next"].iter().any(|noun| action.starts_with(noun));
             writeln!(f, "at {} {who}{} {action}", Seconds(*at), if owns { "'s" } else { "" })?;
         }

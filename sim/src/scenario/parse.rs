@@ -101,6 +101,8 @@ impl Parser {
             "write-interval" => store.write_interval = rest.time()?,
             "page-size" => store.page_size = rest.number()?,
             "max-body" => store.max_body = rest.number()?,
+            "max-lease" => store.max_lease = Some(rest.time()?),
+            "min-replicas" => store.min_replicas = rest.number()?,
             "lease" => settings.lease = rest.time()?,
             "max-drift" => settings.max_drift = rest.percent()?,
             "max-skew" => settings.max_skew = Some(rest.time()?),
@@ -202,7 +204,8 @@ fn op(words: &mut Words<'_>) -> Result<Op, String> {
         let verbs: Vec<_> = Verb::ALL.iter().map(|verb| verb.word()).collect();
         format!(
             "{word:?} is neither a call ({}) nor a fault (crashes, pauses, suspends, clock drifts, \
-             clock jumps, is cut off, has an outage, is throttled, next request, next write)",
+             clock jumps, is cut off, has an outage, is throttled, next request, next write, \
+             rolls back, fails over losing, fails back, is misrouted)",
             verbs.join(", ")
         )
     })?;

@@ -85,16 +85,21 @@ impl<'a> Words<'a> {
     /// `None` if the words do not begin like a fault.
     pub(super) fn fault(&mut self) -> Result<Option<Fault>, String> {
         type Lasting = fn(Duration) -> Fault;
-        const LASTING: [(&str, Lasting); 6] = [
+        const LASTING: [(&str, Lasting); 9] = [
             ("pauses", Fault::Pause),
             ("suspends", Fault::Suspend),
             ("cut off", Fault::Partition),
             ("outage", Fault::Outage),
             ("down", Fault::Outage),
             ("throttled", Fault::Throttle),
+            ("misrouted", Fault::Misroute),
+            ("rolls back", Fault::Rollback),
+            ("fails over losing", Fault::Failover),
         ];
         let fault = if let Some((_, make)) = LASTING.iter().find(|(words, _)| self.phrase(words)) {
             make(self.time()?)
+        } else if self.phrase("fails back") {
+            Fault::Failback
         } else if self.phrase("crashes") {
             Fault::Crash(if self.0.is_empty() { Duration::ZERO } else { self.time()? })
         } else if self.phrase("drifts") || self.phrase("clock drifts") {
@@ -151,6 +156,10 @@ impl fmt::Display for Phrase {
             Fault::Partition(time) => ("is cut off for", time),
             Fault::Outage(time) => ("has an outage for", time),
             Fault::Throttle(time) => ("is throttled for", time),
+            Fault::Misroute(time) => ("is misrouted for", time),
+            Fault::Rollback(time) => ("rolls back by", time),
+            Fault::Failover(time) => ("fails over losing", time),
+            Fault::Failback => return f.write_str("fails back"),
             Fault::Drift(rate) => return write!(f, "clock drifts by {}", Percent(rate)),
             Fault::NextRequest(mishap) => return write!(f, "next request {}", fate(mishap)),
             Fault::NextWrite(mishap) => return write!(f, "next write {}", fate(mishap)),

@@ -151,7 +151,7 @@ impl Scenario {
             Action::Fault(Fault::NextRequest(it) | Fault::NextWrite(it)) => it.delay(),
             _ => None,
         });
-        times.chain(delays).fold(self.settings.lease, Duration::max) * 5
+        times.chain(delays).chain(self.store.max_lease).fold(self.settings.lease, Duration::max) * 5
             + self.pace().recovery() * 8
     }
 }

@@ -13,7 +13,7 @@ mod worker;
 
 use std::io;
 use std::pin::pin;
-use std::process::Command;
+use std::process::{Command, ExitStatus};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -47,6 +47,8 @@ pub struct Plan {
     pub lease: Option<Duration>,
     /// Fixes the random choices, though not the scheduler.
     pub seed: u64,
+    /// A shell command that restarts the store or fails it over, to be run again and again.
+    pub store_fault: Option<String>,
 }
 
 /// Why a run could not be judged.
@@ -65,6 +67,9 @@ pub enum Error {
     /// A process could not be started or signalled.
     #[error("cannot control the workers: {0}")]
     Process(#[from] io::Error),
+    /// The plan's command failed, so the run would pass without the fault that it was to test.
+    #[error("the command that disturbs the store has failed ({0})")]
+    StoreFault(ExitStatus),
     /// A worker crashed, or somebody else killed it.
     #[error("a worker ended that this run had not killed")]
     WorkerDied,
@@ -91,16 +96,18 @@ pub async fn run(
     let prefix = format!("torture-{:012x}.", fastrand::u64(..1 << 48));
     let store = Prefixed::new(leasehold::stores::open(&plan.store).await?, &prefix);
     let lease = plan.lease.unwrap_or_else(|| default_lease(store.limits()));
+    let max_lease = store.limits().max_lease;
+    let longest = lease + max_lease.unwrap_or_default();
     let locker = Locker::builder().lease(lease).build(Arc::new(store.clone()))?;
     let mut interrupt = pin!(interrupt);
 
     let mut outcome = async {
         // A store that cannot be used fails here, once, and not in every worker.
         let mut interrupted = tokio::select! {
-            taken = take_each(&locker, lease) => taken.map(|()| false)?,
+            taken = take_each(&locker, longest) => taken.map(|()| false)?,
             () = &mut interrupt => true,
         };
-        let mut nemesis = Nemesis::new(plan, &prefix, lease, &worker);
+        let mut nemesis = Nemesis::new(plan, &prefix, (lease, max_lease), &worker);
         let mut ran = Ok(());
         if !interrupted {
             tokio::select! {
@@ -113,7 +120,7 @@ pub async fn run(
         if !interrupted && report.violations.is_empty() {
             ran?;
             tokio::select! {
-                judged = judge_progress(&locker, lease, &mut report) => judged?,
+                judged = judge_progress(&locker, longest, &mut report) => judged?,
                 () = &mut interrupt => interrupted = true,
             }
         }
@@ -134,7 +141,8 @@ pub async fn run(
 
 /// Short, so that many leases run out, but with room in the record for a holder and two waiters.
 fn default_lease(limits: Limits) -> Duration {
-    Duration::from_secs(1).max(limits.poll * 4).max(limits.write_interval * 18)
+    let lease = Duration::from_secs(1).max(limits.poll * 4).max(limits.write_interval * 18);
+    lease.min(limits.max_lease.unwrap_or(lease))
 }
 
 /// With every worker dead, each lock must come free. The bound is loose, so that load cannot pass it.

@@ -1,8 +1,9 @@
-//! Runs the workers, and kills, freezes and skews them.
+//! Runs the workers, and kills, freezes and skews them. Has the store disturbed too.
 
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::time::Duration;
 
+use tokio::process::Child;
 use tokio::sync::mpsc;
 use tokio::time::sleep;
 
@@ -21,6 +22,7 @@ pub(super) struct Nemesis<'a> {
     plan: &'a Plan,
     prefix: &'a str,
     lease: Duration,
+    max_lease: Option<Duration>,
     command: &'a dyn Fn() -> Command,
     rng: fastrand::Rng,
     workers: Vec<Process>,
@@ -29,6 +31,9 @@ pub(super) struct Nemesis<'a> {
     deck: Vec<FaultKind>,
     /// The next holder to read a set is frozen before it gets its answer.
     ambush: bool,
+    /// The command that is disturbing the store, and its place in `faults`.
+    disturbance: Option<(Child, usize)>,
+    next_disturbance: Duration,
     sender: Notes,
     notes: mpsc::UnboundedReceiver<(usize, Option<Note>)>,
 }
@@ -46,7 +51,7 @@ impl<'a> Nemesis<'a> {
     pub(super) fn new(
         plan: &'a Plan,
         prefix: &'a str,
-        lease: Duration,
+        (lease, max_lease): (Duration, Option<Duration>),
         command: &'a dyn Fn() -> Command,
     ) -> Self {
         let (sender, notes) = mpsc::unbounded_channel();
@@ -61,6 +66,9 @@ impl<'a> Nemesis<'a> {
             plan,
             prefix,
             lease,
+            max_lease,
+            disturbance: None,
+            next_disturbance: lease * 2,
             command,
             sender,
             notes,
@@ -84,6 +92,7 @@ impl<'a> Nemesis<'a> {
             }
             let now = self.log.now();
             self.thaw(|freeze| freeze.until <= now)?;
+            self.disturb_store(now)?;
             if now >= next_fault {
                 self.strike().await?;
                 next_fault = now + self.lease.mul_f64(0.25 + self.rng.f64());
@@ -101,6 +110,10 @@ impl<'a> Nemesis<'a> {
             let _ = process.kill().await;
         }
         let _ = self.thaw(|_| true);
+        // Cut short, it might leave the store down.
+        if let Some((mut command, _)) = self.disturbance.take() {
+            let _ = command.wait().await;
+        }
         drop(self.sender);
         while let Some((process, note)) = self.notes.recv().await {
             note.and_then(|note| self.log.record(process, note));
@@ -138,7 +151,7 @@ impl<'a> Nemesis<'a> {
 
     async fn strike(&mut self) -> Result<(), Error> {
         if self.deck.is_empty() {
-            self.deck = FaultKind::ALL.to_vec();
+            self.deck = FaultKind::OF_WORKERS.to_vec();
             self.rng.shuffle(&mut self.deck);
         }
         let worker = self.victim();
@@ -156,11 +169,33 @@ impl<'a> Nemesis<'a> {
             Some(FaultKind::Skew) => {
                 let reach =
                     if self.rng.bool() { HOUR_MS } else { self.lease.as_millis() as i64 * 2 };
+                // With a `max_lease`, tokens rise only while clocks differ by less than that.
+                let reach = self.max_lease.map_or(reach, |most| most.as_millis() as i64 / 4);
                 let millis = self.rng.i64(-reach..=reach);
                 self.note(worker, FaultKind::Skew).skew_ms = Some(millis);
                 self.workers[worker].tell(&Order::Skew(millis)).await;
             }
-            Some(FaultKind::Freeze) | None => {}
+            Some(FaultKind::Freeze | FaultKind::Store) | None => {}
+        }
+        Ok(())
+    }
+
+    /// Runs the plan's command, and then leaves time for a pause and some grants.
+    fn disturb_store(&mut self, now: Duration) -> Result<(), Error> {
+        if let Some((command, fault)) = &mut self.disturbance {
+            let Some(status) = command.try_wait()? else { return Ok(()) };
+            self.faults[*fault].seconds = now.as_secs_f64() - self.faults[*fault].at;
+            let calm = self.lease.mul_f64(2.0 + self.rng.f64() * 3.0);
+            self.next_disturbance = now + self.max_lease.unwrap_or_default() + calm;
+            self.disturbance = None;
+            return if status.success() { Ok(()) } else { Err(Error::StoreFault(status)) };
+        }
+        if let Some(text) = self.plan.store_fault.as_ref().filter(|_| now >= self.next_disturbance)
+        {
+            let mut shell = tokio::process::Command::new("sh");
+            shell.args(["-c", text]).stdin(Stdio::null()).stdout(Stdio::null());
+            self.disturbance = Some((shell.spawn()?, self.faults.len()));
+            self.note(self.plan.workers, FaultKind::Store);
         }
         Ok(())
     }

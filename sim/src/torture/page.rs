@@ -38,7 +38,7 @@ impl Report {
                 ul.legend {
                     li.median { "median wait" }
                     li.longest { "longest wait" }
-                    @for kind in FaultKind::ALL { li class=(class(kind)) { (kind.label()) } }
+                    @for kind in self.kinds() { li class=(class(kind)) { (kind.label()) } }
                     li.beside { "violation" }
                 }
             }
@@ -62,7 +62,11 @@ impl Report {
     }
 
     fn bottom(&self) -> f64 {
-        LANES_TOP + LANE * self.workers as f64
+        LANES_TOP + LANE * self.lane_count() as f64
+    }
+
+    fn lane_count(&self) -> usize {
+        self.workers + usize::from(self.kinds().any(|kind| kind == FaultKind::Store))
     }
 
     fn time_axis(&self) -> Markup {
@@ -118,6 +122,7 @@ impl Report {
         html! {
             (heading("Faults", LANES_TOP + 8.0))
             @for worker in 0..self.workers { (rule(&format!("worker {worker}"), middle(worker))) }
+            @if self.lane_count() > self.workers { (rule("store", middle(self.workers))) }
             @for fault in &self.faults {
                 @let (x, end) = (self.x(fault.at), self.x(fault.at + fault.seconds));
                 rect class={ "mark " (class(fault.kind)) } x=(x) y=(middle(fault.worker) - 7.0)
@@ -146,6 +151,7 @@ fn class(kind: FaultKind) -> &'static str {
         FaultKind::Freeze => "freeze",
         FaultKind::PauseHolder => "pause",
         FaultKind::Skew => "skew",
+        FaultKind::Store => "store",
     }
 }
 

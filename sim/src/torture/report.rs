@@ -62,17 +62,17 @@ pub struct Violation {
     pub detail: String,
 }
 
-/// Something that was done to a worker.
+/// Something that was done to a worker, or to the store.
 #[derive(Clone, Copy, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Fault {
     /// What.
     pub kind: FaultKind,
-    /// To whom. A worker that is killed is replaced by a new process.
+    /// To whom. A worker that is killed is replaced by a new process. The store comes after the last.
     pub worker: usize,
     /// When.
     pub at: f64,
-    /// For how long it was frozen.
+    /// For how long it was frozen, or the store's command ran.
     pub seconds: f64,
     /// How far ahead of the real one its wall clock was put.
     pub skew_ms: Option<i64>,
@@ -91,6 +91,8 @@ pub enum FaultKind {
     PauseHolder,
     /// A step of the wall clock.
     Skew,
+    /// The plan's command against the store.
+    Store,
 }
 
 /// The grants of one stretch of the run.
@@ -116,8 +118,8 @@ impl Violation {
 }
 
 impl FaultKind {
-    /// Every kind.
-    pub const ALL: [Self; 4] = [Self::Kill, Self::Freeze, Self::PauseHolder, Self::Skew];
+    /// The kinds that every run has.
+    pub const OF_WORKERS: [Self; 4] = [Self::Kill, Self::Freeze, Self::PauseHolder, Self::Skew];
 
     /// What it makes of a worker, in a few words.
     pub fn label(self) -> &'static str {
@@ -126,11 +128,17 @@ impl FaultKind {
             Self::Freeze => "frozen",
             Self::PauseHolder => "paused while holding",
             Self::Skew => "clock stepped",
+            Self::Store => "store disturbed",
         }
     }
 }
 
 impl Report {
+    pub(super) fn kinds(&self) -> impl Iterator<Item = FaultKind> {
+        let has_store_faults = self.faults.iter().any(|fault| fault.kind == FaultKind::Store);
+        FaultKind::OF_WORKERS.into_iter().chain(has_store_faults.then_some(FaultKind::Store))
+    }
+
     /// The outcome, in a sentence.
     pub fn verdict(&self) -> String {
         let ending = if self.interrupted { ", before the run was interrupted" } else { "" };
@@ -145,7 +153,8 @@ impl Report {
     pub fn facts(&self) -> [(&'static str, String); 5] {
         let Self { workers, seconds, lease_seconds: lease, seed, unfenced, fenced, .. } = self;
         let count = |kind| self.faults.iter().filter(|fault| fault.kind == kind).count();
-        let faults = FaultKind::ALL.map(|kind| format!("{} {}", count(kind), kind.label()));
+        let faults: Vec<_> =
+            self.kinds().map(|kind| format!("{} {}", count(kind), kind.label())).collect();
         let lost = |set: &Updates| {
             format!("{} of {} acknowledged updates lost", set.lost, set.acknowledged)
         };

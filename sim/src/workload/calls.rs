@@ -39,6 +39,8 @@ pub(super) fn plan(
     let mut verbs: Vec<Verb> = Verb::ALL.iter().copied().filter(|_| rng.chance(share)).collect();
     verbs.retain(|verb| *verb != Verb::Damages);
     verbs.extend(chaos.kinds.contains(&FaultKind::Damage).then_some(Verb::Damages));
+    // Which of two holders may return, after a break that the store then forgot, is left to chance.
+    verbs.retain(|verb| store.max_lease.is_none() || !matches!(verb, Verb::Breaks | Verb::Damages));
     verbs.extend(vec![Verb::Acquires; verbs.len() + 1]);
 
     let names = NAMES[..rng.between(2, NAMES.len())].iter().map(|name| (*name).into()).collect();

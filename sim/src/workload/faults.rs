@@ -51,6 +51,36 @@ impl Chaos {
         steps
     }
 
+    /// A few restarts and failovers, each while some call holds or waits.
+    pub(crate) fn plan_losses(
+        &self,
+        kinds: &[FaultKind],
+        calls: &[Step],
+        rng: &mut Choices,
+    ) -> Vec<Step> {
+        let mut steps = Vec::new();
+        let mut add = |at, who, fault| steps.push(Step { at, who, action: Action::Fault(fault) });
+        for _ in 0..if kinds.is_empty() { 0 } else { rng.between(1, 4) } {
+            let (at, _) = self.moment(calls, rng);
+            let lost = rng.up_to_one_of(&[self.latency * 4, self.lease, self.length * 2]);
+            if rng.pick(kinds) == FaultKind::Rollback {
+                add(at, None, Fault::Rollback(lost));
+                continue;
+            }
+            add(at, None, Fault::Failover(lost));
+            for who in &self.clients {
+                let from = at + rng.up_to_one_of(&[Duration::ZERO, Duration::ZERO, self.lease * 3]);
+                if rng.chance(0.5) {
+                    add(from, Some(Arc::clone(who)), Fault::Misroute(self.span(rng) * 2));
+                }
+            }
+            if rng.chance(0.4) {
+                add(at + self.span(rng) * 2, None, Fault::Failback);
+            }
+        }
+        steps
+    }
+
     fn moment(&self, calls: &[Step], rng: &mut Choices) -> (Duration, usize) {
         let anywhere = (rng.up_to(self.length), rng.between(0, self.clients.len() - 1));
         if calls.is_empty() || rng.chance(0.2) {
@@ -88,6 +118,7 @@ impl Chaos {
             FaultKind::LostReply => next(Mishap::ReplyLost),
             FaultKind::DelayedReply => next(Mishap::ReplyDelayed(span)),
             FaultKind::Skew | FaultKind::Cancel | FaultKind::Damage => return None,
+            FaultKind::Rollback | FaultKind::Failover => return None,
         })
     }
 

@@ -54,8 +54,16 @@ impl Workload {
         if self.leaves_all_to_the_seed() && rng.chance(0.12) {
             return contention::scenario(seed, rng);
         }
-        let (store, mut settings) = self.store_and_settings(rng);
+        let (mut store, mut settings) = self.store_and_settings(rng);
         let lease = settings.lease;
+        let losses = self.losses(seed, store);
+        if !losses.is_empty() {
+            (store.safe_deletes, store.refuses_with_record) = (true, true);
+            store.max_lease = Some(lease * 2 + Duration::from_millis(100));
+            store.min_replicas = losses.contains(&FaultKind::Failover).into();
+        }
+        // Such a store pauses for two leases at a time, and its tokens rest on the wall clocks.
+        let (stretch, most_skew) = store.max_lease.map_or((1, None), |_| (2, Some(lease)));
         let crowd = rng.pick(&[3, 3, 5, 5, 8, 8, 16, 50]);
         let clients = self.clients.unwrap_or(rng.between(2, crowd)).max(1);
         let clients: Vec<_> = (0..clients).map(client_name).collect();
@@ -70,13 +78,14 @@ impl Workload {
             clients: clients.clone(),
             lease,
             latency: store.latency,
-            length: lease * rng.between(10, 13) as u32,
+            length: lease * rng.between(10, 13) as u32 * stretch,
             drift: self.drift.map_or(settings.max_drift, parts_per_million),
-            skew: self.skew.or(trusted),
+            skew: self.skew.or(trusted).or(most_skew),
         };
         let mut steps = calls::plan(self, &chaos, store, trusted, rng);
         let count = rng.pick(&[5, 15, 30, 60]);
         steps.extend(chaos.plan(count, &steps, rng));
+        steps.extend(chaos.plan_losses(&losses, &steps, rng));
         steps.sort_by_key(|step| step.at);
         let share_nearer = rng.pick(&[0.0, 0.5]);
         let nearer = clients.into_iter().filter(|_| rng.chance(share_nearer));
@@ -86,6 +95,22 @@ impl Workload {
 
     fn leaves_all_to_the_seed(&self) -> bool {
         *self == Self::default()
+    }
+
+    /// The ways in which a seed's store loses writes. It then has a `max_lease`.
+    fn losses(&self, seed: u64, store: Character) -> Vec<FaultKind> {
+        use FaultKind::{Failover, Rollback};
+        let rng = &mut Choices(Rng::seed_from_u64(!seed));
+        match &self.only {
+            Some(only) => only.iter().copied().filter(|kind| kind.forgets()).collect(),
+            None if self.leaves_all_to_the_seed()
+                && store.write_interval.is_zero()
+                && rng.chance(0.1) =>
+            {
+                rng.pick(&[&[Rollback][..], &[Failover], &[Rollback, Failover]]).to_vec()
+            }
+            None => Vec::new(),
+        }
     }
 
     fn store_and_settings(&self, rng: &mut Choices) -> (Character, Settings) {
@@ -119,8 +144,10 @@ impl Workload {
     fn fault_kinds(&self, rng: &mut Choices) -> Vec<FaultKind> {
         let share = rng.pick(&[0.2, 0.5, 0.5, 0.9]);
         let mut picked = FaultKind::ALL.to_vec();
+        picked.retain(|kind| !kind.forgets());
         picked.retain(|kind| rng.chance(if *kind == FaultKind::Damage { 0.1 } else { share }));
         let mut kinds = self.only.clone().unwrap_or(picked);
+        kinds.retain(|kind| !kind.forgets());
         kinds.extend(self.drift.map(|_| FaultKind::Drift));
         kinds.extend(self.skew.map(|_| FaultKind::Skew));
         kinds

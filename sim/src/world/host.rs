@@ -94,6 +94,10 @@ impl Host for Process {
 #[async_trait]
 impl Store for Process {
     async fn read(&self, key: &str) -> Result<Option<Object>, StoreError> {
+        Ok(self.read_in_epoch(key).await?.ok())
+    }
+
+    async fn read_in_epoch(&self, key: &str) -> Result<Result<Object, Version>, StoreError> {
         match self.ask(key, Operation::Read).await? {
             Response::Read(object) => Ok(object),
             _ => unreachable!("a read is answered with an object"),
@@ -110,7 +114,8 @@ impl Store for Process {
     }
 
     fn shortcuts(&self) -> Shortcuts {
-        let Character { addressed_hints, guarded_creates, .. } = self.world.profile;
+        let Character { addressed_hints, guarded_creates, max_lease, .. } = self.world.profile;
+        let guarded_creates = guarded_creates || max_lease.is_some();
         Shortcuts { addressed_hints, guarded_creates, batches: addressed_hints }
     }
 
@@ -156,6 +161,8 @@ impl Store for Process {
         let mut limits = Limits::default();
         limits.write_interval = self.world.profile.write_interval;
         limits.max_body = self.world.profile.max_body;
+        limits.max_lease = self.world.profile.max_lease;
+        limits.min_replicas = self.world.profile.min_replicas;
         limits.poll = self.world.profile.poll;
         limits
     }

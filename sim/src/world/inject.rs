@@ -16,6 +16,8 @@ impl World {
         if let Some(time) = fault.length() {
             state.record(target, Event::Disturbed(now + time));
         }
+        state.history.can_forget |= fault.kind().forgets();
+        state.forget(fault);
         if target.is_none() {
             let (clock, link) = &mut state.common;
             apply_fault(clock, link, now, fault);
@@ -70,6 +72,8 @@ fn apply_fault(clock: &mut Clock, link: &mut Link, now: Duration, fault: Fault) 
     let extend = |until: &mut Duration, time| *until = (*until).max(now + time);
     match fault {
         Fault::Crash(_) | Fault::Pause(_) | Fault::Suspend(_) => {}
+        Fault::Rollback(_) | Fault::Failover(_) | Fault::Failback => {}
+        Fault::Misroute(time) => extend(&mut link.misrouted_until, time),
         Fault::Drift(rate) => clock.set_drift(now, rate),
         Fault::ClockForward(step) => clock.step(step, Duration::ZERO),
         Fault::ClockBack(step) => clock.step(Duration::ZERO, step),

@@ -5,6 +5,7 @@
 
 mod clock;
 mod executor;
+mod forget;
 mod guards;
 mod host;
 mod inject;
@@ -85,7 +86,11 @@ impl World {
     pub(crate) fn new(seed: u64, profile: Character) -> Arc<Self> {
         let state = State {
             now: Duration::ZERO,
-            history: History { has_every_write: true, ..History::default() },
+            history: History {
+                has_every_write: true,
+                can_forget: profile.max_lease.is_some(),
+                ..History::default()
+            },
             machines: Vec::new(),
             resources: BTreeMap::new(),
             common: Default::default(),

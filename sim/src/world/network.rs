@@ -22,6 +22,7 @@ pub(super) struct Link {
     pub(super) cut_until: Duration,
     pub(super) down_until: Duration,
     pub(super) throttled_until: Duration,
+    pub(super) misrouted_until: Duration,
     /// Each with whether it waits for a write.
     pub(super) mishaps: VecDeque<(Mishap, bool)>,
 }
@@ -77,9 +78,18 @@ impl State {
     }
 
     pub(super) fn serve(&mut self, request: Box<Request>) {
-        let (machine, (answer, reply)) = (request.machine, self.answer(&request));
+        let machine = request.machine;
+        let is_misrouted = self.now < self.machines[machine].link.misrouted_until
+            && self.registers.swap_primaries();
+        let (answer, mut reply) = self.answer(&request);
         self.record(Some(machine), Event::Served(request.number, answer));
-        if answer == Answer::Done && request.operation.changes() {
+        let has_changed = answer == Answer::Done && request.operation.changes();
+        if is_misrouted {
+            self.registers.swap_primaries();
+            if has_changed && self.registers.profile.min_replicas > 0 {
+                reply = Err(StoreError::new(Failure::Unknown, "no replica confirmed the write"));
+            }
+        } else if has_changed {
             self.stored(request.place, Some(machine), request.sent, |it| {
                 request.operation.wakes(it)
             });
@@ -167,7 +177,7 @@ impl State {
         self.stored(place, None, self.now, |_| true);
     }
 
-    fn stored(
+    pub(super) fn stored(
         &mut self,
         place: usize,
         writer: Option<usize>,

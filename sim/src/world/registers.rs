@@ -34,7 +34,8 @@ pub(super) struct Watcher {
 }
 
 pub(super) enum Response {
-    Read(Option<Object>),
+    /// Or else the version of an absent key.
+    Read(Result<Object, Version>),
     Written(Written),
     Deleted(Deleted),
     Listed(Page),
@@ -48,12 +49,17 @@ pub(super) struct Registers {
     places: BTreeMap<Arc<str>, usize>,
     pub(super) all: Vec<Register>,
     writes: u64,
+    /// The primary's epoch, and the old primary's if there is one.
+    pub(super) epoch: u64,
+    pub(super) old_epoch: Option<u64>,
 }
 
 #[derive(Default)]
 pub(super) struct Register {
     pub(super) key: Arc<str>,
     pub(super) object: Option<Object>,
+    /// What the old primary holds.
+    pub(super) old_object: Option<Object>,
     pub(super) watchers: Vec<Watcher>,
     /// When the writes so far would be paid for, at the rate that the store sustains.
     busy_until: Duration,
@@ -87,7 +93,14 @@ impl Operation {
 
 impl Registers {
     pub(super) fn new(profile: Character) -> Self {
-        Self { profile, places: BTreeMap::new(), all: Vec::new(), writes: 0 }
+        Self {
+            profile,
+            places: BTreeMap::new(),
+            all: Vec::new(),
+            writes: 0,
+            epoch: 1,
+            old_epoch: None,
+        }
     }
 
     /// The index of a key's register in `all`.
@@ -110,11 +123,16 @@ impl Registers {
         let Character { safe_deletes, refuses_with_record, .. } = self.profile;
         let object = &self.all[place].object;
         let version = object.as_ref().map(|object| &object.version);
+        let absent = || self.version("absent");
+        let is_absent_as =
+            |expected: &Version| self.profile.max_lease.is_some() && *expected == absent();
         Ok(match operation {
-            Operation::Read => Response::Read(object.clone()),
+            Operation::Read => Response::Read(object.clone().ok_or_else(absent)),
             Operation::List(cursor) => Response::Listed(self.page(place, cursor.as_deref())),
             Operation::Write(body, expected, _)
-                if version == expected.as_ref() || (version.is_none() && !safe_deletes) =>
+                if version == expected.as_ref()
+                    || (version.is_none()
+                        && (!safe_deletes || expected.as_ref().is_some_and(is_absent_as))) =>
             {
                 self.pay(place, now)?;
                 Response::Written(Written::Applied(self.put(place, body.clone())))
@@ -142,9 +160,24 @@ impl Registers {
 
     pub(super) fn put(&mut self, place: usize, body: Bytes) -> Version {
         self.writes += 1;
-        let version = Version::new(self.writes.to_string());
+        let version = self.version(&self.writes.to_string());
         self.all[place].object = Some(Object::new(body, version.clone()));
         version
+    }
+
+    fn version(&self, within: &str) -> Version {
+        match self.profile.max_lease {
+            Some(_) => Version::new(format!("{:016x}/{within}", self.epoch)),
+            None => Version::new(within),
+        }
+    }
+
+    /// Makes the old primary the one that serves, and the other the old one. Returns whether there is one.
+    pub(super) fn swap_primaries(&mut self) -> bool {
+        let Some(old_epoch) = &mut self.old_epoch else { return false };
+        std::mem::swap(&mut self.epoch, old_epoch);
+        self.all.iter_mut().for_each(|it| std::mem::swap(&mut it.object, &mut it.old_object));
+        true
     }
 
     /// A write may come half an interval early, as long as the rate holds on average.

@@ -7,10 +7,12 @@ use leasehold::{ErrorKind, Guard, Lease, Lock, Locker, LostReason};
 
 use crate::args;
 use crate::exit::{Exit, Failure, Outcome};
-use crate::locking::{About, Enclosing, StoreArgs, TakeArgs};
+use crate::locking::{About, Enclosing, StoreArgs, TakeArgs, fitted};
 use crate::output::Output;
 use crate::platform::{Ending, Environment, Interrupts, Job, Plan};
 use crate::supervisor::{Notice, supervise};
+
+const DEFAULT_LEASE: Duration = Duration::from_secs(30);
 
 /// Hold locks while a command runs, and exit with its status
 ///
@@ -34,9 +36,9 @@ pub(crate) struct Args {
     #[arg(value_name = "COMMAND", required = true, last = true)]
     command: Vec<OsString>,
 
-    /// How long the lock outlives this process if it dies
-    #[arg(long, value_name = "DURATION", value_parser = args::duration, default_value = "30s")]
-    lease: Duration,
+    /// How long the lock outlives this process if it dies [default: 30s, or a shorter max_lease]
+    #[arg(long, value_name = "DURATION", value_parser = args::duration)]
+    lease: Option<Duration>,
 
     /// Keep the lock for this long after the grant, however soon the command ends
     #[arg(long, value_name = "DURATION", value_parser = args::duration)]
@@ -70,10 +72,11 @@ pub(crate) fn run(args: Args, out: Output) -> Outcome {
         grace: args.grace,
         nested: !enclosing.is_empty(),
     })?;
-    let notice = Notice::new(args.lease, args.grace);
     let about = args.store.about(&args.names);
     let outcome = args.store.claiming(async |locks, interrupts| {
-        let guard = match args.acquire(locks, notice, interrupts, out).await? {
+        let lease = args.lease.unwrap_or_else(|| fitted(DEFAULT_LEASE, locks));
+        let notice = Notice::new(lease, args.grace);
+        let guard = match args.acquire(locks, (lease, notice), interrupts, out).await? {
             Ok(guard) => guard,
             Err(exit) => return Ok(exit),
         };
@@ -114,11 +117,11 @@ impl Args {
     async fn acquire(
         &self,
         locks: &Locker,
-        notice: Notice,
+        (lease, notice): (Duration, Notice),
         interrupts: &mut Interrupts,
         out: Output,
     ) -> Outcome<Result<Guard, Exit>> {
-        let lock = self.take.lock(locks, &self.names)?.lease(self.lease).margin(notice.margin());
+        let lock = self.take.lock(locks, &self.names)?.lease(lease).margin(notice.margin());
         let lock = lock.hold_at_least(self.hold_at_least.unwrap_or_default());
         let lock = self.hold_at_most.into_iter().fold(lock, Lock::hold_at_most);
         let lock = if self.ephemeral { lock.ephemeral() } else { lock };

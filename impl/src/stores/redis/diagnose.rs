@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use futures_util::future::{OptionFuture, join, join_all};
+use leasehold_protocol::Recovery;
 use redis::{Cmd, FromRedisValue, InfoDict};
 use tokio::time::timeout;
 
@@ -11,12 +12,12 @@ use super::link::{DEADLINE, Target, Topology};
 use crate::store::{Failure, Finding, StoreError};
 
 impl Namespace {
-    pub(super) async fn diagnose(&self) -> Vec<Finding> {
+    pub(super) async fn diagnose(&self, recovery: Option<Recovery>) -> Vec<Finding> {
         // All at once, so that a node that hangs hides no other.
         let nodes = async {
             let primaries = timeout(DEADLINE, self.primaries()).await;
             let slots = primaries.ok().and_then(Result::ok).unwrap_or(vec![0]);
-            join_all(slots.into_iter().map(|slot| self.examine(slot))).await
+            join_all(slots.into_iter().map(|slot| self.examine(slot, recovery))).await
         };
         let hints = OptionFuture::from(self.link.can_subscribe().then(|| self.examine_hints()));
         let (nodes, hints) = join(nodes, hints).await;
@@ -29,7 +30,7 @@ impl Namespace {
         findings
     }
 
-    async fn examine(&self, slot: u16) -> [Finding; 3] {
+    async fn examine(&self, slot: u16, recovery: Option<Recovery>) -> [Finding; 3] {
         let (info, mut config) = (redis::cmd("INFO"), redis::cmd("CONFIG"));
         config.arg("GET").arg("*appendfsync*");
         let node = Target::Slot(slot);
@@ -38,13 +39,19 @@ impl Namespace {
             Ok(info) => info.get::<String>(name).ok_or(format!("the server reports no {name}")),
             Err(error) => Err(error.to_string()),
         };
-        let can_fail_over = !matches!(self.link.server.topology, Topology::Single(_));
-        [
-            ("eviction", eviction(field)),
-            ("persistence", persistence(field, config)),
-            ("failover", if can_fail_over { Ok(failover_risk()) } else { replication(field) }),
-        ]
-        .map(|(topic, finding)| finding.unwrap_or_else(|why| unexamined(topic, &why)))
+        let topology = &self.link.server.topology;
+        let is_cluster = self.link.is_cluster();
+        let failover = match (recovery.map_or(0, |it| it.min_replicas), topology) {
+            (0, Topology::Single(_)) => replication(field),
+            (0, _) => Ok(failover_risk(is_cluster)),
+            (min_replicas, _) => quorum(field, min_replicas.into()),
+        };
+        let persistence = match recovery {
+            Some(recovery) => Ok(outlasts_restarts(recovery)),
+            None => persistence(field, config, is_cluster),
+        };
+        [("eviction", eviction(field)), ("persistence", persistence), ("failover", failover)]
+            .map(|(topic, finding)| finding.unwrap_or_else(|why| unexamined(topic, &why)))
     }
 
     async fn examine_hints(&self) -> Finding {
@@ -101,14 +108,18 @@ fn eviction(field: impl Fn(&str) -> Examined<String>) -> Examined {
 fn persistence(
     field: impl Fn(&str) -> Examined<String>,
     config: Result<BTreeMap<String, String>, StoreError>,
+    is_cluster: bool,
 ) -> Examined {
+    let or_else = if is_cluster { "" } else { "add max_lease=30s to every client's URL, or " };
     let risk = |setting: &str| {
         Ok(Finding::risk(
             "persistence",
             format!(
                 "{setting}, so a crash loses the latest writes and can grant a held lock again"
             ),
-            "set appendonly yes, appendfsync always and no-appendfsync-on-rewrite no",
+            format!(
+                "{or_else}set appendonly yes, appendfsync always and no-appendfsync-on-rewrite no"
+            ),
         ))
     };
     if field("aof_enabled")? != "1" {
@@ -128,16 +139,55 @@ fn replication(field: impl Fn(&str) -> Examined<String>) -> Examined {
     Ok(if field("role")? != "master" {
         Finding::risk("failover", "this server is a replica", "connect to the primary")
     } else if field("connected_slaves")? != "0" {
-        failover_risk()
+        failover_risk(false)
     } else {
         Finding::ok("failover", "the server has no replica to fail over to")
     })
 }
 
-fn failover_risk() -> Finding {
+fn failover_risk(is_cluster: bool) -> Finding {
     Finding::risk(
         "failover",
         "replication is asynchronous, so a promoted replica can grant a held lock again",
-        "keep locks on one server that is never failed over, or on S3, GCS or MongoDB",
+        if is_cluster {
+            "keep locks outside the cluster, on one primary with max_lease, or on another store"
+        } else {
+            "add max_lease=30s&min_replicas=1 to every client's URL, with two replicas"
+        },
     )
+}
+
+fn outlasts_restarts(Recovery { max_lease, .. }: Recovery) -> Finding {
+    Finding::ok(
+        "persistence",
+        format!(
+            "locks outlast a restart or a FLUSHALL, after which grants pause for {max_lease:?}; \
+             other data rolls back with the server"
+        ),
+    )
+}
+
+/// Only the replicas that are attached now can be counted.
+fn quorum(field: impl Fn(&str) -> Examined<String>, min_replicas: u32) -> Examined {
+    if field("role")? != "master" {
+        return replication(field);
+    }
+    let replicas = field("connected_slaves")?.parse::<u32>().map_err(|error| error.to_string())?;
+    let facts = format!("min_replicas is {min_replicas}, and the primary has {replicas}");
+    Ok(if replicas < min_replicas {
+        Finding::risk("failover", format!("{facts}, so every write fails"), "attach a replica")
+    } else if min_replicas < replicas.div_ceil(2) {
+        Finding::risk(
+            "failover",
+            format!("{facts}, so two primaries could each have enough"),
+            format!("set min_replicas={} for every client", replicas.div_ceil(2)),
+        )
+    } else if replicas == min_replicas {
+        Finding::note(
+            "failover",
+            format!("{facts}: locks are safe, but stop working whenever a node is down"),
+        )
+    } else {
+        Finding::ok("failover", format!("{facts}, so locks outlast a failover"))
+    })
 }

@@ -45,9 +45,10 @@ pub(super) fn of_connecting(error: &RedisError) -> Failure {
     if rejected { Failure::Rejected } else { Failure::NotApplied }
 }
 
-/// Whether the next request should connect afresh. READONLY means that the primary has moved.
+/// Whether the next request should connect afresh. READONLY means that the primary has moved, and
+/// NOREPLICAS that it may have.
 pub(super) fn spoils_connection(error: &RedisError) -> bool {
-    matches!(code(error), None | Some("READONLY" | "NOAUTH"))
+    matches!(code(error), None | Some("READONLY" | "NOREPLICAS" | "NOAUTH"))
 }
 
 pub(super) fn describe(error: &RedisError) -> String {

@@ -49,7 +49,12 @@ impl Topology {
 pub(super) enum Target<'a> {
     Key(&'a str),
     Slot(u16),
+    /// Not on a cluster.
+    Same(&'a Pinned),
 }
+
+/// A connection that several commands must share.
+pub(super) struct Pinned(Arc<Connection>);
 
 #[derive(Clone)]
 enum Connection {
@@ -93,7 +98,10 @@ impl Link {
         command: &Cmd,
         target: Target<'_>,
     ) -> Result<RedisResult<Value>, StoreError> {
-        let connection = self.connection.get(|| Arc::clone(&self.server).connect()).await?;
+        let connection = match target {
+            Target::Same(pinned) => Arc::clone(&pinned.0),
+            Target::Key(_) | Target::Slot(_) => self.pin().await?.0,
+        };
         let handle = Connection::clone(&connection);
         let doubt = Doubt { link: self, connection: Some(connection) };
         let reply = match handle {
@@ -105,6 +113,19 @@ impl Link {
             doubt.dispel();
         }
         Ok(reply)
+    }
+
+    pub(super) async fn pin(&self) -> Result<Pinned, StoreError> {
+        self.connection.get(|| Arc::clone(&self.server).connect()).await.map(Pinned)
+    }
+
+    pub(super) fn retire(&self, pinned: &Pinned) {
+        self.connection.discard(&pinned.0);
+    }
+
+    /// Its locks outlast a failover, so there is nothing to warn of.
+    pub(super) fn spare_warning(&self) {
+        self.server.warning.call_once(|| ());
     }
 
     /// For a request that another sends on its behalf.
@@ -168,8 +189,8 @@ impl Server {
         if !matches!(self.topology, Topology::Single(_)) {
             self.warning.call_once(|| {
                 tracing::warn!(
-                    "Redis Sentinel and Cluster replicate asynchronously: \
-                     after a failover, two clients can hold one lock"
+                    "Redis Sentinel and Cluster replicate asynchronously: after a failover, two clients \
+                     can hold one lock, unless the URL has max_lease and min_replicas"
                 );
             });
         }
@@ -225,6 +246,7 @@ async fn route(
     let primary = SingleNodeRoutingInfo::SpecificNode(match target {
         Target::Key(key) => Route::with_key(key, SlotAddr::Master),
         Target::Slot(slot) => Route::new(slot, SlotAddr::Master),
+        Target::Same(_) => Route::new(0, SlotAddr::Master),
     });
     let reply = cluster.route_command(command.clone(), RoutingInfo::SingleNode(primary)).await;
     let Some(node) = reply.as_ref().err().and_then(redirect) else { return reply };

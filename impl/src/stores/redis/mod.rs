@@ -2,6 +2,7 @@
 
 mod batch;
 mod diagnose;
+mod epoch;
 mod errors;
 mod hints;
 mod link;
@@ -15,6 +16,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use leasehold_protocol::Recovery;
 use redis::cluster::ClusterClientBuilder;
 use redis::sentinel::SentinelClient;
 use redis::{Client, Cmd, Value};
@@ -37,9 +39,7 @@ use crate::store::{
 ///
 /// `SET ... IFEQ` would need no script, but Redis 8.8.0 can apply it to another key while it shrinks its
 /// table of keys, and still answer that it has succeeded.
-static SWAP: LazyLock<Script> = LazyLock::new(|| {
-    Script::new(
-        "\
+const SWAP_TEXT: &str = "\
 local function has(key, expected)
   local held = redis.pcall('GET', key)
   if type(held) == 'table' then held = held.err:find('WRONGTYPE') and '' or redis.call('GET', key) end
@@ -50,9 +50,9 @@ local matches, held = has(KEYS[1], ARGV[1])
 if not matches or (KEYS[2] and not has(KEYS[2], ARGV[4])) then return held end
 if ARGV[3] then redis.call('SET', KEYS[1], ARGV[3]) else redis.call('DEL', KEYS[1]) end
 if ARGV[2] ~= 'none' then redis.pcall('PUBLISH', KEYS[1], ARGV[2]) end
-return 1",
-    )
-});
+return 1";
+
+static SWAP: LazyLock<Script> = LazyLock::new(|| Script::new(SWAP_TEXT));
 
 /// What [`SWAP`] returns for a write that it has made.
 const SWAPPED: Value = Value::Int(1);
@@ -62,8 +62,9 @@ type Answer = Result<Option<Value>, StoreError>;
 
 /// A store on Redis or Valkey.
 ///
-/// Redis is linearizable only with `appendfsync always` and no failover. After a crash on other
-/// settings, or after a replica is promoted, two clients can hold one lock.
+/// Redis keeps every write only with `appendfsync always` and no failover. Anywhere else use
+/// [`with_max_lease`](Self::with_max_lease), or after a crash or a failover two clients can hold one
+/// lock, with one token.
 ///
 /// Each constructor takes a `prefix`, and the store's Redis keys are `prefix:key`. The store opens
 /// connections of its own, with the client's address, credentials and TLS settings.
@@ -71,6 +72,7 @@ type Answer = Result<Option<Value>, StoreError>;
 pub struct RedisStore {
     namespace: Arc<Namespace>,
     feed: Arc<Feed>,
+    recovery: Option<Recovery>,
 }
 
 /// The keys under one prefix on one deployment.
@@ -105,7 +107,7 @@ impl RedisStore {
         let prefix = format!("{}:", prefix.strip_suffix(':').unwrap_or(prefix));
         let link = Link::new(topology, address);
         let namespace = Namespace { link, batcher: Batcher::default(), prefix };
-        Self { namespace: Arc::new(namespace), feed: Arc::default() }
+        Self { namespace: Arc::new(namespace), feed: Arc::default(), recovery: None }
     }
 
     /// Runs [`SWAP`] on the Redis key `key`.
@@ -133,6 +135,9 @@ impl RedisStore {
         expected: Option<&Version>,
         hint: Hint,
     ) -> Result<Written, StoreError> {
+        if self.recovery.is_some() {
+            return Box::pin(self.write_in_epoch(key, &body, expected, None, &hint)).await;
+        }
         let writing = self.namespace.batcher.begin();
         let mut reply = None;
         if let Some(expected) = expected.filter(|it| can_batch(it, &body)) {
@@ -169,6 +174,9 @@ impl RedisStore {
 #[async_trait]
 impl Store for RedisStore {
     async fn read(&self, key: &str) -> Result<Option<Object>, StoreError> {
+        if self.recovery.is_some() {
+            return Ok(self.read_in_epoch(key).await?.ok());
+        }
         let (link, key) = (&self.namespace.link, self.locate(key));
         match link.send(redis::cmd("GET").arg(&key), Target::Key(&key)).await? {
             Ok(reply) => Ok(link.parse::<Option<Vec<u8>>>(reply)?.map(object_of)),
@@ -177,6 +185,10 @@ impl Store for RedisStore {
             }
             Err(error) => Err(link.failed(&error)),
         }
+    }
+
+    async fn read_in_epoch(&self, key: &str) -> Result<Result<Object, Version>, StoreError> {
+        self.look(key, None).await
     }
 
     async fn write(
@@ -189,6 +201,9 @@ impl Store for RedisStore {
     }
 
     async fn delete(&self, key: &str, expected: &Version) -> Result<Deleted, StoreError> {
+        if self.recovery.is_some() {
+            return self.delete_in_epoch(key, expected).await;
+        }
         let reply = self.swap(&self.locate(key), Some(expected), None, &Hint::EVERYONE).await?;
         let swapped = self.swapped(reply)?;
         Ok(swapped.map_or(Deleted::Refused, |()| Deleted::Applied))
@@ -207,7 +222,9 @@ impl Store for RedisStore {
     }
 
     fn limits(&self) -> Limits {
-        Limits { poll: Duration::from_millis(250), ..Limits::default() }
+        let max_lease = self.recovery.map(|it| it.max_lease);
+        let min_replicas = self.recovery.map_or(0, |it| it.min_replicas);
+        Limits { poll: Duration::from_millis(250), max_lease, min_replicas, ..Limits::default() }
     }
 
     fn watch(&self, key: &str) -> Option<Hints> {
@@ -217,13 +234,14 @@ impl Store for RedisStore {
     fn shortcuts(&self) -> Shortcuts {
         // The keys of one script must be on one node of a cluster.
         let on_one_node = !self.namespace.link.is_cluster();
-        Shortcuts { addressed_hints: true, guarded_creates: on_one_node, batches: on_one_node }
+        let batches = on_one_node && self.recovery.is_none();
+        Shortcuts { addressed_hints: true, guarded_creates: on_one_node, batches }
     }
 
     async fn write_many(&self, changes: Vec<Change>) -> Vec<Result<Written, StoreError>> {
         let Namespace { link, batcher, .. } = &*self.namespace;
         let mut writes = Vec::with_capacity(changes.len());
-        let mut together = batcher.is_allowed(link);
+        let mut together = batcher.is_allowed(link) && self.recovery.is_none();
         for Change { key, body, expected, listeners } in changes {
             let write = Write { key, expected, body, hint: Hint::to(listeners.as_deref()) };
             together &= can_batch(&write.expected, &write.body) && write.fits_with(&writes);
@@ -269,8 +287,11 @@ impl Store for RedisStore {
         body: Bytes,
         (guard, version): (&str, &Version),
     ) -> Result<Written, StoreError> {
-        let (link, key, guard) = (&self.namespace.link, self.locate(key), self.locate(guard));
         let hint = Hint::to(Some(&[]));
+        if self.recovery.is_some() {
+            return self.write_in_epoch(key, &body, None, Some((guard, version)), &hint).await;
+        }
+        let (link, key, guard) = (&self.namespace.link, self.locate(key), self.locate(guard));
         let arguments = |command: &mut Cmd| {
             command.arg(2).arg(&key).arg(&guard).arg("absent").arg(hint.as_str());
             command.arg(&*body).arg(version.as_str());
@@ -285,7 +306,7 @@ impl Store for RedisStore {
     }
 
     async fn diagnose(&self) -> Vec<Finding> {
-        self.namespace.diagnose().await
+        self.namespace.diagnose(self.recovery).await
     }
 }
 

@@ -7,13 +7,13 @@ use crate::store::{StoreError, Version};
 use crate::stores::content::version_of;
 
 pub(super) struct Script {
-    text: &'static str,
+    text: String,
     hash: Version,
 }
 
 impl Script {
-    pub(super) fn new(text: &'static str) -> Self {
-        Self { text, hash: version_of(text.as_bytes()) }
+    pub(super) fn new(text: &str) -> Self {
+        Self { text: text.to_owned(), hash: version_of(text.as_bytes()) }
     }
 
     /// `arguments` adds the count of keys and all that follows it, which takes `room` for about
@@ -31,7 +31,7 @@ impl Script {
             arguments(command.arg(call.0).arg(call.1));
             match link.send(&command, target).await? {
                 Err(error) if error.code() == Some("NOSCRIPT") && call.0 != "EVAL" => {
-                    call = ("EVAL", self.text);
+                    call = ("EVAL", &self.text);
                 }
                 reply => return Ok(reply),
             }

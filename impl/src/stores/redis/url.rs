@@ -27,7 +27,18 @@ impl RedisStore {
         };
         let topology = topology.map_err(|error| unusable(&error))?;
         let prefix = settings.options.get("prefix").unwrap_or("leasehold");
-        Ok(Self::on(topology, url.host.to_owned(), prefix))
+        let store = Self::on(topology, url.host.to_owned(), prefix);
+        let min_replicas = settings.options.get("min_replicas").map(str::parse).transpose();
+        let min_replicas = min_replicas.map_err(|_| {
+            OpenError::new("the option `min_replicas` must be a whole number, such as 1")
+        })?;
+        match (settings.options.duration("max_lease")?, min_replicas) {
+            (Some(max_lease), _) => store.with_max_lease(max_lease, min_replicas.unwrap_or(0)),
+            (None, Some(_)) => {
+                Err(OpenError::new("`min_replicas` needs `max_lease`, such as max_lease=30s"))
+            }
+            (None, None) => Ok(store),
+        }
     }
 }
 
@@ -57,7 +68,7 @@ impl Settings {
             None => (Kind::Single, 6379),
         };
         let is_tls = url.scheme.starts_with("rediss");
-        let mut known = vec!["prefix"];
+        let mut known = vec!["prefix", "max_lease", "min_replicas"];
         if is_tls {
             known.extend(tls::OPTIONS);
         }

@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use leasehold_protocol::{
     Answer, CallId, Effects, Endpoint, Entropy, Failure, GuardChange, Input, Loss, Now, Output,
-    ReleaseReason, Requester, Response, Settings, StoreRequest, Terms, WallTime,
+    ReleaseReason, Requester, Response, Settings, StoreRequest, Terms, Token, Trouble, WallTime,
 };
 
-use super::setup::{MAX_CALLS, Setup, TICK};
+use super::setup::{MAX_CALLS, RECOVERED_WITHIN, Setup, TICK};
 use crate::check::property::Property;
 use crate::check::witness::{Witness, Witnesses};
 
@@ -25,6 +25,16 @@ pub(super) struct Client {
     pub(super) closing: Closing,
     /// Until then, a request that was lost may keep it from what it would otherwise have done.
     pub(super) troubled_until: Duration,
+    pub(super) route: Route,
+}
+
+/// Which primary a client reaches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Route {
+    Current,
+    Old,
+    /// The current one, after a time with the old one, in which it may have lost its lock.
+    Restored,
 }
 
 /// What the caller of one call knows.
@@ -40,6 +50,7 @@ pub(super) enum Caller {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Guard {
     pub(super) since: Duration,
+    pub(super) token: Token,
     pub(super) valid_until: Duration,
     /// When its owner asked for a renewal, and whether that is confirmed.
     pub(super) renewal: Option<(Duration, bool)>,
@@ -71,6 +82,7 @@ pub(super) enum Stimulus {
     LoseRequest(u8),
     LoseReply(u8),
     Wake,
+    Reroute(Route),
 }
 
 /// Identities that are all different, and no jitter.
@@ -97,7 +109,8 @@ impl Client {
             connect_timeout: TICK,
             request_timeout: TICK / 4,
             addressed_hints: false,
-            guarded_creates: false,
+            guarded_creates: setup.recovery.is_some(),
+            recovery: setup.recovery,
         };
         Self {
             endpoint: Endpoint::new(settings).with_waiters_in_record(setup.waiters_in_record),
@@ -106,6 +119,7 @@ impl Client {
             wires: BTreeMap::new(),
             closing: Closing::Open,
             troubled_until: Duration::ZERO,
+            route: Route::Current,
         }
     }
 
@@ -184,6 +198,10 @@ impl Turn<'_> {
                     }
                 }
             }
+            Stimulus::Reroute(route) => {
+                (client.route, client.troubled_until) = (route, now + RECOVERED_WITHIN);
+                None
+            }
             Stimulus::Wake => None,
         }
     }
@@ -211,8 +229,14 @@ impl Turn<'_> {
         let Caller::Waiting { since } = before else { return };
         let is_up = script.timeout.is_some_and(|ticks| now >= since + TICK * ticks);
         match answer {
-            Ok(_) => {
-                let guard = Guard { since: now, valid_until: now, renewal: None, revoked: false };
+            Ok(answer) => {
+                let token = if let Answer::Granted(grants) = answer {
+                    grants[0].token
+                } else {
+                    Token::default()
+                };
+                let guard =
+                    Guard { since: now, token, valid_until: now, renewal: None, revoked: false };
                 self.client.callers[call] = Caller::Holding(guard);
                 self.set_deadline(call, self.first_deadlines[call]);
                 self.demand(self.first_deadlines[call] > now, Property::Hold);
@@ -221,8 +245,15 @@ impl Turn<'_> {
                 self.witnesses.add_if(is_up, Witness::LastLook);
                 self.witnesses.add_if(script.locks.len() > 1, Witness::AllLocks);
             }
-            Err(Failure::Busy(..)) => {
+            Err(Failure::Store(_, Trouble::Recovering(_))) => {
                 self.demand(is_up, Property::Timeout);
+                self.witnesses.add_if(true, Witness::Recovering);
+            }
+            Err(Failure::Busy(_, record)) => {
+                let is_known = record.is_some_and(|it| it.checked || it.holders().next().is_some());
+                // Once the floor is settled, a waiter ahead is as good as a holder.
+                let may_be_settled = now >= self.setup.recovery.map_or(now, |it| it.max_lease);
+                self.demand(is_up && (is_known || may_be_settled), Property::Timeout);
                 self.witnesses.add_if(true, Witness::TimedOut);
             }
             Err(Failure::Closed) => {
@@ -238,7 +269,11 @@ impl Turn<'_> {
                 self.witnesses.add_if(true, Witness::Deadlock);
             }
             // Only a last look can meet a store that is silent for long enough.
-            Err(_) => self.demand(is_up && now <= self.client.troubled_until, Property::Progress),
+            Err(_) => {
+                let is_troubled =
+                    now <= self.client.troubled_until || self.client.route == Route::Old;
+                self.demand(is_up && is_troubled, Property::Progress)
+            }
         }
     }
 
@@ -263,6 +298,7 @@ impl Turn<'_> {
 
     fn hear_of_guard(&mut self, call: usize, change: GuardChange) {
         let (terms, now) = (&self.setup.calls[call].terms, self.now);
+        let was_stranded = self.client.route != Route::Current;
         let Caller::Holding(guard) = &mut self.client.callers[call] else {
             if let GuardChange::Deadline(deadline) = change {
                 self.first_deadlines[call] = deadline.monotonic;
@@ -293,7 +329,10 @@ impl Turn<'_> {
                     Loss::Removed | Loss::Companion => false,
                 };
                 let has_run_out = guard.valid_until <= now;
-                self.demand(has_cause && has_run_out, Property::Hold);
+                if !has_run_out {
+                    guard.valid_until = now;
+                }
+                self.demand(has_cause && has_run_out || was_stranded, Property::Hold);
                 self.witnesses.add_if(true, Witness::RanOut);
                 self.witnesses.add_if(lapse.loss == Loss::HeldTooLong, Witness::HeldTooLong);
             }

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use leasehold_protocol::Claim;
+use leasehold_protocol::{Claim, Mode};
 
-use super::client::{Caller, Closing};
-use super::setup::{LOCKS, Script, TICK};
+use super::client::{Caller, Closing, Route};
+use super::setup::{LOCKS, MAX_CALLS, Script, TICK};
 use super::{Endpoints, State};
 use crate::check::property::Property;
 use crate::check::witness::Witness;
@@ -41,7 +41,9 @@ impl Endpoints {
     }
 
     fn is_troubled(&self, state: &State, script: &Script) -> bool {
-        state.now < self.client(state, script.client).troubled_until
+        let client = self.client(state, script.client);
+        Some(state.now) < state.recovered_at.max(Some(client.troubled_until))
+            || client.route == Route::Old
     }
 
     pub(super) fn violated(&self, state: &State) -> Option<Property> {
@@ -51,7 +53,8 @@ impl Endpoints {
             at_any_moment
                 .or_else(|| is_due.then(|| self.judge_at_rest(state, call, script, caller))?)
         };
-        state.violated.or_else(|| self.calls(state).find_map(judge))
+        let fencing = state.fence.1.then_some(Property::Fencing);
+        state.violated.or_else(|| self.calls(state).find_map(judge)).or(fencing)
     }
 
     fn judge_guard(
@@ -99,7 +102,10 @@ impl Endpoints {
         match caller {
             _ if closing == Closing::Asked => Some(Property::Close),
             Caller::Unstarted => None,
-            Caller::Over => has_claim.then_some(Property::NoOrphan),
+            // A store that rolls back brings claims back to life.
+            Caller::Over => {
+                (has_claim && state.recovered_at.is_none()).then_some(Property::NoOrphan)
+            }
             Caller::Releasing => Some(Property::Progress),
             Caller::Holding(guard) => {
                 let may_renew = !guard.revoked && guard.valid_until > state.now;
@@ -160,10 +166,25 @@ impl Endpoints {
             })
     }
 
+    /// Holds each new guard's token to those before it. Readers may hear of theirs in any order.
+    pub(super) fn note_grants(&self, before: &State, after: &mut State) {
+        for (call, script, was) in self.calls(before) {
+            if let (Caller::Waiting { .. }, Caller::Holding(guard)) =
+                (was, self.caller(after, call))
+            {
+                let (highest, has_fallen) = after.fence;
+                let is_low = guard.token <= highest && script.terms.mode == Mode::Exclusive;
+                after.fence = (highest.max(guard.token), has_fallen || is_low);
+                self.seen.note_if(guard.token.get() > MAX_CALLS as u64, Witness::Settled);
+            }
+        }
+    }
+
     /// Notes what a write has shown.
     pub(super) fn note_write(&self, before: &State, after: &mut State) {
         let records = self.stores.facts(before.store).iter().zip(self.stores.facts(after.store));
         for (lock, (old, new)) in LOCKS.iter().zip(records) {
+            self.seen.note_if(!new.checked && new.holders().next().is_some(), Witness::PutBack);
             // After a grant, whatever a waiter is behind is new, and it has not had a poll to see that.
             for (delay, script) in after.delays.iter_mut().zip(&self.setup.calls) {
                 if old.token != new.token && script.locks.contains(lock) {

@@ -13,18 +13,18 @@ mod suite;
 use std::sync::Arc;
 use std::time::Duration;
 
-use client::{Caller, Client, Closing, Stimulus, Wire};
-use leasehold_protocol::Record;
+use client::{Caller, Client, Closing, Route, Stimulus, Wire};
+use leasehold_protocol::{Record, Token};
 pub(super) use setup::Setup;
-use setup::{LOCKS, MAX_CALLS, MAX_CLIENTS, TICK};
+use setup::{LOCKS, MAX_CALLS, MAX_CLIENTS, RECOVERED_WITHIN, TICK};
 use stateright::Model;
-use store::Store;
+use store::{Lost, Store, Upset};
 pub(super) use suite::{deep, quick};
 
 use super::bounds::Fault;
 use super::intern::{Id, Memo, Table};
 use super::property::Property;
-use super::witness::Seen;
+use super::witness::{Seen, Witness};
 
 pub(super) struct Endpoints {
     setup: Setup,
@@ -44,6 +44,10 @@ pub(super) struct State {
     faults_used: u8,
     /// For how long each call has waited behind something that it could put an end to.
     delays: [Duration; MAX_CALLS],
+    /// Since the store last lost writes, clients have had time to recover by then.
+    recovered_at: Option<Duration>,
+    /// The highest token that a caller has had, if the store can forget, and whether a later one was lower.
+    fence: (Token, bool),
     /// Found broken by the step that led here.
     violated: Option<Property>,
 }
@@ -57,6 +61,8 @@ enum Move {
     /// With the number by which its client knows the call, if it is about one.
     Client(u8, Stimulus, u8),
     Serve(u8, u8),
+    /// With the set of clients that go on reaching the former primary.
+    Upset(Upset, u8),
     Wait,
 }
 
@@ -122,7 +128,11 @@ impl Endpoints {
             self.seen.note_all(turn.witnesses);
             (self.clients.intern(Arc::new(turn.client), |_| ()), turn.violated)
         });
+        let before = *state;
         (state.clients[client], state.violated) = (id, state.violated.or(violated));
+        if self.setup.can_forget() {
+            self.note_grants(&before, state);
+        }
     }
 
     fn serve(&self, state: &mut State, client: usize, place: u8) {
@@ -131,10 +141,13 @@ impl Endpoints {
             self.servings.get((state.clients[client], place, state.store), || {
                 let mut served = self.client(&before, client).clone();
                 let mut store = Store::clone(self.stores.value(before.store));
+                let is_stranded = served.route == Route::Old;
                 if let Some(wire) = served.wires.values_mut().nth(place.into())
                     && let Wire::Sent(request) = wire
                 {
-                    *wire = Wire::Answered(store.serve(request));
+                    let (response, is_unconfirmed) = store.serve(request, is_stranded);
+                    self.seen.note_if(is_unconfirmed, Witness::Unconfirmed);
+                    *wire = Wire::Answered(response);
                 }
                 (
                     self.clients.intern(Arc::new(served), |_| ()),
@@ -143,6 +156,35 @@ impl Endpoints {
             });
         if state.store != before.store {
             self.note_write(&before, state);
+        }
+    }
+
+    /// What can befall the store now. To keep the search small, that is only at a tick.
+    fn upsets(&self, state: &State) -> impl Iterator<Item = Move> {
+        let restarts = [Lost::LastWrite, Lost::EveryWrite, Lost::EveryKey].map(Upset::Restart);
+        let splits = match self.stores.value(state.store).has_split() {
+            true => vec![Upset::Failback],
+            false => vec![Upset::Failover(Lost::LastWrite), Upset::Failover(Lost::EveryWrite)],
+        };
+        let sets = 0..1 << self.setup.clients();
+        let splits = splits
+            .into_iter()
+            .flat_map(move |it| sets.clone().map(move |set| Move::Upset(it, set)));
+        restarts.into_iter().map(|upset| Move::Upset(upset, 0)).chain(splits)
+    }
+
+    fn upset(&self, state: &mut State, upset: Upset, stranded: u8) {
+        let mut store = Store::clone(self.stores.value(state.store));
+        store.suffer(upset, state.faults_used + 1 == self.setup.faults);
+        state.store = self.stores.intern(Arc::new(store), Store::records);
+        state.recovered_at = Some(state.now + RECOVERED_WITHIN);
+        for client in 0..self.setup.clients() {
+            let route = match self.client(state, client).route {
+                _ if stranded >> client & 1 == 1 => Route::Old,
+                Route::Old if upset == Upset::Failback => Route::Restored,
+                _ => continue,
+            };
+            self.stimulate(state, client, Stimulus::Reroute(route));
         }
     }
 
@@ -169,6 +211,9 @@ impl Move {
             Self::Client(_, Stimulus::Cancel(_), _) => Some(Fault::Cancel),
             Self::Client(_, Stimulus::LoseRequest(_), _) => Some(Fault::LostRequest),
             Self::Client(_, Stimulus::LoseReply(_), _) => Some(Fault::LostReply),
+            Self::Upset(Upset::Restart(_), _) => Some(Fault::Restart),
+            Self::Upset(Upset::Failover(_), _) => Some(Fault::Failover),
+            Self::Upset(Upset::Failback, _) => Some(Fault::Failback),
             _ => None,
         }
     }
@@ -182,7 +227,10 @@ impl Model for Endpoints {
         let client = |index| self.clients.intern(Arc::new(Client::new(index, &self.setup)), |_| ());
         let (clients, store) = (
             std::array::from_fn(client),
-            self.stores.intern(Arc::new(Store::new()), Store::records),
+            self.stores.intern(
+                Arc::new(Store::new(self.setup.recovery, self.setup.can_forget())),
+                Store::records,
+            ),
         );
         vec![State {
             clients,
@@ -190,16 +238,26 @@ impl Model for Endpoints {
             now: Duration::ZERO,
             faults_used: 0,
             delays: Default::default(),
+            recovered_at: None,
+            fence: Default::default(),
             violated: None,
         }]
     }
 
     fn actions(&self, state: &State, actions: &mut Vec<Action>) {
+        let is_tick = state.now.as_nanos().is_multiple_of(TICK.as_nanos());
+        if is_tick && self.setup.can_forget() && state.now <= TICK * self.setup.upsets_until {
+            actions.extend(self.upsets(state).map(Action));
+        }
         for (index, client) in self.all_clients(state) {
-            if state.now.as_nanos().is_multiple_of(TICK.as_nanos()) {
-                actions.extend(self.caller_moves(state, index).map(Action));
-            }
             let befalls = |stimulus| Move::Client(index as u8, stimulus, 0);
+            if is_tick {
+                actions.extend(self.caller_moves(state, index).map(Action));
+                let may_return = client.route == Route::Old && self.is_quiet(state);
+                actions.extend(
+                    may_return.then_some(Action(befalls(Stimulus::Reroute(Route::Restored)))),
+                );
+            }
             for (place, wire) in (0..).zip(client.wires.values()) {
                 actions.extend(
                     match wire {
@@ -228,6 +286,7 @@ impl Model for Endpoints {
         match chosen {
             Move::Client(client, stimulus, _) => self.stimulate(&mut next, client.into(), stimulus),
             Move::Serve(client, place) => self.serve(&mut next, client.into(), place),
+            Move::Upset(upset, stranded) => self.upset(&mut next, upset, stranded),
             Move::Wait => self.wait(&mut next),
         }
         if let Some(fault) = chosen.fault() {

@@ -3,13 +3,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use leasehold_protocol::{Acquire, Backoff, HandleId, Intent, Label, Name, Terms};
+use leasehold_protocol::{Acquire, Backoff, HandleId, Intent, Label, Mode, Name, Recovery, Terms};
 
 use crate::check::bounds::{Fault, LEASE, client_name};
 use crate::check::property::Property;
 
 /// Callers act once a tick, which is also how often claims are renewed and records polled.
 pub(super) const TICK: Duration = Duration::from_secs(LEASE.as_secs() / 3);
+/// A waiter sees a new epoch at its next poll, and then watches it for a lease.
+pub(super) const RECOVERED_WITHIN: Duration = TICK.saturating_add(LEASE);
 pub(super) const MAX_CLIENTS: usize = 3;
 pub(super) const MAX_CALLS: usize = 5;
 pub(super) const LOCKS: [&str; 2] = ["x", "y"];
@@ -25,6 +27,10 @@ pub(in crate::check) struct Setup {
     pub(super) waiters_in_record: usize,
     /// The first client may close at any moment.
     pub(super) closes: bool,
+    /// The store reports its epochs.
+    pub(super) recovery: Option<Recovery>,
+    /// The last tick at which the store may lose writes.
+    pub(super) upsets_until: u32,
 }
 
 /// One call, and what its caller may do with it.
@@ -56,6 +62,7 @@ impl Script {
 
     pub(super) fn conflicts_with(&self, other: &Self) -> bool {
         self.locks.iter().any(|lock| other.locks.contains(lock))
+            && [self, other].iter().any(|it| it.terms.mode != Mode::Shared)
     }
 
     fn describe(&self) -> String {
@@ -73,6 +80,7 @@ impl Script {
                 terms.hold_at_most.is_some(),
                 format!("for at most {:?}", terms.hold_at_most.unwrap_or_default()),
             ),
+            (terms.mode == Mode::Shared, "shared".to_owned()),
             (!terms.auto_renew, "with manual renewal".to_owned()),
             (self.renews, "and may renew once".to_owned()),
         ];
@@ -94,11 +102,21 @@ impl Setup {
             kinds: Vec::new(),
             waiters_in_record: 4,
             closes: false,
+            recovery: None,
+            upsets_until: 0,
         }
     }
 
     pub(super) fn with_faults(self, faults: u8, kinds: &[Fault]) -> Self {
         Self { faults, kinds: kinds.to_vec(), ..self }
+    }
+
+    pub(super) fn with_max_lease(self, min_replicas: u16) -> Self {
+        Self { recovery: Some(Recovery { max_lease: LEASE, min_replicas }), ..self }
+    }
+
+    pub(super) fn can_forget(&self) -> bool {
+        self.kinds.iter().any(|kind| matches!(kind, Fault::Restart | Fault::Failover))
     }
 
     pub(in crate::check) fn clients(&self) -> usize {
@@ -137,7 +155,13 @@ impl Setup {
         let kinds = self.kinds.iter().map(|fault| fault.text()).collect::<Vec<_>>().join(", ");
         let faults =
             if self.faults == 0 { "0".to_owned() } else { format!("{} of {kinds}", self.faults) };
-        vec![
+        let store = self.recovery.map(|Recovery { max_lease, min_replicas }| {
+            format!(
+                "max_lease {max_lease:?}, min_replicas {min_replicas}; the store loses its last write, every write or every key, at a tick up to tick {}",
+ self.upsets_until
+            )
+        });
+        let lines = [
             format!("whole clients: {}", calls.chain(closes).collect::<Vec<_>>().join("; ")),
             format!(
                 "faults: {faults}; waiters of one client in a record: {}; a request is three steps, and takes no time",
@@ -147,13 +171,15 @@ impl Setup {
                 "{} ticks of {TICK:?} on leases of {LEASE:?}; callers act at ticks, and timers fire on time",
                 self.ticks
             ),
-        ]
+        ];
+        lines.into_iter().chain(store).collect()
     }
 
     pub(in crate::check) fn properties(&self) -> impl Iterator<Item = Property> {
         let any = |has: fn(&Script) -> bool| self.calls.iter().any(has);
         let checked = [
             (true, Property::Exclusion),
+            (self.can_forget(), Property::Fencing),
             (true, Property::Order),
             (true, Property::Progress),
             (true, Property::NoOrphan),

@@ -3,7 +3,8 @@
 use std::fmt;
 
 use super::client::{Caller, Closing, Stimulus};
-use super::setup::LOCKS;
+use super::setup::{LOCKS, MAX_CLIENTS};
+use super::store::{Lost, Upset};
 use super::{Action, Endpoints, Move, State};
 use crate::check::bounds::client_name;
 use crate::check::phrases::describe_record;
@@ -13,6 +14,11 @@ impl fmt::Display for Action {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (client, stimulus, call) = match self.0 {
             Move::Wait => return f.write_str("time passes"),
+            Move::Upset(upset, stranded) => {
+                let names = (0..MAX_CLIENTS).filter(|client| stranded >> client & 1 == 1);
+                write!(f, "the store {upset}")?;
+                return names.map(client_name).try_for_each(|it| write!(f, " and strands {it}"));
+            }
             Move::Serve(client, place) => {
                 return write!(
                     f,
@@ -33,7 +39,24 @@ impl fmt::Display for Action {
             Stimulus::LoseRequest(place) => write!(f, "{client}'s request {} is lost", place + 1),
             Stimulus::LoseReply(place) => write!(f, "{client}'s reply {} is lost", place + 1),
             Stimulus::Wake => write!(f, "{client}'s timer fires"),
+            Stimulus::Reroute(_) => write!(f, "{client} finds the new primary"),
         }
+    }
+}
+
+impl fmt::Display for Upset {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (verb, lost) = match self {
+            Self::Restart(lost) => ("restarts", lost),
+            Self::Failover(lost) => ("fails over", lost),
+            Self::Failback => return f.write_str("returns to its old primary"),
+        };
+        let lost = match lost {
+            Lost::LastWrite => "its last write",
+            Lost::EveryWrite => "every write",
+            Lost::EveryKey => "every key",
+        };
+        write!(f, "{verb} and loses {lost}")
     }
 }
 
@@ -62,6 +85,8 @@ impl Endpoints {
                     let text = format!("applies {}'s write", client_name(client.into()));
                     Step::new(after.now, store, text).holding(self.change(before, after))
                 }
+                Move::Upset(..) => Step::new(after.now, store, action.to_string())
+                    .holding(self.change(before, after)),
                 Move::Client(client, ..) => Step::new(after.now, client.into(), action.to_string()),
             };
             timeline.push(if action.0.fault().is_some() { step.fault() } else { step });

@@ -1,7 +1,9 @@
 //! The configurations whose clients are whole `Endpoint`s.
 
+use leasehold_protocol::Mode;
+
 use super::setup::{Script, Setup, TICK};
-use crate::check::bounds::Fault::{Cancel, LostReply, LostRequest};
+use crate::check::bounds::Fault::{Cancel, Failback, Failover, LostReply, LostRequest, Restart};
 use crate::check::witness::Witness as W;
 use crate::check::{Config, Subject};
 
@@ -44,6 +46,29 @@ fn close() -> Setup {
     Setup { closes: true, ..Setup::of([Script::of(A, BOTH), Script::of(B, Y)], 1) }
 }
 
+fn pair(ticks: u32) -> Setup {
+    Setup::of([Script::of(A, X), Script::of(B, X)], ticks)
+}
+
+fn restart() -> Setup {
+    Setup { upsets_until: 1, ..pair(6) }.with_faults(1, &[Restart])
+}
+
+fn failover() -> Setup {
+    pair(4).with_faults(1, &[Failover])
+}
+
+/// Two calls that give up in the pause, of which one finds the other ahead of it.
+fn impatient_pair() -> Setup {
+    let impatient = |client| Script::of(client, X).with(|call| call.timeout = Some(1));
+    Setup::of([impatient(A), impatient(B)], 2).with_faults(1, &[Restart])
+}
+
+fn readers() -> Setup {
+    let reader = |client| Script::of(client, X).with(|call| call.terms.mode = Mode::Shared);
+    Setup::of([reader(A), reader(B), Script::of(B, X)], 4).with_faults(1, &[Restart])
+}
+
 pub(in crate::check) fn quick() -> Vec<Config> {
     let margin =
         |call: &mut Script| (call.terms.timing.margin, call.terms.keeps_margin) = (TICK, true);
@@ -83,13 +108,57 @@ pub(in crate::check) fn quick() -> Vec<Config> {
             &[W::Closed, W::UnseenGrant, W::LostReply],
         ),
         config("client-handles", Setup::of(crossed, 3), &[W::Deadlock]),
+        config("restart", restart().with_max_lease(0), &[W::Restart, W::PutBack, W::Settled]),
+        config(
+            "restart-timeouts",
+            impatient_pair().with_max_lease(0),
+            &[W::Recovering, W::TimedOut],
+        ),
+        config("failover", failover().with_max_lease(1), &[W::Unconfirmed, W::PutBack, W::Settled]),
     ]
 }
 
 pub(in crate::check) fn deep() -> Vec<Config> {
-    vec![config(
-        "client-faulty-queue",
-        local_queue(2).with_faults(1, &[Cancel, LostReply]),
-        &[W::LocalWait, W::Displacement, W::Revocation, W::Cancel, W::LostReply],
-    )]
+    let twice = |kinds| Setup { upsets_until: 1, ..pair(5) }.with_faults(2, kinds);
+    vec![
+        config(
+            "client-faulty-queue",
+            local_queue(2).with_faults(1, &[Cancel, LostReply]),
+            &[W::LocalWait, W::Displacement, W::Revocation, W::Cancel, W::LostReply],
+        ),
+        config("restart-readers", readers().with_max_lease(0), &[W::PutBack, W::Settled]),
+        config(
+            "restart-twice",
+            twice(&[Restart, LostReply]).with_max_lease(0),
+            &[W::PutBack, W::Settled, W::LostReply],
+        ),
+        config(
+            "failback",
+            twice(&[Failover, Failback]).with_max_lease(1),
+            &[W::Failback, W::Unconfirmed, W::PutBack, W::Settled],
+        ),
+    ]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::check::Limits;
+
+    fn violated(setup: Setup) -> Option<String> {
+        let run = config("unprotected", setup, &[]).run(Limits::default(), &mut |_| ());
+        run.violation.map(|violation| violation.property)
+    }
+
+    #[test]
+    fn without_max_lease_a_restart_or_a_failover_gives_two_holders() {
+        for setup in [restart(), failover()] {
+            assert_eq!(violated(setup).as_deref(), Some("Exclusion"));
+        }
+    }
+
+    #[test]
+    fn without_min_replicas_a_failover_gives_two_holders() {
+        assert_eq!(violated(failover().with_max_lease(0)).as_deref(), Some("Exclusion"));
+    }
 }
