@@ -7,6 +7,8 @@ use std::process::Command;
 use crate::tools::issue_certificate;
 use crate::{Server, program, wait_until};
 
+const SYNC_AT_ONCE: [&str; 2] = ["--repl-diskless-sync-delay", "0"];
+
 /// One Redis or Valkey process.
 #[derive(Debug)]
 pub struct Redis {
@@ -57,6 +59,24 @@ impl Redis {
         Self { server: Server::start(1, command, is_ready) }
     }
 
+    /// Starts a replica of this server, and waits until it is in sync.
+    pub fn replica(&self) -> Self {
+        let replica = Self::with(&SYNC_AT_ONCE);
+        replica.follow(self);
+        replica
+    }
+
+    /// Makes this server a replica of `primary`, and waits until it is in sync.
+    pub fn follow(&self, primary: &Self) {
+        primary.cli(&["config", "set", "repl-diskless-sync-delay", "0"]);
+        self.cli(&["replicaof", "127.0.0.1", &primary.port().to_string()]);
+        wait_until("the replica is in sync", || {
+            let listed = format!("port={},state=online", self.port());
+            primary.cli(&["info", "replication"]).contains(&listed)
+                && self.cli(&["info", "replication"]).contains("master_link_status:up")
+        });
+    }
+
     /// The plain TCP port.
     pub fn port(&self) -> u16 {
         self.server.port()
@@ -98,12 +118,14 @@ pub struct RedisSentinel {
 impl RedisSentinel {
     /// Starts all three, and waits until a failover is possible.
     pub fn start() -> Self {
-        let primary = Redis::with(&["--repl-diskless-sync-delay", "0"]);
-        let port = primary.port().to_string();
-        let replica = Redis::with(&["--replicaof", "127.0.0.1", &port]);
-        wait_until("the replica is in sync", || {
-            replica.cli(&["info", "replication"]).contains("master_link_status:up")
-        });
+        Self::beside(0).0
+    }
+
+    /// [`start`](Self::start), with this many more replicas.
+    pub fn beside(more: usize) -> (Self, Vec<Redis>) {
+        let primary = Redis::with(&SYNC_AT_ONCE);
+        let (port, replica) = (primary.port(), primary.replica());
+        let others: Vec<_> = (0..more).map(|_| primary.replica()).collect();
         let config = format!(
             "sentinel monitor locks 127.0.0.1 {port} 1\n\
              sentinel down-after-milliseconds locks 3000\n\
@@ -111,9 +133,10 @@ impl RedisSentinel {
         );
         let sentinel = Redis::launch("main/bin/redis-server", &config, &["--sentinel"]);
         wait_until("the sentinel knows the replica", || {
-            sentinel.cli(&["sentinel", "replicas", "locks"]).contains("master-link-status\nok")
+            let known = sentinel.cli(&["sentinel", "replicas", "locks"]);
+            known.matches("master-link-status\nok").count() > more
         });
-        Self { primary, replica, sentinel }
+        (Self { primary, replica, sentinel }, others)
     }
 
     /// The store URL.

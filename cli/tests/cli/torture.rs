@@ -205,3 +205,16 @@ mod on_redis {
         assert_eq!(redis.cli(&["dbsize"]), "0");
     }
 }
+
+#[test]
+fn a_store_fault_is_run_and_judged_and_one_that_fails_is_no_pass() {
+    let sandbox = Sandbox::new();
+    let with_fault = |command: &str| {
+        sandbox.run(&format!(
+            "torture --duration 4s --lease 300ms --workers 2 --json --store-fault {command}"
+        ))
+    };
+    let report = with_fault("true").exits(0).json();
+    assert!(report["faults"].as_array().unwrap().iter().any(|fault| fault["kind"] == "store"));
+    with_fault("false").exits(3);
+}

@@ -25,6 +25,8 @@ mod mongodb;
 mod postgres;
 #[cfg(feature = "redis")]
 mod redis;
+#[cfg(feature = "redis")]
+mod redis_recovery;
 #[cfg(feature = "s3")]
 mod s3;
 mod urls;

@@ -14,7 +14,7 @@ use crate::common::{
 use crate::faults;
 
 /// The rules that docs/stores/redis.md gives as the least permissions.
-const LEAST: &str = "~leasehold:* &leasehold:* +get +set +del +eval +evalsha +scan \
+pub(crate) const LEAST: &str = "~leasehold:* &leasehold:* +get +set +del +eval +evalsha +scan \
                      +publish +subscribe +unsubscribe +ping";
 
 /// Adds a user with these ACL rules, and returns the store URL for it.
@@ -32,7 +32,7 @@ fn least_cluster_url(cluster: &RedisCluster) -> String {
 }
 
 /// The store conforms, and hears of another client's writes.
-async fn assert_works(url: &str) {
+pub(crate) async fn assert_works(url: &str) {
     assert_conforms(url).await;
     let store = open(url).await;
     assert_hinted(&mut store.watch("a").unwrap(), &*open(url).await, "a").await;

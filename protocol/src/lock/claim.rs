@@ -45,6 +45,7 @@ pub(crate) struct Grant {
     /// As granted. Those of a resumed claim need not be those of its terms.
     pub(super) mode: Mode,
     pub(super) priority: i32,
+    pub(super) since: WallTime,
     pub(crate) revoked: bool,
     /// The caller has asked for a renewal, which a heartbeat of this count or later answers.
     pub(crate) asked_for: Option<u64>,
@@ -212,9 +213,17 @@ impl LocalClaim {
             return;
         }
         let (min_hold, max_hold) = hold_limits(&self.terms);
-        let Claim { mode, priority, .. } = *claim;
-        let grant =
-            Grant { token, mode, priority, revoked: false, asked_for: None, min_hold, max_hold };
+        let Claim { mode, priority, since, .. } = *claim;
+        let grant = Grant {
+            token,
+            mode,
+            priority,
+            since,
+            revoked: false,
+            asked_for: None,
+            min_hold,
+            max_hold,
+        };
         self.state = ClaimState::Holding(grant);
         events.push(Event::Granted {
             id: self.id.clone(),

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::claim::{ClaimState, LocalClaim};
+use super::claim::{ClaimState, Grant, LocalClaim};
 use super::waiter::{Waiter, find_detached};
 use super::{Intent, ReleaseReason};
 use crate::record::Capacity;
@@ -48,8 +48,14 @@ impl Draft {
     pub(super) fn renew(&mut self, local: &LocalClaim) {
         if let (true, ClaimState::Holding(grant)) = (local.forgotten, &local.state) {
             let claim = local.as_newcomer(self.heartbeat, self.wall, self.round_trip);
-            let (mode, priority, token) = (grant.mode, grant.priority, Some(grant.token));
-            return self.record.put_back(Claim { mode, priority, token, ..claim });
+            let Grant { mode, priority, since, token, .. } = *grant;
+            return self.record.put_back(Claim {
+                mode,
+                priority,
+                since,
+                token: Some(token),
+                ..claim
+            });
         }
         let Some(claim) = self.record.claim_mut(&local.id).filter(|claim| !claim.revoked) else {
             return;

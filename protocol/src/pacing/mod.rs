@@ -330,6 +330,7 @@ impl Pacer {
             }
             core.reserving.take_if(|_| failed);
         }
+        let only_read = sent == Sent::Read || matches!(reply, Reply::Unsettled(_));
         if let Reply::Unsettled(left) = reply {
             self.polling.poll_at = self.polling.poll_at.min(now + left);
         }
@@ -345,7 +346,7 @@ impl Pacer {
         if matches!(sent, Sent::Write | Sent::Guess) && self.is_too_slow_for(core) {
             self.health.fail(sent_at, false);
         } else {
-            self.health.succeed(sent == Sent::Read);
+            self.health.succeed(only_read);
         }
         if !self.knocking.is_unused() {
             self.knocking.observe(core, self.health.latency);

@@ -205,10 +205,12 @@ fn a_free_lock_with_no_token_left_is_damage_and_not_a_wait_for_ever() {
 
 #[test]
 fn a_newer_format_is_told_from_damage_whatever_else_it_holds() {
-    for newer in [with(golden("deploy"), "/format", json!(2)), json!({"format": 2, "claims": 7})] {
-        assert_eq!(decode(&newer), Err(Unreadable::NewerFormat(2)));
-        assert_eq!(Floor::decode(newer.to_string().as_bytes()), Err(Unreadable::NewerFormat(2)));
+    for newer in [with(golden("deploy"), "/format", json!(3)), json!({"format": 3, "claims": 7})] {
+        assert_eq!(decode(&newer), Err(Unreadable::NewerFormat(3)));
+        assert_eq!(Floor::decode(newer.to_string().as_bytes()), Err(Unreadable::NewerFormat(3)));
     }
+    let without_epoch = with(golden("deploy"), "/format", json!(2));
+    assert!(matches!(decode(&without_epoch), Err(Unreadable::Damaged(_))));
 }
 
 #[test]

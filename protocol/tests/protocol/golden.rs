@@ -1,12 +1,12 @@
-//! Format 1 is a promise. The files in `golden/` are a namespace as a store holds it, and never change.
+//! Each format is a promise. The files in `golden*/` are namespaces as a store holds them, and never change.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use leasehold_protocol::{
-    Claim, FLOOR_KEY, Floor, Heartbeat, Hold, Knock, Label, Mode, Name, Record, Reservation,
-    Tenure, Token, Writer,
+    Claim, Epoch, FLOOR_KEY, Floor, Heartbeat, Hold, Knock, Label, Mode, Name, Record, Recovery,
+    Reservation, Tenure, Token, Writer,
 };
 use serde_json::Value;
 
@@ -108,6 +108,21 @@ fn every_field_of_a_record_has_its_meaning() {
     assert!(!open("floor.json").checked);
     let free = open(&format!("jobs/{}", "0123456789".repeat(7)));
     assert_eq!((free.claims.len(), free.unclean, free.token.get()), (0, false, FIRST_TOKEN + 8));
+}
+
+#[test]
+fn format_2_has_an_epoch_and_may_have_a_holder_that_was_put_back() {
+    let stored = |key: &str| body(&format!("../golden-2/{key}"));
+    let recovery = Recovery { max_lease: secs(30), min_replicas: 1 };
+    let (name, epoch) =
+        (Name::new("deploy").unwrap(), Epoch { id: 0x1759_9600_2e0a_634e, recovery });
+    let record = Record::decode_for(&name, &stored(&name.key())).unwrap();
+    assert_eq!((record.epoch, record.checked, record.holders().count()), (Some(epoch), false, 1));
+    assert_eq!(json(&record.encode(&name, WRITE_ID)), json(&stored(&name.key())));
+
+    let floor = Floor::decode(&stored(FLOOR_KEY)).unwrap();
+    assert_eq!(floor.epoch, Some(epoch));
+    assert_eq!(json(&floor.encode(WRITE_ID)), json(&stored(FLOOR_KEY)));
 }
 
 #[test]

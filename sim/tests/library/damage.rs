@@ -19,7 +19,7 @@ fn every_call_names_the_key_and_leaves_the_record_as_it_is() {
         let bodies = [
             ("", "repair"),
             ("{\"form", "repair"),
-            (r#"{"format":2}"#, "upgrade"),
+            (r#"{"format":3}"#, "upgrade"),
             (&another_locks, "repair"),
         ];
         for (body, remedy) in bodies {

@@ -12,6 +12,7 @@ mod names;
 mod outages;
 mod queries;
 mod queue;
+mod recovery;
 mod revocation;
 mod support;
 mod trackers;

@@ -166,7 +166,8 @@ impl Endpoints {
             true => vec![Upset::Failback],
             false => vec![Upset::Failover(Lost::LastWrite), Upset::Failover(Lost::EveryWrite)],
         };
-        let sets = 0..1 << self.setup.clients();
+        let most = self.setup.most_stranded;
+        let sets = (0..1u8 << self.setup.clients()).filter(move |set| set.count_ones() <= most);
         let splits = splits
             .into_iter()
             .flat_map(move |it| sets.clone().map(move |set| Move::Upset(it, set)));

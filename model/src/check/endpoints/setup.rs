@@ -31,6 +31,8 @@ pub(in crate::check) struct Setup {
     pub(super) recovery: Option<Recovery>,
     /// The last tick at which the store may lose writes.
     pub(super) upsets_until: u32,
+    /// How many clients a failover may leave with the former primary.
+    pub(super) most_stranded: u32,
 }
 
 /// One call, and what its caller may do with it.
@@ -104,6 +106,7 @@ impl Setup {
             closes: false,
             recovery: None,
             upsets_until: 0,
+            most_stranded: 0,
         }
     }
 
@@ -157,8 +160,8 @@ impl Setup {
             if self.faults == 0 { "0".to_owned() } else { format!("{} of {kinds}", self.faults) };
         let store = self.recovery.map(|Recovery { max_lease, min_replicas }| {
             format!(
-                "max_lease {max_lease:?}, min_replicas {min_replicas}; the store loses its last write, every write or every key, at a tick up to tick {}",
- self.upsets_until
+                "max_lease {max_lease:?}, min_replicas {min_replicas}; the store loses its last write, every write or every key, at a tick up to tick {}; clients that stay with an old primary: up to {}",
+ self.upsets_until, self.most_stranded
             )
         });
         let lines = [

@@ -3,7 +3,9 @@
 use leasehold_protocol::Mode;
 
 use super::setup::{Script, Setup, TICK};
-use crate::check::bounds::Fault::{Cancel, Failback, Failover, LostReply, LostRequest, Restart};
+use crate::check::bounds::Fault::{
+    self, Cancel, Failback, Failover, LostReply, LostRequest, Restart,
+};
 use crate::check::witness::Witness as W;
 use crate::check::{Config, Subject};
 
@@ -54,8 +56,14 @@ fn restart() -> Setup {
     Setup { upsets_until: 1, ..pair(6) }.with_faults(1, &[Restart])
 }
 
-fn failover() -> Setup {
-    pair(4).with_faults(1, &[Failover])
+fn failover(most_stranded: u32) -> Setup {
+    Setup { most_stranded, ..pair(4) }.with_faults(1, &[Failover])
+}
+
+/// A holder that renews by hand may stay away for most of the pause, or of a waiter's watch.
+fn silent_holder(kind: Fault, upsets_until: u32, ticks: u32) -> Setup {
+    let calls = Setup::of([manual(A), Script::of(B, X)], ticks);
+    Setup { upsets_until, most_stranded: 1, ..calls }.with_faults(1, &[kind])
 }
 
 /// Two calls that give up in the pause, of which one finds the other ahead of it.
@@ -110,16 +118,24 @@ pub(in crate::check) fn quick() -> Vec<Config> {
         config("client-handles", Setup::of(crossed, 3), &[W::Deadlock]),
         config("restart", restart().with_max_lease(0), &[W::Restart, W::PutBack, W::Settled]),
         config(
+            "restart-manual",
+            Setup { most_stranded: 0, ..silent_holder(Restart, 1, 5) }.with_max_lease(0),
+            &[W::RanOut, W::Settled],
+        ),
+        config(
             "restart-timeouts",
             impatient_pair().with_max_lease(0),
             &[W::Recovering, W::TimedOut],
         ),
-        config("failover", failover().with_max_lease(1), &[W::Unconfirmed, W::PutBack, W::Settled]),
+        config(
+            "failover",
+            failover(1).with_max_lease(1),
+            &[W::Unconfirmed, W::PutBack, W::Settled],
+        ),
     ]
 }
 
 pub(in crate::check) fn deep() -> Vec<Config> {
-    let twice = |kinds| Setup { upsets_until: 1, ..pair(5) }.with_faults(2, kinds);
     vec![
         config(
             "client-faulty-queue",
@@ -129,12 +145,22 @@ pub(in crate::check) fn deep() -> Vec<Config> {
         config("restart-readers", readers().with_max_lease(0), &[W::PutBack, W::Settled]),
         config(
             "restart-twice",
-            twice(&[Restart, LostReply]).with_max_lease(0),
+            Setup { upsets_until: 1, ..pair(5) }
+                .with_faults(2, &[Restart, LostReply])
+                .with_max_lease(0),
             &[W::PutBack, W::Settled, W::LostReply],
+        ),
+        config("failover-split", failover(2).with_max_lease(1), &[W::Unconfirmed, W::Settled]),
+        config(
+            "failover-manual",
+            silent_holder(Failover, 2, 4).with_max_lease(1),
+            &[W::Unconfirmed, W::RanOut],
         ),
         config(
             "failback",
-            twice(&[Failover, Failback]).with_max_lease(1),
+            Setup { upsets_until: 1, ..failover(1) }
+                .with_faults(2, &[Failover, Failback])
+                .with_max_lease(1),
             &[W::Failback, W::Unconfirmed, W::PutBack, W::Settled],
         ),
     ]
@@ -152,13 +178,13 @@ mod tests {
 
     #[test]
     fn without_max_lease_a_restart_or_a_failover_gives_two_holders() {
-        for setup in [restart(), failover()] {
+        for setup in [restart(), failover(1)] {
             assert_eq!(violated(setup).as_deref(), Some("Exclusion"));
         }
     }
 
     #[test]
     fn without_min_replicas_a_failover_gives_two_holders() {
-        assert_eq!(violated(failover().with_max_lease(0)).as_deref(), Some("Exclusion"));
+        assert_eq!(violated(failover(1).with_max_lease(0)).as_deref(), Some("Exclusion"));
     }
 }
