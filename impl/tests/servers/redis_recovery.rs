@@ -30,7 +30,7 @@ async fn assert_outlasts(holder: Guard, url: &str) {
 #[tokio::test]
 async fn the_store_conforms_with_the_least_permissions() {
     for redis in [Redis::start(), Redis::valkey(), Redis::old()] {
-        let url = user(&redis, "least", &format!("{LEAST} +info +time"));
+        let url = user(&redis, "least", &format!("resetchannels {LEAST} +info +time"));
         assert_works(&format!("{url}?max_lease=1s")).await;
     }
     let primary = Redis::start();

@@ -16,6 +16,7 @@ mod floor;
 mod guard;
 mod handle;
 mod hints;
+mod interpret;
 mod knock;
 mod limits;
 mod message;

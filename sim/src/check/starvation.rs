@@ -157,7 +157,9 @@ impl Pace {
                 && (it.takeover, it.priority) > (waiter.takeover, waiter.priority)
         };
         let passing = write.claims.iter().filter(passes).count().max(1);
-        let lease = before.claims.iter().map(Claim::lease).min().unwrap_or_default();
+        let leases =
+            before.claims.iter().chain(write.claims.iter().filter(passes)).map(Claim::lease);
+        let lease = leases.min().unwrap_or_default();
         !self.write_interval.is_zero() || ahead + passing >= self.places(lease)
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use leasehold::{ErrorKind, LostReason};
-use leasehold_sim::{Character, Fault, Property, Scenario, Sim};
+use leasehold_sim::{Character, Fault, Mishap, Property, Scenario, Sim};
 
 use crate::support::*;
 
@@ -47,7 +47,8 @@ fn readers_all_return_and_keep_a_writer_out() {
         sim.inject(Fault::Rollback(HOUR));
         sim.sleep(MAX_LEASE * 3).await;
         assert!(first.is_valid() && second.is_valid());
-        assert_eq!(owners(sim).await, ["A", "B", "C"]);
+        let status = status(sim).await;
+        assert_eq!((status.holders.len(), status.waiters.len()), (2, 1));
     });
 }
 
@@ -118,6 +119,17 @@ fn a_detached_lease_cannot_be_renewed_afterwards_but_keeps_its_time() {
 }
 
 #[test]
+fn a_cancelled_create_that_lands_late_leaves_no_claim() {
+    forgetful(0, async |sim| {
+        let locks = locker(sim, "first");
+        sim.client("first").inject(Fault::NextWrite(Mishap::Late(secs(2))));
+        assert!(until(sim, millis(5), locks.lock("new").acquire()).await.is_none());
+        sim.sleep(secs(3)).await;
+        assert!(!locks.status("new").await.unwrap().locked);
+    });
+}
+
+#[test]
 fn nothing_may_outlast_max_lease() {
     forgetful(0, async |sim| {
         let (long, call) = (MAX_LEASE + millis(1), || lock(sim, "A"));
@@ -148,7 +160,7 @@ fn it_costs_no_request_while_nothing_happens() {
 
 #[test]
 fn each_option_is_needed() {
-    let restart = "at 40s A acquires; the store rolls back 1h; B acquires";
+    let restart = "at 40s A acquires, pauses 10s; the store rolls back 1h; B acquires";
     let split = "at 40s A acquires; the store fails over losing 0s; A is misrouted for 5m; \
                  B acquires; at 200s A releases";
     for (options, steps, is_safe) in [

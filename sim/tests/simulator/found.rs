@@ -261,3 +261,14 @@ fn a_lost_request_does_not_cost_the_time_of_a_whole_probe() {
          at 0.6s F's next write is lost; at 9.1s F acquires y for 0s",
     );
 }
+
+/// Round trips of 20 ms are slow for a lease of 1 s, so the queue has few places once that joins.
+#[test]
+fn a_newcomers_own_lease_counts_for_the_room_in_a_queue() {
+    let waiters: String =
+        "BCDEFGH".chars().map(|who| format!("after 0.1s {who} acquires for 0s\n")).collect();
+    assert_clean(&format!(
+        "store s3, latency 0.02s, lease 2s\nA acquires for 3s\n{waiters}\
+         after 0.1s P's next request is delayed by 0.12s, after 0s acquires for 0s, lease 1s, priority 2"
+    ));
+}

@@ -87,7 +87,9 @@ impl RedisStore {
                  whose slots move between them; use one primary, with or without Sentinel",
             ));
         }
-        if !(MIN_LEASE..=LONGEST).contains(&max_lease) || max_lease.subsec_nanos() % 1_000_000 > 0 {
+        if !(MIN_LEASE..=LONGEST).contains(&max_lease)
+            || !max_lease.subsec_nanos().is_multiple_of(1_000_000)
+        {
             return Err(OpenError::new(format!(
                 "max_lease must be whole milliseconds, from {MIN_LEASE:?} to a day, not {max_lease:?}"
             )));

@@ -9,6 +9,7 @@ mod setup;
 mod store;
 mod story;
 mod suite;
+mod upsets;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,9 +17,9 @@ use std::time::Duration;
 use client::{Caller, Client, Closing, Route, Stimulus, Wire};
 use leasehold_protocol::{Record, Token};
 pub(super) use setup::Setup;
-use setup::{LOCKS, MAX_CALLS, MAX_CLIENTS, RECOVERED_WITHIN, TICK};
+use setup::{LOCKS, MAX_CALLS, MAX_CLIENTS, TICK};
 use stateright::Model;
-use store::{Lost, Store, Upset};
+use store::{Store, Upset};
 pub(super) use suite::{deep, quick};
 
 use super::bounds::Fault;
@@ -156,36 +157,6 @@ impl Endpoints {
             });
         if state.store != before.store {
             self.note_write(&before, state);
-        }
-    }
-
-    /// What can befall the store now. To keep the search small, that is only at a tick.
-    fn upsets(&self, state: &State) -> impl Iterator<Item = Move> {
-        let restarts = [Lost::LastWrite, Lost::EveryWrite, Lost::EveryKey].map(Upset::Restart);
-        let splits = match self.stores.value(state.store).has_split() {
-            true => vec![Upset::Failback],
-            false => vec![Upset::Failover(Lost::LastWrite), Upset::Failover(Lost::EveryWrite)],
-        };
-        let most = self.setup.most_stranded;
-        let sets = (0..1u8 << self.setup.clients()).filter(move |set| set.count_ones() <= most);
-        let splits = splits
-            .into_iter()
-            .flat_map(move |it| sets.clone().map(move |set| Move::Upset(it, set)));
-        restarts.into_iter().map(|upset| Move::Upset(upset, 0)).chain(splits)
-    }
-
-    fn upset(&self, state: &mut State, upset: Upset, stranded: u8) {
-        let mut store = Store::clone(self.stores.value(state.store));
-        store.suffer(upset, state.faults_used + 1 == self.setup.faults);
-        state.store = self.stores.intern(Arc::new(store), Store::records);
-        state.recovered_at = Some(state.now + RECOVERED_WITHIN);
-        for client in 0..self.setup.clients() {
-            let route = match self.client(state, client).route {
-                _ if stranded >> client & 1 == 1 => Route::Old,
-                Route::Old if upset == Upset::Failback => Route::Restored,
-                _ => continue,
-            };
-            self.stimulate(state, client, Stimulus::Reroute(route));
         }
     }
 
