@@ -61,7 +61,9 @@ fn torture(leasehold: &str) -> bool {
     println!(
         "`leasehold {TORTURE} --store-fault …`, side by side on loopback. Workers are also killed, frozen"
     );
-    println!("and given wrong clocks. The failovers are among three nodes.\n");
+    println!(
+        "and given wrong clocks: by up to an hour without the options, and with them by half a second, since Fencing then assumes a bound. Exclusion needs none. The failovers are among three nodes.\n"
+    );
     println!("| the store suffers | options | times | grants | violated | fenced updates lost |");
     println!("|---|---|--:|--:|---|--:|");
     let mut is_clean = true;
