@@ -23,5 +23,3 @@ pub use lease::Lease;
 pub use lock::Lock;
 pub use locker::Locker;
 pub use named::NamedLock;
-#[cfg(feature = "redis")]
-pub(crate) use settings::MIN_LEASE;

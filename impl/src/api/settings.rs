@@ -6,11 +6,10 @@ use leasehold_protocol::{Backoff, ClaimId, Drift, Label, Terms, Timing};
 
 use super::options::Options;
 use crate::runtime::host::Identity;
-use crate::store::Limits;
+use crate::store::{Limits, MIN_LEASE};
 use crate::types::{Error, Mode, require};
 
 const DEFAULT_LEASE: Duration = Duration::from_secs(30);
-pub(crate) const MIN_LEASE: Duration = Duration::from_millis(100);
 const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
 const MAX_OWNER_BYTES: usize = 256;
 const MAX_TAG_BYTES: usize = 4096;

@@ -25,6 +25,8 @@ use leasehold_protocol::Recovery;
 pub(crate) const MAX_BODY: usize = leasehold_protocol::MAX_RECORD_BYTES;
 /// The least that [`Limits::max_body`] may be, which has room for the longest name and tag.
 pub(crate) const LEAST_MAX_BODY: usize = 64 << 10;
+/// The shortest lease, and so the least that [`Limits::max_lease`] may be.
+pub(crate) const MIN_LEASE: Duration = Duration::from_millis(100);
 
 /// A namespace of compare-and-swap registers.
 ///

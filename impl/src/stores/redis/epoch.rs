@@ -17,8 +17,7 @@ use super::link::{Pinned, Target};
 use super::script::Script;
 use super::version::version_of;
 use super::{RedisStore, SWAP_TEXT, SWAPPED};
-use crate::api::MIN_LEASE;
-use crate::store::{Deleted, Failure, Object, Store, StoreError, Version, Written};
+use crate::store::{Deleted, Failure, MIN_LEASE, Object, Store, StoreError, Version, Written};
 use crate::stores::hint::Hint;
 use crate::stores::url::OpenError;
 
