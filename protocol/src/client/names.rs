@@ -42,13 +42,13 @@ impl Endpoint {
         // A `try` that fails must cost one request.
         let is_likely =
             self.new_names.run >= RUN && session.core.claims.iter().all(LocalClaim::is_outside);
-        let epoch = floor.and_then(|(_, version)| version.epoch(self.settings.recovery));
         if session.owner == Owner::Everyone
             && !session.core.claims.is_empty()
             && (floor.is_some() || is_likely && self.settings.recovery.is_none())
-            && session.core.guess_absent_in(floor.map(|(token, _)| *token), epoch)
+            && session.core.guess_absent(floor.map(|(token, _)| *token))
         {
             session.floor_version = floor.map(|(_, version)| version.clone());
+            session.core.epoch = floor.and_then(|(_, it)| it.epoch(self.settings.recovery));
         }
         Some(())
     }

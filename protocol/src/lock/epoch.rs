@@ -15,13 +15,6 @@ pub(super) enum Settling {
 }
 
 impl Core {
-    /// [`guess_absent`](Self::guess_absent), given a floor that is settled in `epoch`.
-    pub(crate) fn guess_absent_in(&mut self, floor: Option<Token>, epoch: Option<Epoch>) -> bool {
-        let is_made = self.guess_absent(floor);
-        self.epoch = self.epoch.or(epoch.filter(|_| is_made));
-        is_made
-    }
-
     /// Whether a caller waits, and the floor was last found unsettled.
     pub(crate) fn is_paused(&self) -> bool {
         self.settling != Settling::Done && self.has_waiters()

@@ -96,37 +96,27 @@ pub(crate) fn judge_and_count(history: &History) -> (Vec<Violation>, Coverage) {
 
 fn violations(facts: &Facts<'_>) -> Vec<Violation> {
     type Check = fn(&Facts<'_>) -> Vec<Violation>;
-    let checks: &[Check] = if facts.history.can_forget {
-        &[
-            exclusion::check,
-            fencing::check,
-            updates::check,
-            margins::check,
-            holds::check,
-            progress::check,
-            losses::check,
-        ]
-    } else {
-        &[
-            exclusion::check,
-            fencing::check,
-            updates::check,
-            margins::check,
-            holds::check,
-            unclean::check,
-            order::check,
-            local_order::check,
-            preemption::check,
-            orphans::check,
-            progress::check,
-            losses::check,
-            starvation::check,
-            timeouts::check,
-            blame::check,
-        ]
-    };
+    // A store that can forget has records that prove nothing.
+    let by_records = |check: Check| (!facts.history.can_forget).then_some(check);
+    let checks: [Option<Check>; _] = [
+        Some(exclusion::check),
+        Some(fencing::check),
+        Some(updates::check),
+        Some(margins::check),
+        Some(holds::check),
+        by_records(unclean::check),
+        by_records(order::check),
+        by_records(local_order::check),
+        by_records(preemption::check),
+        by_records(orphans::check),
+        Some(progress::check),
+        Some(losses::check),
+        by_records(starvation::check),
+        by_records(timeouts::check),
+        by_records(blame::check),
+    ];
     let earliest = |found: Vec<Violation>| found.into_iter().min_by_key(|found| found.at);
-    checks.iter().filter_map(|check| earliest(check(facts))).collect()
+    checks.into_iter().flatten().filter_map(|check| earliest(check(facts))).collect()
 }
 
 impl Property {

@@ -99,15 +99,16 @@ impl RedisStore {
         Ok(Self { recovery: Some(Recovery { max_lease, min_replicas }), ..self })
     }
 
-    pub(super) async fn look(
-        &self,
-        key: &str,
-        on: Option<&Pinned>,
-    ) -> Result<Result<Object, Version>, StoreError> {
+    pub(super) async fn look(&self, key: &str) -> Result<Result<Object, Version>, StoreError> {
+        let (epoch, held) = self.peek(key, None).await?;
+        Ok(self.held(epoch, held)?.ok_or_else(|| in_epoch(epoch, ABSENT)))
+    }
+
+    /// A swap that cannot match shows the epoch, and what the key holds.
+    async fn peek(&self, key: &str, on: Option<&Pinned>) -> Result<(u64, Value), StoreError> {
         let expected = Some(&Version::from_text(NEVER));
         let read = Swap { key, expected, body: None, guard: None, hint: &Hint::EVERYONE };
-        let (epoch, held) = self.run_in_epoch(&read, on).await?;
-        Ok(self.held(epoch, held)?.ok_or_else(|| in_epoch(epoch, ABSENT)))
+        self.run_in_epoch(&read, on).await
     }
 
     pub(super) async fn write_in_epoch(
@@ -156,9 +157,7 @@ impl RedisStore {
                     format!("min_replicas is {needed}, and {copies} confirmed a write in time");
                 return Err(link.error(Failure::Unknown, &why));
             }
-            let (Ok(Object { version, .. }) | Err(version)) =
-                self.look(NEVER, Some(&connection)).await?;
-            match split(&version).0 == Some(epoch) {
+            match self.peek(NEVER, Some(&connection)).await?.0 == epoch {
                 true => Ok((epoch, reply)),
                 false => Err(link.error(Failure::Unknown, "the replicas changed during a write")),
             }
@@ -203,7 +202,7 @@ impl RedisStore {
         }))
     }
 
-    fn min_replicas(&self) -> u16 {
+    pub(super) fn min_replicas(&self) -> u16 {
         self.recovery.map_or(0, |recovery| recovery.min_replicas)
     }
 }

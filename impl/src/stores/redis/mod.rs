@@ -188,7 +188,7 @@ impl Store for RedisStore {
     }
 
     async fn read_in_epoch(&self, key: &str) -> Result<Result<Object, Version>, StoreError> {
-        self.look(key, None).await
+        self.look(key).await
     }
 
     async fn write(
@@ -223,7 +223,7 @@ impl Store for RedisStore {
 
     fn limits(&self) -> Limits {
         let max_lease = self.recovery.map(|it| it.max_lease);
-        let min_replicas = self.recovery.map_or(0, |it| it.min_replicas);
+        let min_replicas = self.min_replicas();
         Limits { poll: Duration::from_millis(250), max_lease, min_replicas, ..Limits::default() }
     }
 
