@@ -52,7 +52,7 @@ fn assert_layers(source: &str, layers: &[&str]) {
 fn the_protocols_imports_run_one_way() {
     assert_layers(
         "protocol/src",
-        &["rare", "time", "backoff", "record", "lock", "pacing", "client"],
+        &["rare", "time", "backoff", "record", "lock", "pacing", "side", "client"],
     );
 }
 

@@ -76,6 +76,7 @@ impl From<leasehold::Error> for Failure {
             ErrorKind::TimedOut
             | ErrorKind::QueueFull
             | ErrorKind::Deadlock
+            | ErrorKind::Cancelled
             | ErrorKind::NotHeld => Exit::BUSY,
             ErrorKind::Lost => Exit::LOST,
             _ => Exit::SYSTEM,

@@ -20,17 +20,23 @@ pub(crate) const BAD: Style = AnsiColor::Red.on_default().bold();
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Output {
     json: bool,
-    needs_reader: bool,
+    /// How to exit if nobody reads standard output any more, if at all.
+    without_reader: Option<Exit>,
 }
 
 impl Output {
     pub(crate) fn new(json: bool) -> Self {
-        Self { json, needs_reader: false }
+        Self { json, without_reader: None }
     }
 
     /// For what cannot be had again, so that a reader that has gone is a failure.
     pub(crate) fn needing_a_reader(self) -> Self {
-        Self { needs_reader: true, ..self }
+        Self { without_reader: Some(Exit::SYSTEM), ..self }
+    }
+
+    /// For output that never ends, so that a reader that has gone ends the command.
+    pub(crate) fn endless(self) -> Self {
+        Self { without_reader: Some(Exit::DONE), ..self }
     }
 
     pub(crate) fn is_json(self) -> bool {
@@ -93,18 +99,19 @@ impl Output {
 
     /// Reports a failure on stderr, and returns its exit code.
     pub(crate) fn fail(self, failure: &Failure) -> Exit {
-        self.note(format_args!("{BAD}error:{BAD:#} {}", Safe(&failure.message)));
+        if failure.exit != Exit::DONE {
+            self.note(format_args!("{BAD}error:{BAD:#} {}", Safe(&failure.message)));
+        }
         failure.exit
     }
 
     /// A reader that has gone, as after `| head`, is usually no failure. A full disk is.
     fn written(self, result: io::Result<()>) -> Outcome<()> {
-        match result {
-            Err(error) if self.needs_reader || error.kind() != io::ErrorKind::BrokenPipe => {
-                Err(Failure::system(format_args!("cannot write to standard output: {error}")))
-            }
-            _ => Ok(()),
-        }
+        let Err(error) = result else { return Ok(()) };
+        let is_unread = error.kind() == io::ErrorKind::BrokenPipe;
+        let exit = if is_unread { self.without_reader } else { Some(Exit::SYSTEM) };
+        let message = format!("cannot write to standard output: {error}");
+        exit.map_or(Ok(()), |exit| Err(Failure::new(exit, message)))
     }
 }
 

@@ -35,13 +35,14 @@ pub mod stores;
 mod types;
 
 pub use admin::{
-    ClaimInfo, Cleanup, CleanupReport, Diagnosis, Kept, KeptBecause, Listing, Repaired, Status,
+    ClaimInfo, Cleanup, CleanupReport, Diagnosis, HistoryEntry, HoldOutcome, Kept, KeptBecause,
+    Listing, Repaired, Status,
 };
 pub use api::{
-    Builder, DetachedLease, Election, Guard, Handle, Lease, Lock, Locker, NamedLock, Observer,
-    blocking,
+    Builder, DetachedLease, Election, Force, Guard, Handle, Lease, Lock, Locker, NamedLock,
+    Observer, Value, Watch, blocking,
 };
 #[doc(hidden)]
 pub use runtime::host;
 pub use runtime::{Event, EventKind, Events};
-pub use types::{Error, ErrorKind, Lost, LostReason, Mode, Token};
+pub use types::{Error, ErrorKind, Forced, Lost, LostReason, Mode, Schedule, Token};

@@ -8,7 +8,8 @@
 //! 2. `lock`: the [`Core`], which is one client on one record. It makes every safety decision, and is
 //!    safe whatever it is asked to do, and whenever.
 //! 3. `pacing`: the [`Pacer`], which decides when to ask.
-//! 4. `client`: the [`Endpoint`], which is a whole client, with all its calls on all its locks.
+//! 4. `side`: the [`Value`] and the [`History`] that are kept beside a record.
+//! 5. `client`: the [`Endpoint`], which is a whole client, with all its calls on all its locks.
 //!
 //! The rule numbers in comments are those of `docs/protocol.md`.
 
@@ -18,13 +19,14 @@ mod lock;
 mod pacing;
 mod rare;
 mod record;
+mod side;
 mod time;
 
 pub use backoff::Backoff;
 pub use client::{
-    Acquire, Admin, Answer, CallId, Deadline, DeadlockSearch, Effects, Endpoint, Entropy, Failure,
-    FaultKind, Grant, GuardChange, HandleId, Input, Lapse, Link, LockEvent, MAX_HELD, Object,
-    Operation, Output, Requester, Response, SearchStep, SessionId, Settings, StoreFault,
+    Acquire, Admin, Answer, AnyOf, CallId, Deadline, DeadlockSearch, Effects, Endpoint, Entropy,
+    Failure, FaultKind, Grant, GuardChange, HandleId, Input, Lapse, Link, LockEvent, MAX_HELD,
+    Object, Operation, Output, Requester, Response, SearchStep, SessionId, Settings, StoreFault,
     StoreRequest, Trouble, Version,
 };
 pub use lock::{
@@ -33,8 +35,11 @@ pub use lock::{
 };
 pub use pacing::{Pace, Pacer};
 pub use record::{
-    Claim, ClaimId, ConfirmedFloor, Epoch, FLOOR_KEY, Floor, Heartbeat, Hold, InvalidName, Knock,
-    Label, MAX_CLAIMS, MAX_NAME_BYTES, MAX_RECORD_BYTES, Mode, Name, Raise, RaiseStep, Record,
-    Recovery, Reservation, Tenure, Token, Unreadable, Writer,
+    Claim, ClaimId, ConfirmedFloor, Epoch, FLOOR_KEY, Floor, Forced, Heartbeat, Hold, InvalidName,
+    Knock, Label, MAX_CLAIMS, MAX_NAME_BYTES, MAX_RECORD_BYTES, Mode, Name, Notice, Raise,
+    RaiseStep, Record, Recovery, Reservation, Tenure, Token, Unreadable, Writer,
+};
+pub use side::{
+    Ending, History, HistoryEntry, Holder, MAX_VALUE_BYTES, Note, Period, Run, SideOp, Value,
 };
 pub use time::{Drift, Now, WallTime};

@@ -133,6 +133,28 @@ pub enum Event {
     Disturbed(Duration),
     /// A request reached the resource that a lock protects.
     Accessed(Box<Access>),
+    /// The caller of the call with this number says that its period has succeeded, and is about to let go.
+    Succeeded(u64),
+    /// The caller of the call with this number has had the answer to an upgrade.
+    Upgraded {
+        /// Its [`Call::number`].
+        call: u64,
+        /// When it asked.
+        asked: Duration,
+        /// What it was told.
+        outcome: Outcome,
+    },
+    /// A caller has had the answer to a read or a write of a lock's value.
+    ValueUsed {
+        /// The lock.
+        name: Arc<str>,
+        /// When it asked.
+        asked: Duration,
+        /// The calls whose updates it has read or written.
+        updates: Vec<u64>,
+        /// The call that has added its own, if it is a write.
+        by: Option<u64>,
+    },
 }
 
 /// A call of the library.
@@ -157,6 +179,14 @@ pub struct Call {
     pub password: Option<Arc<str>>,
     /// It takes its turn among its `Locker`'s calls for the first of its locks in sorted order.
     pub queues_locally: bool,
+    /// It takes any of its locks, up to this many, and not all.
+    pub most: Option<usize>,
+    /// The period that it runs for, and whether that is retried after a failure.
+    pub period: Option<(Arc<str>, bool)>,
+    /// It writes to the lock's history before its caller has a guard, and before it lets go.
+    pub records_history: bool,
+    /// The id that it releases, which cancels a call that has yet to get that lease.
+    pub releases: Option<Arc<str>>,
     /// How long it waits.
     pub timeout: Option<Duration>,
     /// It may give up before its timeout, after a number of attempts.
@@ -221,6 +251,10 @@ pub struct Grant {
     pub name: Arc<str>,
     /// Its fencing token.
     pub token: u64,
+    /// An upgrade has since replaced that with this one.
+    pub upgraded_to: Option<u64>,
+    /// It carries on the hold of an earlier guard, in another mode.
+    pub converted: bool,
     /// Until when it says that it is valid, in true time.
     pub until: Duration,
     /// Whom it can share the lock with; nobody by default.
@@ -321,6 +355,10 @@ impl Call {
             preempt: false,
             password: None,
             queues_locally: false,
+            most: None,
+            period: None,
+            records_history: false,
+            releases: None,
             timeout: None,
             limits_attempts: false,
             lease: Duration::from_secs(30),
@@ -342,6 +380,8 @@ impl Grant {
             guard,
             name,
             token,
+            upgraded_to: None,
+            converted: false,
             until,
             mode,
             asked: None,

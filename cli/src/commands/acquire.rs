@@ -47,7 +47,7 @@ pub(crate) fn run(args: Args, out: Output) -> Outcome {
     let names = slice::from_ref(&args.name);
     let about = args.store.about(names);
     let outcome = args.store.claiming(async |locks, interrupts| {
-        let lock = args.id.iter().fold(args.take.lock(locks, names)?, Lock::id);
+        let lock = args.id.iter().fold(args.take.lock(locks, about)?, Lock::id);
         let length = args.lease.unwrap_or_else(|| fitted(DEFAULT_LEASE, locks));
         let wait = async |lock: Lock| lock.acquire_detached(length).await;
         let attempt = async |lock: Lock| lock.try_acquire_detached(length).await;

@@ -38,6 +38,10 @@ pub(crate) struct DeleteArgs {
     #[arg(long, conflicts_with_all = ["dry_run", "older_than"])]
     force: bool,
 
+    /// Also remove its value, its history and its finished periods
+    #[arg(long, conflicts_with_all = ["dry_run", "older_than"])]
+    purge: bool,
+
     #[command(flatten)]
     options: Options,
 }
@@ -69,15 +73,22 @@ pub(crate) fn run(Args { prefix, options }: Args, out: Output) -> Outcome {
     })
 }
 
-pub(crate) fn delete(DeleteArgs { name, force, options }: DeleteArgs, out: Output) -> Outcome {
+pub(crate) fn delete(
+    DeleteArgs { name, force, purge, options }: DeleteArgs,
+    out: Output,
+) -> Outcome {
     let about = options.store.about(std::slice::from_ref(&name));
     let outcome = options.store.using(async |locks| {
         if force {
             locks.break_lock(&name, None).await?;
         }
         let report = options.clean(locks.delete(&name)).await?;
-        options.print(&report, |_| true, out)?;
         let in_use = report.kept.iter().any(|kept| matches!(kept.reason, KeptBecause::InUse));
+        options.print(&report, |_| true, out)?;
+        if purge && !in_use {
+            locks.purge(&name).await?;
+            out.line("purged its value, history and periods")?;
+        }
         if in_use && !out.is_json() {
             let see_status = about.see_status();
             out.note(format_args!("{see_status}, and `--force` deletes it all the same"));

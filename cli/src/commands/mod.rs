@@ -7,6 +7,7 @@ mod cleanup;
 mod completions;
 mod cost;
 mod doctor;
+mod history;
 mod list;
 mod man;
 mod race;
@@ -19,6 +20,7 @@ pub(crate) mod sema;
 mod sim;
 mod status;
 mod torture;
+mod value;
 mod wait;
 
 use crate::exit::Outcome;
@@ -35,6 +37,11 @@ pub(crate) enum Command {
     Renew(renew::Args),
     Release(release::Args),
     Status(status::Args),
+    History(history::Args),
+    /// Print a lock's value
+    Get(value::Args),
+    /// Set a lock's value from standard input, as its holder
+    Put(value::Args),
     Wait(wait::Args),
     List(list::Args),
     Delete(cleanup::DeleteArgs),
@@ -67,6 +74,9 @@ impl Command {
             Self::Renew(args) => renew::run(args, out),
             Self::Release(args) => release::run(args, out),
             Self::Status(args) => status::run(args, out),
+            Self::History(args) => history::run(args, out),
+            Self::Get(args) => value::get(args, out),
+            Self::Put(args) => value::put(args, out),
             Self::Wait(args) => wait::run(args, out),
             Self::List(args) => list::run(args, out),
             Self::Delete(args) => cleanup::delete(args, out),

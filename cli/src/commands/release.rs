@@ -1,7 +1,7 @@
 use std::slice;
 use std::time::SystemTime;
 
-use leasehold::{ClaimInfo, Locker, Mode};
+use leasehold::{ClaimInfo, Force, Locker, Mode};
 use serde_json::json;
 
 use crate::exit::{Exit, Failure, Outcome};
@@ -11,16 +11,18 @@ use crate::output::{Output, Safe};
 
 /// Release a lease by its id, or revoke whoever holds a lock
 ///
+/// If an `acquire` with that id is still waiting, it is cancelled instead, and exits 1.
+///
 /// Exits 4 if the lease had been lost, and 1 if the lock knows no such lease.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
   leasehold release deploy --id \"$id\"
-  leasehold release deploy --force && leasehold wait deploy")]
+  leasehold release deploy --force --reason 'stuck on the database' && leasehold wait deploy")]
 pub(crate) struct Args {
     /// The lock
     name: String,
 
-    /// The lease, by the id that `try` or `acquire` printed; with --force, the one holder to revoke
+    /// The lease, by the id that `try` or `acquire` printed; with --force, the one holder to revoke or waiter to cancel
     #[arg(long)]
     id: Option<String>,
 
@@ -31,6 +33,10 @@ pub(crate) struct Args {
     /// Break the lock at once. The holder may go on working beside its successor
     #[arg(long, requires = "force")]
     now: bool,
+
+    /// Why, for the holder and for `history`
+    #[arg(long, value_name = "TEXT", requires = "force")]
+    reason: Option<String>,
 
     #[command(flatten)]
     store: StoreArgs,
@@ -49,9 +55,10 @@ pub(crate) fn run(args: Args, out: Output) -> Outcome {
     }
     let outcome = args.store.using(async |locks| match &args.id {
         Some(id) if !args.force => {
-            locks.release(&args.name, id).await?;
-            let json = json!({"name": args.name, "id": id, "released": true});
-            out.result(&json, format_args!("released {}", Safe(&args.name)))?;
+            let cancelled = locks.release_or_cancel(&args.name, id).await?;
+            let json = json!({"name": args.name, "id": id, "released": !cancelled, "cancelled": cancelled});
+            let verb = if cancelled { "cancelled the wait for" } else { "released" };
+            out.result(&json, format_args!("{verb} {}", Safe(&args.name)))?;
             Ok(Exit::DONE)
         }
         _ => force(locks, &args, about, out).await,
@@ -61,13 +68,21 @@ pub(crate) fn run(args: Args, out: Output) -> Outcome {
 
 async fn force(locks: &Locker, args: &Args, about: About<'_>, out: Output) -> Outcome {
     let (name, id) = (&args.name, args.id.as_deref());
-    let (verb, holders) = if args.now {
-        ("removed", locks.break_lock(name, id).await?)
-    } else {
-        ("revoked", locks.force_release(name, id).await?)
-    };
+    let force =
+        args.reason.iter().fold(id.into_iter().fold(locks.force(name), Force::id), Force::reason);
+    let (verb, force) = if args.now { ("removed", force.now()) } else { ("revoked", force) };
+    let (holders, waiters): (Vec<_>, Vec<_>) =
+        force.run().await?.into_iter().partition(|it| it.token.is_some());
+    if let [waiter] = &waiters[..] {
+        let json = json!({
+            "name": name, verb: [], "free_by": null, "needs_waiter": false, "cancelled": true, "id": id,
+        });
+        out.result(&json, format_args!("cancelled the wait of {}", view::claimant(waiter)))?;
+        return Ok(Exit::DONE);
+    }
     if let (Some(id), []) = (id, &holders[..]) {
-        let message = format!("{about} has no holder with the id {id:?}; {}", about.see_status());
+        let message =
+            format!("{about} has no holder or waiter with the id {id:?}; {}", about.see_status());
         return Err(Failure::new(Exit::BUSY, message));
     }
     let revoked = if args.now { &[] } else { &holders[..] };

@@ -1,10 +1,12 @@
 use std::io::{self, IsTerminal};
 use std::slice;
 
-use leasehold::{ClaimInfo, Mode, Status};
+use leasehold::{ClaimInfo, Locker, Mode, Status};
+use tokio::time::sleep;
 
 use crate::exit::{Exit, Outcome};
 use crate::locking::view::{self, StatusJson};
+use crate::locking::watch::{Screen, TICK};
 use crate::locking::{StoreArgs, near_names};
 use crate::output::{BOLD, DIM, Output, Safe, WARN};
 
@@ -14,6 +16,7 @@ use crate::output::{BOLD, DIM, Output, Safe, WARN};
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
   leasehold status deploy
+  leasehold status deploy --watch
   leasehold status deploy --id \"$id\" > /dev/null || echo 'no longer ours'")]
 pub(crate) struct Args {
     /// The lock
@@ -23,12 +26,19 @@ pub(crate) struct Args {
     #[arg(long)]
     id: Option<String>,
 
+    /// Go on showing it: redrawn on a terminal, and elsewhere as a line for each change
+    #[arg(long, conflicts_with = "id")]
+    watch: bool,
+
     #[command(flatten)]
     store: StoreArgs,
 }
 
 pub(crate) fn run(args: Args, out: Output) -> Outcome {
     let outcome = args.store.using(async |locks| {
+        if args.watch {
+            return watch(locks, &args.name, out).await;
+        }
         let status = locks.status(&args.name).await?;
         out.result(&StatusJson::from(&status), describe(&status))?;
         let is_good = args.id.as_ref().map_or(!status.locked, |id| status.is_held_by(id));
@@ -44,6 +54,24 @@ pub(crate) fn run(args: Args, out: Output) -> Outcome {
         Ok(if is_good { Exit::DONE } else { Exit::BUSY })
     });
     outcome.map_err(|failure| args.store.about(slice::from_ref(&args.name)).explain(failure))
+}
+
+async fn watch(locks: &Locker, name: &str, out: Output) -> Outcome {
+    let (mut changes, mut screen) = (locks.watch(name), Screen::new(out));
+    let mut status = changes.next().await?;
+    screen.changed(&status)?;
+    loop {
+        screen.redraw(|| describe(&status))?;
+        let next = tokio::select! {
+            next = changes.next() => next,
+            // A picture shows renewals too.
+            () = sleep(TICK), if screen.redraws => locks.status(name).await,
+        };
+        if let Some(next) = screen.bear(next)? {
+            next.differs_from(&status).then(|| screen.changed(&next)).transpose()?;
+            status = next;
+        }
+    }
 }
 
 fn describe(status: &Status) -> String {
@@ -69,6 +97,9 @@ fn describe(status: &Status) -> String {
         for claim in claims {
             lines.push(format!("  {role}  {}", view::claimant(claim)));
             lines.push(format!("          {}", view::health(claim)));
+            lines.extend(
+                claim.forced.iter().map(|it| format!("          {}", Safe(&it.to_string()))),
+            );
             lines.push(format!("          {DIM}{}{DIM:#}", particulars(claim)));
         }
     }
@@ -78,6 +109,7 @@ fn describe(status: &Status) -> String {
 
 fn particulars(claim: &ClaimInfo) -> String {
     let mode = match claim.mode {
+        Mode::Shared if claim.upgrading => Some("shared, and upgrading".to_owned()),
         Mode::Shared => Some("shared".to_owned()),
         Mode::Permits { count, limit } => Some(format!("{count} of {limit} permits")),
         _ => None,

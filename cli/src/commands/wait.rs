@@ -28,7 +28,7 @@ pub(crate) struct Args {
 pub(crate) fn run(args: Args, out: Output) -> Outcome {
     let names = slice::from_ref(&args.name);
     let outcome = args.store.using(async |locks| {
-        Enclosing::from_environment().refuse_to_wait_for(locks, names).await?;
+        Enclosing::from_environment().refuse_to_wait_for(locks, args.store.about(names)).await?;
         let waited = announced(locks, names, false, locks.wait(&args.name, args.timeout)).await;
         let json = json!({"name": args.name, "locked": waited.is_err()});
         match waited {

@@ -13,11 +13,17 @@ use crate::output::Safe;
 pub(crate) struct About<'a> {
     /// Never empty.
     pub(super) names: &'a [String],
+    /// Any one of them will do.
+    pub(super) is_any: bool,
     /// The store was named by `--store`, so another command would need that too.
     pub(super) needs_store: bool,
 }
 
 impl About<'_> {
+    pub(crate) fn any(self, is_any: bool) -> Self {
+        Self { is_any, ..self }
+    }
+
     pub(crate) fn is_several(self) -> bool {
         self.names.iter().any(|name| *name != self.names[0])
     }
@@ -48,7 +54,7 @@ impl About<'_> {
     /// Completes an error of the library, which knows nothing of commands.
     pub(crate) fn explain(self, failure: Failure) -> Failure {
         let next = match failure.kind {
-            None | Some(ErrorKind::InvalidInput) => return failure,
+            None | Some(ErrorKind::InvalidInput | ErrorKind::AlreadyDone) => return failure,
             Some(ErrorKind::TimedOut | ErrorKind::NotHeld) => Some(self.see_status()),
             Some(ErrorKind::QueueFull) => Some("try again once fewer are waiting".to_owned()),
             Some(ErrorKind::Lost) => {

@@ -30,7 +30,7 @@ pub(crate) struct StoreArgs {
 impl StoreArgs {
     /// For messages about these locks, of which there must be at least one.
     pub(crate) fn about<'a>(&self, names: &'a [String]) -> About<'a> {
-        About { names, needs_store: self.store != std::env::var(VARIABLE).ok() }
+        About { names, is_any: false, needs_store: self.store != std::env::var(VARIABLE).ok() }
     }
 
     /// Runs a command that makes no claim, and so may be killed at any point.

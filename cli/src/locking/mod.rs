@@ -7,6 +7,7 @@ mod near_names;
 mod take;
 pub(crate) mod view;
 mod waiting;
+pub(crate) mod watch;
 
 pub(crate) use advice::About;
 pub(crate) use connection::StoreArgs;

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use clap::builder::FalseyValueParser;
 use leasehold::{Error, ErrorKind, Lock, Locker};
 use serde::Serialize;
 
@@ -30,7 +31,7 @@ pub(crate) struct TakeArgs {
 
     /// Say nothing about a lock that is held. Trouble with the store is still reported
     #[arg(long, short)]
-    quiet: bool,
+    pub(crate) quiet: bool,
 
     /// Share the lock with other shared claims
     #[arg(long, short)]
@@ -60,6 +61,10 @@ pub(crate) struct TakeArgs {
     #[arg(long, value_name = "TEXT")]
     tag: Option<String>,
 
+    /// Record this hold for `history`, which costs four more requests
+    #[arg(long, env = "LEASEHOLD_HISTORY", value_parser = FalseyValueParser::new())]
+    history: bool,
+
     /// How often this process renews its claim [default: a third of the lease]
     #[arg(long, value_name = "DURATION", value_parser = args::duration, help_heading = "Timing")]
     renew_every: Option<Duration>,
@@ -86,9 +91,11 @@ struct Refusal<'a> {
 }
 
 impl TakeArgs {
-    /// Starts a call for `names` with these options.
-    pub(crate) fn lock(&self, locks: &Locker, names: &[String]) -> Outcome<Lock> {
-        let mut lock = locks.lock_all(names).priority(self.priority).max_drift(self.max_drift);
+    /// Starts a call for these locks with these options.
+    pub(crate) fn lock(&self, locks: &Locker, about: About<'_>) -> Outcome<Lock> {
+        let lock =
+            if about.is_any { locks.lock_any(about.names) } else { locks.lock_all(about.names) };
+        let mut lock = lock.priority(self.priority).max_drift(self.max_drift);
         let password = match &self.password_file {
             Some(file) => Some(files::read(file)?.trim_end_matches(['\r', '\n']).to_owned()),
             None => password_from_environment()?,
@@ -109,6 +116,7 @@ impl TakeArgs {
             lock = time.into_iter().fold(lock, setter);
         }
         lock = if self.preempt { lock.preempt() } else { lock };
+        lock = if self.history { lock.history() } else { lock };
         Ok(match self.limit {
             Some(limit) => lock.permits(1, limit),
             None if self.shared => lock.shared(),
@@ -131,7 +139,7 @@ impl TakeArgs {
                 return Ok(attempt(lock).await?);
             }
             // The runs around this one keep their locks while it waits, which can close a cycle.
-            let held = Enclosing::from_environment().refuse_to_wait_for(locks, names).await?;
+            let held = Enclosing::from_environment().refuse_to_wait_for(locks, about).await?;
             let lock =
                 held.iter().try_fold(lock, |lock, (name, id)| lock.while_holding(name, id))?;
             match wait(lock).await {

@@ -39,6 +39,9 @@ pub(crate) struct ClaimJson<'a> {
     revoked: bool,
     detached: bool,
     lingering: bool,
+    upgrading: bool,
+    by: Option<&'a str>,
+    reason: Option<&'a str>,
 }
 
 #[derive(Serialize)]
@@ -92,6 +95,9 @@ impl<'a> From<&'a ClaimInfo> for ClaimJson<'a> {
             revoked: claim.revoked,
             detached: claim.detached,
             lingering: claim.lingering,
+            upgrading: claim.upgrading,
+            by: claim.forced.as_ref().map(|forced| &*forced.by),
+            reason: claim.forced.as_ref().and_then(|forced| forced.reason.as_deref()),
         }
     }
 }
@@ -133,6 +139,19 @@ pub(crate) fn holders(status: &Status) -> String {
     }
 }
 
+/// One word for a lock.
+pub(crate) fn state(status: &Status) -> &'static str {
+    if !status.locked {
+        "free"
+    } else if status.holders.iter().all(|claim| claim.overdue) {
+        "overdue"
+    } else if status.holders.iter().all(|claim| claim.revoked) {
+        "revoked"
+    } else {
+        "held"
+    }
+}
+
 /// Who made a claim, how long ago, and why.
 pub(crate) fn claimant(claim: &ClaimInfo) -> String {
     let owner = if claim.owner.is_empty() { "someone" } else { &claim.owner };
@@ -156,6 +175,8 @@ pub(crate) fn health(claim: &ClaimInfo) -> String {
         )
     } else if claim.overdue {
         format!("{BAD}overdue{BAD:#} by {late}, so probably dead")
+    } else if claim.revoked && claim.token.is_none() {
+        format!("{WARN}cancelled{WARN:#}, and leaves when it hears of that")
     } else if claim.revoked {
         format!("{WARN}revoked{WARN:#}, and runs out in {left}")
     } else if claim.lingering {

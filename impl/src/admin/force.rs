@@ -19,19 +19,13 @@ pub struct Repaired {
 }
 
 impl Client {
-    /// Revokes or removes holders, and returns them.
-    pub(crate) async fn force(
-        self: &Arc<Self>,
-        name: Name,
-        operation: AdminOp,
-    ) -> Result<Vec<ClaimInfo>, Error> {
-        let Answer::Concluded(Outcome::Forced(holders)) =
-            self.administer(Admin::new(name, operation)).await?
-        else {
+    /// Revokes, removes or cancels claims, and returns them.
+    pub(crate) async fn force(self: &Arc<Self>, admin: Admin) -> Result<Vec<ClaimInfo>, Error> {
+        let Answer::Concluded(Outcome::Forced(holders)) = self.administer(admin).await? else {
             return Ok(Vec::new());
         };
         let wall = self.context.host.now().wall.into();
-        Ok(holders.iter().map(|claim| ClaimInfo::new(claim, wall)).collect())
+        Ok(holders.iter().map(|claim| ClaimInfo::new(claim, None, wall)).collect())
     }
 
     pub(crate) async fn repair(self: &Arc<Self>, name: Name) -> Result<Repaired, Error> {

@@ -66,6 +66,18 @@ impl Context {
         Ok(Some((record.map_err(|why| self.unreadable(&key, why).on_lock(name))?, object)))
     }
 
+    /// The value or the history that is kept beside the record of `name`.
+    pub(crate) async fn read_beside<T>(
+        &self,
+        name: &Name,
+        key: fn(&Name) -> String,
+        decode: fn(&Name, Option<&[u8]>) -> Result<T, Unreadable>,
+    ) -> Result<T, Error> {
+        let key = key(name);
+        let body = self.read(&key).await.map_err(|error| error.on_lock(name))?.map(|it| it.body);
+        decode(name, body.as_deref()).map_err(|why| self.unreadable(&key, why).on_lock(name))
+    }
+
     pub(super) async fn read_floor(&self) -> Result<Option<Floor>, Error> {
         let floor = self.read(FLOOR_KEY).await?.map(|object| Floor::decode(&object.body));
         floor.transpose().map_err(|why| self.unreadable(FLOOR_KEY, why))

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use leasehold_protocol::{Claim, Name, Record, Tenure, WallTime};
 
 use crate::runtime::Context;
-use crate::types::{Error, Mode, Token};
+use crate::types::{Error, Forced, Mode, Token};
 
 /// Who holds a lock and who waits for it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -62,6 +62,10 @@ pub struct ClaimInfo {
     pub overdue: bool,
     /// It has been asked to leave, and cannot renew.
     pub revoked: bool,
+    /// Who revoked or cancelled it, and why, if an operator did.
+    pub forced: Option<Forced>,
+    /// It holds shared, and waits for the other holders to leave so as to become exclusive.
+    pub upgrading: bool,
     /// No process stands behind it, and its id controls it.
     pub detached: bool,
     /// It has been released, and stays only for the rest of its minimum hold.
@@ -91,12 +95,29 @@ impl Status {
             name: name.to_string(),
             key: context.store.locate(&name.key()),
             locked: record.holders().any(|claim| !claim.has_expired(wall)),
-            holders: record.holders().map(|claim| ClaimInfo::new(claim, wall)).collect(),
-            waiters: record.waiters().map(|claim| ClaimInfo::new(claim, wall)).collect(),
+            holders: record.holders().map(|claim| ClaimInfo::new(claim, stored, wall)).collect(),
+            waiters: record.waiters().map(|claim| ClaimInfo::new(claim, stored, wall)).collect(),
             exists: stored.is_some(),
             unclean: record.unclean,
             updated_at: stored.map(|record| record.updated.into()),
         }
+    }
+
+    /// Whether the two differ by more than renewals.
+    pub fn differs_from(&self, other: &Self) -> bool {
+        let outline = |status: &Self| {
+            let claims = status.holders.iter().chain(&status.waiters).cloned();
+            let (renewed_at, expires_at) = (SystemTime::UNIX_EPOCH, SystemTime::UNIX_EPOCH);
+            let claims = claims.map(|claim| ClaimInfo { renewed_at, expires_at, ..claim });
+            (
+                status.name.clone(),
+                status.locked,
+                status.exists,
+                status.unclean,
+                claims.collect::<Vec<_>>(),
+            )
+        };
+        outline(self) != outline(other)
     }
 
     /// Whether the claim with this id holds the lock, and is neither overdue nor released.
@@ -106,7 +127,7 @@ impl Status {
 }
 
 impl ClaimInfo {
-    pub(super) fn new(claim: &Claim, wall: WallTime) -> Self {
+    pub(super) fn new(claim: &Claim, record: Option<&Record>, wall: WallTime) -> Self {
         let label = claim.label.as_deref().cloned().unwrap_or_default();
         Self {
             id: claim.id.to_string(),
@@ -123,6 +144,8 @@ impl ClaimInfo {
             expires_at: claim.wall_deadline().into(),
             overdue: claim.is_overdue(wall),
             revoked: claim.revoked,
+            forced: record.and_then(|record| record.notice_for(claim)).map(Forced::new),
+            upgrading: claim.upgrading,
             detached: claim.tenure == Tenure::Detached,
             lingering: claim.tenure == Tenure::Lingering,
             max_skew: claim.max_skew,

@@ -101,6 +101,11 @@ impl Locker {
         self.wrap(self.0.locker.lock_all(names))
     }
 
+    /// [`crate::Locker::lock_any`].
+    pub fn lock_any(&self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Lock {
+        self.wrap(self.0.locker.lock_any(names))
+    }
+
     /// Makes a blocking call of one that a [`Handle`](crate::Handle) or an [`Election`](crate::Election)
     /// of [`as_async`](Self::as_async) has started.
     pub fn wrap(&self, call: crate::Lock) -> Lock {
@@ -156,6 +161,26 @@ impl Lock {
         self.locker.finish(self.call.with(|lease| async move { work(&lease) }))
     }
 
+    /// [`crate::Lock::run_once`], for work that is as in [`with`](Self::with).
+    pub fn run_once<T, E: From<Error>>(
+        self,
+        work: impl FnOnce(&Lease) -> Result<T, E>,
+    ) -> Result<Option<T>, E> {
+        self.locker.finish(self.call.run_once(|lease| async move { work(&lease) }))
+    }
+
+    /// [`crate::Lock::acquire_up_to`].
+    pub fn acquire_up_to(self, most: usize) -> Result<Vec<Guard>, Error> {
+        let guards = self.locker.finish(self.call.acquire_up_to(most))?;
+        Ok(guards.into_iter().map(|guard| self.locker.guard(guard)).collect())
+    }
+
+    /// [`crate::Lock::try_acquire_up_to`].
+    pub fn try_acquire_up_to(self, most: usize) -> Result<Vec<Guard>, Error> {
+        let guards = self.locker.finish(self.call.try_acquire_up_to(most))?;
+        Ok(guards.into_iter().map(|guard| self.locker.guard(guard)).collect())
+    }
+
     /// [`crate::Lock::acquire_detached`].
     pub fn acquire_detached(self, lease: Duration) -> Result<DetachedLease, Error> {
         self.locker.finish(self.call.acquire_detached(lease))
@@ -185,6 +210,31 @@ impl Guard {
     /// [`crate::Guard::release`].
     pub fn release(self) -> Result<(), Error> {
         self.locker.finish(self.guard.release())
+    }
+
+    /// [`crate::Guard::finish`].
+    pub fn finish(self, exit_status: i32) -> Result<(), Error> {
+        self.locker.finish(self.guard.finish(exit_status))
+    }
+
+    /// [`crate::Guard::upgrade`].
+    pub fn upgrade(&mut self, timeout: Option<Duration>) -> Result<(), Error> {
+        self.locker.finish(self.guard.upgrade(timeout))
+    }
+
+    /// [`crate::Guard::downgrade`].
+    pub fn downgrade(&mut self) -> Result<(), Error> {
+        self.locker.finish(self.guard.downgrade())
+    }
+
+    /// [`crate::Value::get`], on its lock's value.
+    pub fn get(&self) -> Result<Option<Vec<u8>>, Error> {
+        self.locker.finish(self.guard.value().get())
+    }
+
+    /// [`crate::Value::put`], on its lock's value.
+    pub fn put(&self, value: impl AsRef<[u8]>) -> Result<(), Error> {
+        self.locker.finish(self.guard.value().put(value))
     }
 
     /// [`crate::Guard::abandon`].

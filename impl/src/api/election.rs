@@ -1,20 +1,14 @@
 //! Leader election: a lock whose holder's tag says who leads.
 
-use std::fmt;
 use std::future::poll_fn;
 use std::pin::Pin;
-use std::sync::{Mutex, PoisonError};
 use std::task::{Context, Poll, ready};
 
-use futures_util::{FutureExt, Stream, StreamExt};
+use futures_util::Stream;
 
-use super::{Lock, Locker};
-use crate::admin::ClaimInfo;
-use crate::runtime::host::BoxFuture;
-use crate::store::Hints;
-use crate::types::{Error, Token, parse_name};
-
-type Leader = Result<Option<ClaimInfo>, Error>;
+use super::{Lock, Locker, Watch};
+use crate::admin::{ClaimInfo, Status};
+use crate::types::{Error, Token};
 
 /// An election, from [`Locker::election`].
 ///
@@ -37,18 +31,11 @@ pub struct Election {
 
 /// Follows who leads, from [`Election::observe`]. It is also a [`Stream`] of what
 /// [`next`](Self::next) returns, which never ends.
+#[derive(Debug)]
 pub struct Observer {
-    election: Election,
-    /// Never locked. The mutex only makes the observer `Sync`.
-    pending: Mutex<(Option<Hints>, Option<Step>)>,
+    watch: Watch,
     /// What it last reported.
     reported: Option<Option<Token>>,
-}
-
-enum Step {
-    Looking(BoxFuture<'static, Leader>),
-    /// Until the next poll, or a hint.
-    Resting(BoxFuture<'static, ()>),
 }
 
 impl Election {
@@ -64,17 +51,17 @@ impl Election {
     ///
     /// Safe to cancel.
     pub async fn leader(&self) -> Result<Option<ClaimInfo>, Error> {
-        let holders = self.locker.status(&self.name).await?.holders;
-        Ok(holders.into_iter().find(|holder| !holder.overdue && !holder.lingering))
+        self.locker.status(&self.name).await.map(leader)
     }
 
     /// Follows who leads, without standing.
     pub fn observe(&self) -> Observer {
-        let hints = parse_name(&self.name)
-            .ok()
-            .and_then(|name| self.locker.context().store.watch(&name.key()));
-        Observer { election: self.clone(), pending: Mutex::new((hints, None)), reported: None }
+        Observer { watch: self.locker.watch(&self.name), reported: None }
     }
+}
+
+fn leader(status: Status) -> Option<ClaimInfo> {
+    status.holders.into_iter().find(|holder| !holder.overdue && !holder.lingering)
 }
 
 impl Observer {
@@ -85,37 +72,18 @@ impl Observer {
     ///
     /// Safe to cancel.
     pub async fn next(&mut self) -> Result<Option<ClaimInfo>, Error> {
-        // What a cancelled call had begun to read may be long out of date.
-        self.pending.get_mut().unwrap_or_else(PoisonError::into_inner).1 = None;
+        self.watch.look_afresh();
         poll_fn(|cx| self.poll_change(cx)).await
     }
 
-    fn poll_change(&mut self, cx: &mut Context<'_>) -> Poll<Leader> {
-        let (election, context) = (&self.election, self.election.locker.context());
-        let (hints, step) = self.pending.get_mut().unwrap_or_else(PoisonError::into_inner);
-        let look = || {
-            let election = election.clone();
-            Step::Looking(Box::pin(async move { election.leader().await }))
-        };
+    fn poll_change(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<ClaimInfo>, Error>> {
         loop {
-            match step.get_or_insert_with(look) {
-                Step::Looking(leader) => {
-                    let leader = ready!(leader.poll_unpin(cx));
-                    *step = Some(Step::Resting(context.host.sleep(context.limits.poll)));
-                    match leader.as_ref().map(|leader| leader.as_ref().and_then(|it| it.token)) {
-                        Ok(term) if self.reported.replace(term) == Some(term) => {}
-                        Err(error) if error.is_transient() && context.has_answered() => {}
-                        _ => return Poll::Ready(leader),
-                    }
-                }
-                Step::Resting(sleep) => {
-                    match hints.as_mut().map(|hints| hints.poll_next_unpin(cx)) {
-                        Some(Poll::Ready(Some(()))) => {}
-                        Some(Poll::Ready(None)) => *hints = None,
-                        _ => ready!(sleep.poll_unpin(cx)),
-                    }
-                    *step = None;
-                }
+            let leader = ready!(self.watch.poll_change(cx)).map(leader);
+            match leader.as_ref().map(|leader| leader.as_ref().and_then(|it| it.token)) {
+                Ok(term) if self.reported.replace(term) == Some(term) => {}
+                Err(error)
+                    if error.is_transient() && self.watch.locker.context().has_answered() => {}
+                _ => return Poll::Ready(leader),
             }
         }
     }
@@ -126,11 +94,5 @@ impl Stream for Observer {
 
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         self.get_mut().poll_change(cx).map(Some)
-    }
-}
-
-impl fmt::Debug for Observer {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Observer").field("election", &self.election).finish_non_exhaustive()
     }
 }

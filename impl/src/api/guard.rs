@@ -35,14 +35,23 @@ use crate::types::{Error, Lost, LostReason};
 /// ```
 #[must_use = "dropping a guard releases its lock"]
 pub struct Guard {
-    lease: Lease,
+    pub(super) lease: Lease,
     pub(super) ticket: Ticket,
+    pub(super) has_handle: bool,
 }
 
 impl Guard {
-    pub(super) fn new(ticket: Ticket, grants: Vec<Grant>) -> Self {
+    pub(super) fn new(
+        mut ticket: Ticket,
+        grants: Vec<Grant>,
+        period: Option<Arc<str>>,
+        has_handle: bool,
+    ) -> Self {
+        ticket.on_drop = Some(ReleaseReason::Release);
         let (cell, host) = (Arc::clone(&ticket.cell), Arc::clone(&ticket.client.context.host));
-        Self { lease: Lease { grants: grants.into(), cell, host }, ticket }
+        let client = Arc::downgrade(&ticket.client);
+        let lease = Lease { grants: grants.into(), period, generation: 0, cell, host, client };
+        Self { lease, ticket, has_handle }
     }
 
     /// A view of this guard for other tasks.
@@ -63,6 +72,28 @@ impl Guard {
     pub async fn release(self) -> Result<(), Error> {
         self.require_same_process()?;
         self.ticket.release(ReleaseReason::Release).await.map(drop)
+    }
+
+    /// [`release`](Self::release), with the work's exit status for the lock's history. A status of zero also
+    /// records that its [`period`](Lease::period) has succeeded, which nothing else does.
+    ///
+    /// The lock is kept until that is recorded. If the store does not take it within a lease, this fails, and
+    /// the period may be run again.
+    ///
+    /// # Cancel safety
+    ///
+    /// If it is cancelled, the recording and the release go on in the background.
+    pub async fn finish(self, exit_status: i32) -> Result<(), Error> {
+        self.set_exit_status(exit_status);
+        self.release().await
+    }
+
+    /// Gives the exit status for whichever way the guard then ends. Not part of the stable API.
+    #[doc(hidden)]
+    pub fn set_exit_status(&self, exit_status: i32) {
+        if !self.lease.host.has_forked() {
+            self.ticket.report_exit(exit_status);
+        }
     }
 
     /// Releases the lock in the background, and tells the next holder that the work was cut short.
@@ -100,7 +131,9 @@ impl Guard {
         let number = self.ticket.ask_to_renew(timing);
         let confirmed = self.ticket.cell.wait(move |contents| match contents.revoked.clone() {
             _ if contents.renewed >= number => Some(Ok(())),
-            revoked => revoked.map(|name| Err(Lost::new(name, LostReason::Revoked))),
+            revoked => revoked.map(|name| {
+                Err(Lost::new(name, LostReason::Revoked).through(contents.forced.clone()))
+            }),
         });
         Ok(race(async { Err(self.lost().await) }, confirmed).await?)
     }

@@ -1,6 +1,6 @@
 use leasehold_protocol::HandleId;
 
-use super::lock::Lock;
+use super::lock::{Goal, Lock};
 use super::locker::Locker;
 
 /// One holder of several locks, as a thread is to a reentrant mutex. Its clones are the same holder.
@@ -38,6 +38,6 @@ impl Handle {
 
     /// [`Locker::lock_all`], as this holder.
     pub fn lock_all(&self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Lock {
-        Lock::new(self.locker.clone(), names, Some(self.id))
+        Lock::new(self.locker.clone(), names, Goal::All(Some(self.id)))
     }
 }

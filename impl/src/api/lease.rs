@@ -1,12 +1,13 @@
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use leasehold_protocol::Grant;
+use leasehold_protocol::{Grant, Holder};
 
-use crate::runtime::Cell;
+use super::Value;
 use crate::runtime::host::{Host, race, within};
-use crate::types::{Lost, LostReason, Token};
+use crate::runtime::{Cell, Client};
+use crate::types::{Forced, Lost, LostReason, Mode, Token};
 
 /// Timers miss suspend, so a wait for loss reads the clock at least this often.
 const LONGEST_SLEEP: Duration = Duration::from_millis(250);
@@ -31,8 +32,12 @@ const LONGEST_SLEEP: Duration = Duration::from_millis(250);
 pub struct Lease {
     /// One for each lock, in the caller's order. Never empty.
     pub(super) grants: Arc<[Grant]>,
+    pub(super) period: Option<Arc<str>>,
+    /// That of the cell, for as long as the guard keeps its mode.
+    pub(super) generation: u32,
     pub(super) cell: Arc<Cell>,
     pub(super) host: Arc<dyn Host>,
+    pub(super) client: Weak<Client>,
 }
 
 impl Lease {
@@ -54,6 +59,33 @@ impl Lease {
     /// Each lock's name and fencing token, in the order of the call.
     pub fn tokens(&self) -> impl Iterator<Item = (&str, Token)> {
         self.grants.iter().map(|grant| (grant.name.as_str(), Token::new(grant.token)))
+    }
+
+    /// Whom it shares its locks with.
+    pub fn mode(&self) -> Mode {
+        Mode::from_protocol(self.grants[0].mode)
+    }
+
+    /// The period that it was taken for, by [`once`](crate::Lock::once) or
+    /// [`once_per`](crate::Lock::once_per).
+    pub fn period(&self) -> Option<&str> {
+        self.period.as_deref()
+    }
+
+    /// The lock's fenced value; with several locks, that of the first that the call named.
+    pub fn value(&self) -> Value {
+        self.value_for(&self.grants[0])
+    }
+
+    /// The fenced value of one of its locks; `None` if it has no lock of that name.
+    pub fn value_of(&self, name: &str) -> Option<Value> {
+        self.grants.iter().find(|grant| grant.name.as_str() == name).map(|it| self.value_for(it))
+    }
+
+    fn value_for(&self, Grant { name, id, token, mode, .. }: &Grant) -> Value {
+        let is_exclusive = Mode::from_protocol(*mode) == Mode::Exclusive;
+        let holder = Holder { id: id.clone(), token: *token, is_exclusive };
+        Value { client: self.client.clone(), name: name.clone(), holder, lease: Some(self.clone()) }
     }
 
     /// Whether the holder before this one went without releasing: it died, panicked, ran out or was
@@ -82,12 +114,21 @@ impl Lease {
         if self.host.has_forked() {
             return Err(Lost::new(self.grants[0].name.clone(), LostReason::Forked));
         }
-        self.cell.remaining(self.host.now().into_protocol())
+        let remaining = self.cell.remaining(self.host.now().into_protocol())?;
+        match self.cell.generation() == self.generation {
+            true => Ok(remaining),
+            false => Err(Lost::new(self.grants[0].name.clone(), LostReason::Released)),
+        }
     }
 
     /// Whether the holder has been asked to leave. The lease stays valid, but cannot be renewed.
     pub fn is_revoked(&self) -> bool {
         self.cell.read(|contents| contents.revoked.is_some())
+    }
+
+    /// Who has forced its release, and why, once the holder has heard of that.
+    pub fn forced(&self) -> Option<Forced> {
+        self.cell.read(|contents| contents.forced.as_deref().cloned())
     }
 
     /// Waits until the holder is asked to leave, or the lease is lost. A holder hears of a revocation at

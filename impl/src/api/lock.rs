@@ -13,6 +13,16 @@ use crate::types::{Error, ErrorKind, parse_name, require};
 
 /// The most locks that one call takes.
 const MAX_NAMES: usize = 64;
+/// The most that one call chooses among.
+const MAX_CHOICES: usize = 256;
+
+/// Which of its locks a call is after.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Goal {
+    /// All of them, perhaps for a handle.
+    All(Option<HandleId>),
+    Any,
+}
 
 /// One call for a lock, with its settings. [`Locker::lock`] starts it, and awaiting it acquires.
 ///
@@ -32,10 +42,10 @@ const MAX_NAMES: usize = 64;
 #[derive(Clone, Debug)]
 #[must_use = "nothing is locked until this is acquired"]
 pub struct Lock {
-    locker: Locker,
+    pub(super) locker: Locker,
     /// In the caller's order.
     names: Result<Vec<Name>, Error>,
-    handle: Option<HandleId>,
+    pub(super) goal: Goal,
     /// `None` while they are the `Locker`'s.
     changed: Option<Box<Options>>,
 }
@@ -44,9 +54,10 @@ impl Lock {
     pub(super) fn new(
         locker: Locker,
         names: impl IntoIterator<Item = impl AsRef<str>>,
-        handle: Option<HandleId>,
+        goal: Goal,
     ) -> Self {
-        Self { locker, names: parse_names(names), handle, changed: None }
+        let most = if goal == Goal::Any { MAX_CHOICES } else { MAX_NAMES };
+        Self { locker, names: parse_names(names, most), goal, changed: None }
     }
 
     shared_setters!();
@@ -88,15 +99,64 @@ impl Lock {
         self,
         work: impl FnOnce(Lease) -> F,
     ) -> Result<T, Error> {
+        require!(
+            self.chosen().once.is_none(),
+            "`with` cannot tell whether its work has succeeded; use run_once for a period"
+        );
+        let (guard, output) = self.work_under_guard(work).await?;
+        match guard.release().await {
+            Err(error) if error.kind() == ErrorKind::Lost => Err(error),
+            _ => Ok(output),
+        }
+    }
+
+    /// [`with`](Self::with), for a call that has [`once_per`](Self::once_per) or [`once`](Self::once). If `work`
+    /// returns `Ok`, the period is recorded as done. If it was done already, this returns `None`.
+    ///
+    /// If the process dies or loses the lock between the end of `work` and that record, the period is run
+    /// again. Its next runner is told of that by [`after_unclean`](Lease::after_unclean).
+    ///
+    /// ```
+    /// # async fn send_invoices() -> Result<(), leasehold::Error> { Ok(()) }
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), leasehold::Error> {
+    /// # let locks = leasehold::Locker::connect("memory://").await?;
+    /// let june = || locks.lock("invoices").once("2026-06").run_once(|_| send_invoices());
+    /// assert!(june().await?.is_some());
+    /// assert!(june().await?.is_none());
+    /// # Ok(())
+    /// # }
+    /// ```
+    ///
+    /// # Cancel safety
+    ///
+    /// As for [`with`](Self::with).
+    pub async fn run_once<T, E: From<Error>, F: Future<Output = Result<T, E>>>(
+        self,
+        work: impl FnOnce(Lease) -> F,
+    ) -> Result<Option<T>, E> {
+        if self.chosen().once.is_none() {
+            return Err(Error::invalid("run_once needs a period, from once or once_per").into());
+        }
+        let (guard, result) = match self.work_under_guard(work).await {
+            Err(error) if error.kind() == ErrorKind::AlreadyDone => return Ok(None),
+            worked => worked?,
+        };
+        let finished = guard.finish(result.is_err().into()).await;
+        let output = result?;
+        Ok(finished.map(|()| Some(output))?)
+    }
+
+    async fn work_under_guard<F: Future>(
+        self,
+        work: impl FnOnce(Lease) -> F,
+    ) -> Result<(Guard, F::Output), Error> {
         let mut guard = self.acquire().await?;
         guard.ticket.on_drop = Some(ReleaseReason::Abandon);
         let output =
             race(async { Err(guard.lost().await) }, async { Ok(work(guard.lease()).await) })
                 .await?;
-        match guard.release().await {
-            Err(error) if error.kind() == ErrorKind::Lost => Err(error),
-            _ => Ok(output),
-        }
+        Ok((guard, output))
     }
 
     /// Waits for the lock, and leaves it taken for `lease` with no process to renew it. The claim waits
@@ -146,32 +206,44 @@ impl Lock {
     pub async fn could_acquire(&self) -> Result<bool, Error> {
         let context = self.locker.context();
         let terms = self.chosen().terms(context.limits)?;
+        let is_any = self.goal == Goal::Any;
         for name in self.names()? {
-            let Some((record, _)) = context.read_record(name).await? else { continue };
-            if !record.looks_free_for(terms.mode, terms.priority, context.host.now().wall.into()) {
-                return Ok(false);
+            let is_free = context.read_record(name).await?.is_none_or(|(record, _)| {
+                record.looks_free_for(terms.mode, terms.priority, context.host.now().wall.into())
+            });
+            if is_free == is_any {
+                return Ok(is_free);
             }
         }
-        Ok(true)
+        Ok(!is_any)
     }
 
     /// Declares that another process holds `name` by the claim `id` until this call ends, as a
     /// `leasehold run` does around its command, so that a deadlock through it is found.
     #[doc(hidden)]
     pub fn while_holding(mut self, name: &str, id: &str) -> Result<Self, Error> {
-        self.options().holding.push(Hold { name: parse_name(name)?, id: parse_id(id)? });
+        // A cycle through one of several alternatives is no deadlock.
+        if self.goal != Goal::Any {
+            self.options().holding.push(Hold { name: parse_name(name)?, id: parse_id(id)? });
+        }
         Ok(self)
     }
 
     async fn take_guard(&self, intent: Intent) -> Result<Guard, Error> {
         let names_its_id = self.chosen().id.is_some() && intent != Intent::Resume;
         require!(!names_its_id, "only a detached lease can be given an id");
-        let (ticket, Answer::Granted(mut grants)) = self.take(intent, None).await? else {
+        if self.goal == Goal::Any {
+            return Box::pin(self.take_some(intent, 1)).await?.pop().ok_or_else(Error::closed);
+        }
+        let plan = self.plan(intent, None).await?;
+        let (period, has_handle) =
+            (plan.period.as_ref().map(|it| Arc::from(&*it.label)), plan.handle.is_some());
+        let (ticket, Answer::Granted(mut grants)) = self.take(plan).await? else {
             return Err(Error::closed());
         };
         let names = self.names()?;
         grants.sort_by_key(|grant| names.iter().position(|name| *name == grant.name));
-        Ok(Guard::new(ticket, grants))
+        Ok(Guard::new(ticket, grants, period, has_handle))
     }
 
     async fn take_detached(&self, intent: Intent, lease: Duration) -> Result<DetachedLease, Error> {
@@ -181,19 +253,18 @@ impl Lock {
             self.chosen().hold_at_least.is_zero() && self.chosen().hold_at_most.is_none(),
             "a detached lease has no process to keep to a minimum or maximum hold; set its length instead"
         );
-        DetachedLease::of(name.as_str(), self.take(intent, Some(lease)).await?.1)
+        require!(
+            self.chosen().once.is_none(),
+            "a detached lease has no process to say that its period has succeeded"
+        );
+        DetachedLease::of(name.as_str(), self.take(self.plan(intent, Some(lease)).await?).await?.1)
     }
 
-    async fn take(
-        &self,
-        intent: Intent,
-        detach: Option<Duration>,
-    ) -> Result<(Ticket, Answer), Error> {
+    async fn take(&self, plan: Acquire) -> Result<(Ticket, Answer), Error> {
         let names = self.names()?;
         let span =
             tracing::info_span!("leasehold.acquire", lock = names[0].as_str(), locks = names.len());
         let call = async {
-            let plan = self.plan(intent, detach).await?;
             let mut ticket = self.locker.client.acquire(plan, self.chosen().password.clone())?;
             let answer = ticket.answer().await?;
             Ok((ticket, answer))
@@ -201,7 +272,11 @@ impl Lock {
         call.instrument(span).await
     }
 
-    async fn plan(&self, intent: Intent, detach: Option<Duration>) -> Result<Acquire, Error> {
+    pub(super) async fn plan(
+        &self,
+        intent: Intent,
+        detach: Option<Duration>,
+    ) -> Result<Acquire, Error> {
         let (context, options) = (self.locker.context(), self.chosen());
         let mut terms = Arc::clone(&self.locker.defaults.terms);
         let mut label = None;
@@ -209,6 +284,12 @@ impl Lock {
             terms = Arc::new(options.terms(context.limits)?);
             label = Some(Box::new(options.label(&self.locker.defaults.identity)?));
         }
+        let handle = if let Goal::All(handle) = self.goal { handle } else { None };
+        let period = options.period(|| context.host.now().wall)?;
+        require!(
+            handle.is_none() || !(options.history || period.is_some()),
+            "a handle's guards can share one hold, so they cannot have history or a period"
+        );
         let id = options.id.as_deref().map(parse_id).transpose()?;
         let (intent, time) = match options.patience(&terms).filter(|_| intent != Intent::Resume) {
             Some(Duration::ZERO) => (Intent::Once, options.timeout.filter(|it| !it.is_zero())),
@@ -232,9 +313,11 @@ impl Lock {
             intent,
             deadline,
             id,
-            handle: self.handle,
+            handle,
             detach,
             ephemeral: options.ephemeral,
+            period,
+            any_of: None,
         })
     }
 
@@ -245,13 +328,13 @@ impl Lock {
     fn only_name(&self, what: &str) -> Result<&Name, Error> {
         let names = self.names()?;
         require!(
-            names.len() == 1 && self.handle.is_none(),
+            names.len() == 1 && self.goal == Goal::All(None),
             "only a single lock, taken without a handle, can be {what}"
         );
         Ok(&names[0])
     }
 
-    fn chosen(&self) -> &Options {
+    pub(super) fn chosen(&self) -> &Options {
         self.changed.as_deref().unwrap_or(&self.locker.defaults.options)
     }
 
@@ -271,21 +354,24 @@ impl IntoFuture for Lock {
 }
 
 /// To a try, a lock that is taken is an answer and no error.
-fn unless_busy<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
+pub(super) fn unless_busy<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
     match result {
         Err(error) if error.kind() == ErrorKind::TimedOut => Ok(None),
         result => result.map(Some),
     }
 }
 
-fn parse_names(given: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Vec<Name>, Error> {
+fn parse_names(
+    given: impl IntoIterator<Item = impl AsRef<str>>,
+    most: usize,
+) -> Result<Vec<Name>, Error> {
     let mut names = Vec::with_capacity(1);
     for name in given {
         let name = parse_name(name.as_ref())?;
         if !names.contains(&name) {
             names.push(name);
         }
-        require!(names.len() <= MAX_NAMES, "one call takes at most {MAX_NAMES} locks");
+        require!(names.len() <= most, "one call takes at most {most} locks");
     }
     require!(!names.is_empty(), "no lock was named");
     Ok(names)

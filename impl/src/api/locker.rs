@@ -3,6 +3,7 @@ use std::sync::Arc;
 
 use leasehold_protocol::{HandleId, Terms};
 
+use super::lock::Goal;
 use super::options::Options;
 use super::{Builder, Election, Handle, Lock};
 use crate::runtime::host::Identity;
@@ -74,7 +75,27 @@ impl Locker {
     /// [`ErrorKind::Lost`](crate::ErrorKind::Lost) the third time, or at once if it may wait no longer.
     /// Making way for a preemption does not count as one of those times.
     pub fn lock_all(&self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Lock {
-        Lock::new(self.clone(), names, None)
+        Lock::new(self.clone(), names, Goal::All(None))
+    }
+
+    /// Starts a call for whichever of up to 256 locks is free first. [`Lease::name`](crate::Lease::name) tells
+    /// which it got, and [`Lock::acquire_up_to`] takes more than one.
+    ///
+    /// It watches all their holders at once, so any number of dead ones cost one lease. If every lock is
+    /// taken, it queues for each. An error on one lock fails the call only if none of the others is free.
+    ///
+    /// ```
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), leasehold::Error> {
+    /// # let locks = leasehold::Locker::connect("memory://").await?;
+    /// let first = locks.lock_any(["gpu-0", "gpu-1"]).acquire().await?;
+    /// let second = locks.lock_any(["gpu-0", "gpu-1"]).acquire().await?;
+    /// assert_ne!(first.name(), second.name());
+    /// # Ok(())
+    /// # }
+    /// ```
+    pub fn lock_any(&self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Lock {
+        Lock::new(self.clone(), names, Goal::Any)
     }
 
     /// Makes a new holder, for reentrancy and deadlock detection.

@@ -3,12 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use leasehold_protocol::{Admin, AdminOp};
+use leasehold_protocol::{Admin, AdminOp, Answer, Outcome, SideOp};
 
 use super::detached::DetachedLease;
+use super::force::Force;
 use super::locker::Locker;
 use super::settings::{checked_lease, parse_id};
-use crate::admin::{ClaimInfo, Cleanup, Diagnosis, Listing, Repaired, Status};
+use super::watch::Watch;
+use crate::admin::{ClaimInfo, Cleanup, Diagnosis, HistoryEntry, Listing, Repaired, Status};
 use crate::types::{Error, parse_name};
 
 impl Locker {
@@ -19,6 +21,33 @@ impl Locker {
     /// Safe to cancel.
     pub async fn status(&self, name: &str) -> Result<Status, Error> {
         self.context().status(&parse_name(name)?).await
+    }
+
+    /// Follows a lock as it changes.
+    pub fn watch(&self, name: &str) -> Watch {
+        Watch::new(self.clone(), name)
+    }
+
+    /// A lock's last 20 holds, newest first. Only those that asked for [`history`](crate::Lock::history)
+    /// or ran for a period are there.
+    ///
+    /// # Cancel safety
+    ///
+    /// Safe to cancel.
+    pub async fn history(&self, name: &str) -> Result<Vec<HistoryEntry>, Error> {
+        self.context().history(&parse_name(name)?).await
+    }
+
+    /// Deletes a lock's value, history and finished periods, which no cleanup does. Its job can then run
+    /// again in the same period, and its value no longer refuses stale holders, so stop its users first.
+    ///
+    /// # Cancel safety
+    ///
+    /// If it is cancelled or fails, some of them may be gone. It is safe to repeat.
+    pub async fn purge(&self, name: &str) -> Result<(), Error> {
+        let name = parse_name(name)?;
+        self.client.use_side(&name, SideOp::PurgeValue).await?;
+        self.client.use_side(&name, SideOp::PurgeHistory).await.map(drop)
     }
 
     /// [`Status::locked`].
@@ -78,7 +107,8 @@ impl Locker {
         DetachedLease::of(name, self.client.administer(Admin::new(parse_name(name)?, renew)).await?)
     }
 
-    /// Releases a detached lease, and no other claim. A lease that had run out is removed all the same.
+    /// Releases a detached lease, or cancels a call that still waits for one with this id. It touches no other
+    /// claim. A lease that had run out is removed all the same.
     ///
     /// Fails as [`renew`](Self::renew) does, except that a revoked lease can be released.
     ///
@@ -86,13 +116,24 @@ impl Locker {
     ///
     /// If it is cancelled or fails, the release may still take effect.
     pub async fn release(&self, name: &str, id: &str) -> Result<(), Error> {
-        let admin = Admin::new(parse_name(name)?, AdminOp::Release(parse_id(id)?));
-        self.client.administer(admin).await.map(drop)
+        self.release_or_cancel(name, id).await.map(drop)
+    }
+
+    /// [`Self::release`], and whether that was a cancellation. Not part of the stable API.
+    #[doc(hidden)]
+    pub async fn release_or_cancel(&self, name: &str, id: &str) -> Result<bool, Error> {
+        let admin = self.signed(name, AdminOp::Release(parse_id(id)?), None)?;
+        Ok(matches!(self.client.administer(admin).await?, Answer::Concluded(Outcome::Forced(_))))
+    }
+
+    /// Starts a forced release, which can be given a reason.
+    pub fn force(&self, name: &str) -> Force {
+        Force::new(self.clone(), name, None)
     }
 
     /// Revokes a lock's holders, or only the one with this id, and returns them. They are told and cannot
     /// renew, so the lock is free once they leave, and at the latest when their leases run out. Every
-    /// guarantee holds.
+    /// guarantee holds. If the id is a waiter's, its call is cancelled.
     ///
     /// # Cancel safety
     ///
@@ -102,7 +143,7 @@ impl Locker {
         name: &str,
         id: Option<&str>,
     ) -> Result<Vec<ClaimInfo>, Error> {
-        self.client.force(parse_name(name)?, AdminOp::Revoke(id.map(parse_id).transpose()?)).await
+        Force::new(self.clone(), name, id).run().await
     }
 
     /// Removes a lock's holders at once, or only the one with this id, and returns them.
@@ -114,7 +155,7 @@ impl Locker {
     ///
     /// If it is cancelled or fails, the holders may still be removed, but never their successors.
     pub async fn break_lock(&self, name: &str, id: Option<&str>) -> Result<Vec<ClaimInfo>, Error> {
-        self.client.force(parse_name(name)?, AdminOp::Break(id.map(parse_id).transpose()?)).await
+        Force::new(self.clone(), name, id).now().run().await
     }
 
     /// Overwrites a lock's record, and the namespace's floor, if they cannot be understood. A sound record

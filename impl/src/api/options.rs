@@ -6,7 +6,7 @@ use std::time::Duration;
 use leasehold_protocol::Hold;
 
 use crate::runtime::Password;
-use crate::types::Mode;
+use crate::types::{Mode, Schedule};
 
 /// Settings as they were given. [`super::settings`] checks them.
 #[derive(Clone, Debug, Default)]
@@ -32,6 +32,17 @@ pub(crate) struct Options {
     pub(crate) ephemeral: bool,
     pub(crate) id: Option<Arc<str>>,
     pub(crate) holding: Vec<Hold>,
+    pub(crate) history: bool,
+    pub(crate) once: Option<Once>,
+    pub(crate) no_retry: bool,
+}
+
+/// The period that a call is for.
+#[derive(Clone, Debug)]
+pub(crate) enum Once {
+    Named(Arc<str>),
+    /// The one in which the call begins.
+    Current(Schedule),
 }
 
 /// Defines setters on a builder whose `fn options(&mut self)` gives its [`Options`].
@@ -98,6 +109,11 @@ macro_rules! shared_setters {
             /// until a cleanup. A record that tells of an unclean end stays for the next holder.
             fn ephemeral(options) { options.ephemeral = true; }
 
+            /// Records each hold for [`Locker::history`](crate::Locker::history). That costs a read and a write
+            /// before the guard is handed out, and again before the lock is released. It cannot be used through
+            /// a [`Handle`](crate::Handle).
+            fn history(options) { options.history = true; }
+
             /// Waiters enter by priority, highest first, and then by arrival; 0 by default.
             fn priority(options, priority: i32) { options.priority = priority; }
         }
@@ -136,6 +152,23 @@ macro_rules! call_setters {
 
             /// Renews the guard only when its owner calls `renew`.
             fn manual_renewal(options) { options.manual_renewal = true; }
+
+            /// Takes the lock only if no run has succeeded in the period in which the call begins, and
+            /// otherwise fails with [`ErrorKind::AlreadyDone`](crate::ErrorKind::AlreadyDone). A run succeeds
+            /// by [`run_once`](crate::Lock::run_once), or by [`finish`](crate::Guard::finish) with status zero.
+            /// It also records [`history`](Self::history).
+            fn once_per(options, schedule: &$crate::Schedule) {
+                options.once = Some($crate::api::options::Once::Current(schedule.clone()));
+            }
+
+            /// [`once_per`](Self::once_per), for a period with a name of your own, of 1 to 64 bytes. A lock
+            /// remembers the last 256 periods that were run.
+            fn once(options, period: impl AsRef<str>) {
+                options.once = Some($crate::api::options::Once::Named(period.as_ref().into()));
+            }
+
+            /// Runs a period at most once: a run that fails or dies is not followed by another.
+            fn no_retry(options) { options.no_retry = true; }
 
             /// The id of a detached lease, of 1 to 128 bytes, instead of a random one. Taking it again with
             /// the same id renews and returns the same lease, so a script can safely be repeated.

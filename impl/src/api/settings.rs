@@ -1,10 +1,10 @@
 //! Turns options into the terms of a claim, and refuses those that cannot work.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-use leasehold_protocol::{Backoff, ClaimId, Drift, Label, Terms, Timing};
+use leasehold_protocol::{Backoff, ClaimId, Drift, Label, Period, Terms, Timing};
 
-use super::options::Options;
+use super::options::{Once, Options};
 use crate::runtime::host::Identity;
 use crate::store::{Limits, MIN_LEASE};
 use crate::types::{Error, Mode, require};
@@ -14,6 +14,7 @@ const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
 const MAX_OWNER_BYTES: usize = 256;
 const MAX_TAG_BYTES: usize = 4096;
 const MAX_ID_BYTES: usize = 128;
+const MAX_PERIOD_BYTES: usize = 64;
 const MAX_PASSWORD_BYTES: usize = 1024;
 
 impl Options {
@@ -72,8 +73,30 @@ impl Options {
             pid: identity.pid,
             tag: tag.map(Into::into),
             holding: self.holding.clone(),
+            history: self.history || self.once.is_some(),
             ..Label::default()
         })
+    }
+
+    /// The period that a call is for, if it begins at `now`.
+    pub(crate) fn period(&self, now: impl FnOnce() -> SystemTime) -> Result<Option<Period>, Error> {
+        let label = match &self.once {
+            Some(Once::Named(name)) => name.to_string(),
+            Some(Once::Current(schedule)) => schedule.period_at(now())?,
+            None => {
+                require!(!self.no_retry, "no_retry needs a period, from once or once_per");
+                return Ok(None);
+            }
+        };
+        require!(
+            (1..=MAX_PERIOD_BYTES).contains(&label.len()) && !label.contains(char::is_control),
+            "a period's name must be 1 to {MAX_PERIOD_BYTES} bytes long, with no control characters"
+        );
+        require!(
+            self.mode == Mode::Exclusive,
+            "only an exclusive lock can run a job once a period"
+        );
+        Ok(Some(Period::new(&label, !self.no_retry)))
     }
 
     /// How long to wait for the lock, if not for ever.

@@ -1,19 +1,25 @@
 //! What the reactor tells the caller of one call, and what that caller reads against the clock.
 
 use std::future::poll_fn;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
-use leasehold_protocol::{Answer, Deadline, Lapse, Name, Now};
+use leasehold_protocol::{Answer, Deadline, Lapse, Name, Now, Token};
 
 use super::{Mutex, lock};
-use crate::types::{Error, Lost, LostReason};
+use crate::types::{Error, Forced, Lost, LostReason};
 
 /// A deadline that trusts the wall clock creeps closer with each reading. This much of that is no news.
 const CLOCK_NOISE: Duration = Duration::from_millis(1);
 
 #[derive(Debug, Default)]
-pub(crate) struct Cell(Mutex<Contents>);
+pub(crate) struct Cell {
+    contents: Mutex<Contents>,
+    /// Counts the guard's changes of mode. A view of an earlier one promises too much or too little.
+    generation: AtomicU32,
+}
 
 #[derive(Debug, Default)]
 pub(crate) struct Contents {
@@ -24,6 +30,10 @@ pub(crate) struct Contents {
     lost: Option<Lost>,
     /// The first lock that it was asked to leave.
     pub(crate) revoked: Option<Name>,
+    /// Who is behind its revocation or its loss.
+    pub(crate) forced: Option<Arc<Forced>>,
+    /// The latest conversion that has ended, by its number.
+    pub(crate) converted: Option<Box<(u64, Result<Token, Error>)>>,
     /// The latest of the caller's requests for a renewal that has been confirmed.
     pub(crate) renewed: u64,
     /// Counts the changes of deadline, revocation and loss.
@@ -44,7 +54,7 @@ struct Listener<'a> {
 impl Cell {
     /// Changes the contents, and wakes whoever waits on them.
     pub(super) fn update<T>(&self, change: impl FnOnce(&mut Contents) -> T) -> T {
-        let mut contents = lock(&self.0);
+        let mut contents = lock(&self.contents);
         let result = change(&mut contents);
         let wakers = std::mem::take(&mut contents.wakers);
         drop(contents);
@@ -53,7 +63,7 @@ impl Cell {
     }
 
     pub(crate) fn read<T>(&self, look: impl FnOnce(&Contents) -> T) -> T {
-        look(&lock(&self.0))
+        look(&lock(&self.contents))
     }
 
     /// Waits until `look` finds what it is after.
@@ -77,7 +87,7 @@ impl Cell {
     /// How long the guard stays valid. It is read from the clock, never from a timer having fired, and
     /// whoever finds it run out makes that final, so that a late extension cannot bring it back.
     pub(crate) fn remaining(&self, now: Now) -> Result<Duration, Lost> {
-        let mut contents = lock(&self.0);
+        let mut contents = lock(&self.contents);
         let was_valid = contents.lost.is_none();
         let remaining = contents.remaining(now);
         drop(contents);
@@ -87,13 +97,24 @@ impl Cell {
         remaining
     }
 
+    pub(crate) fn generation(&self) -> u32 {
+        self.generation.load(Ordering::Acquire)
+    }
+
+    /// Ends all views of the guard so far, and returns the generation of those to come.
+    pub(crate) fn next_generation(&self) -> u32 {
+        let next = self.generation.fetch_add(1, Ordering::AcqRel).wrapping_add(1);
+        self.update(|contents| contents.changes += 1);
+        next
+    }
+
     pub(crate) fn margin(&self) -> Duration {
         self.read(|contents| contents.deadline.as_ref().map_or(Duration::ZERO, |it| it.margin))
     }
 
     /// Moves the deadline, either way. Fails with what a reader has found, if that was first.
     pub(super) fn set_deadline(&self, deadline: Deadline) -> Result<(), Lapse> {
-        let mut contents = lock(&self.0);
+        let mut contents = lock(&self.contents);
         if contents.lost.is_some() {
             return contents.lapse().map_or(Ok(()), Err);
         }
@@ -114,7 +135,7 @@ impl Cell {
     }
 
     pub(super) fn set_store_error(&self, name: Name, error: Option<Error>) {
-        let errors = &mut lock(&self.0).store_errors;
+        let errors = &mut lock(&self.contents).store_errors;
         errors.retain(|(lock, _)| *lock != name);
         errors.extend(error.map(|error| (name, error)));
     }
@@ -159,7 +180,9 @@ impl Contents {
 
     fn lapse_with(&mut self, lapse: Lapse) {
         let error = self.store_errors.iter().find(|(name, _)| *name == lapse.name);
-        self.set_lost(Lost::of(lapse, error.map(|(_, error)| error.clone())));
+        self.set_lost(
+            Lost::of(lapse, error.map(|(_, error)| error.clone())).through(self.forced.clone()),
+        );
     }
 
     fn end(&mut self, reason: LostReason) {
@@ -182,7 +205,7 @@ impl Contents {
 
 impl Listener<'_> {
     fn poll<T>(&mut self, waker: &Waker, look: impl FnOnce(&mut Contents) -> Option<T>) -> Poll<T> {
-        let mut contents = lock(&self.cell.0);
+        let mut contents = lock(&self.cell.contents);
         let replaced = self.key.take().and_then(|key| contents.forget(key));
         let found = look(&mut contents);
         if found.is_none() {
@@ -199,7 +222,7 @@ impl Listener<'_> {
 
 impl Drop for Listener<'_> {
     fn drop(&mut self) {
-        let waker = self.key.and_then(|key| lock(&self.cell.0).forget(key));
+        let waker = self.key.and_then(|key| lock(&self.cell.contents).forget(key));
         drop(waker);
     }
 }

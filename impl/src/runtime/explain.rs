@@ -6,7 +6,7 @@ use leasehold_protocol::{
 
 use super::context::Context;
 use crate::store::{self, StoreError};
-use crate::types::{Error, ErrorKind, Lost};
+use crate::types::{Error, ErrorKind, Forced, Lost};
 
 impl Context {
     pub(super) fn explain(&self, failure: Failure) -> Error {
@@ -32,7 +32,40 @@ impl Context {
                     id.as_str()
                 ),
             ),
-            Failure::LeaseOver(name, id) => Error::new(
+            Failure::LeaseOver(name, id, Some(forced)) => Error::new(
+                ErrorKind::Lost,
+                format_args!(
+                    "the lease {:?} on lock {:?} was revoked {}",
+                    id.as_str(),
+                    name.as_str(),
+                    Forced::new(&forced)
+                ),
+            ),
+            Failure::Cancelled(name, forced) => Error::new(
+                ErrorKind::Cancelled,
+                format_args!("the wait for lock {:?} was cancelled {}", name.as_str(), Forced::new(&forced)),
+            ),
+            Failure::NotChosen => Error::new(ErrorKind::TimedOut, "another lock was taken instead"),
+            Failure::PeriodFinished(name, run) => {
+                let how = if run.succeeded { "has succeeded" } else { "has been tried, and is not retried" };
+                let about = format!("has a run for the period {} that {how}", run.period);
+                Error::of_lock(ErrorKind::AlreadyDone, &name, about)
+            }
+            Failure::Fenced(name, fence) => Error::of_lock(
+                ErrorKind::Lost,
+                &name,
+                format_args!("has passed to a later holder, with token {fence}, which has touched its value"),
+            ),
+            Failure::Unrecorded(name, trouble) => self.explain_trouble(&trouble).about(format_args!(
+                "the end of this hold of lock {:?} may be missing from its history, so a period that it ran for may be run again",
+                name.as_str()
+            )),
+            Failure::RivalUpgrade(name) => Error::of_lock(
+                ErrorKind::Deadlock,
+                &name,
+                "has another shared holder that is upgrading, and waits for this one; release this guard, and take the lock again",
+            ),
+            Failure::LeaseOver(name, id, None) => Error::new(
                 ErrorKind::Lost,
                 format_args!(
                     "the lease {:?} on lock {:?} has run out or been revoked; stop its work, and take the lock again",
@@ -117,6 +150,11 @@ impl Context {
             Trouble::Rejected(fault) => (ErrorKind::Misconfigured, fault.message.to_string()),
             Trouble::Unreadable(key, why) => {
                 let remedy = match why {
+                    Unreadable::Damaged(_)
+                        if key.starts_with("value-") || key.starts_with("history-") =>
+                    {
+                        "it has been left as it is; `delete --purge` removes it"
+                    }
                     Unreadable::Damaged(_) => "it has been left as it is; `repair` overwrites it",
                     Unreadable::NewerFormat(_) => "upgrade leasehold",
                 };

@@ -24,7 +24,7 @@ use super::password::Password;
 use super::requests::Requests;
 use super::task::Wakeup;
 use crate::store::let_others_run;
-use crate::types::{LostReason, Token};
+use crate::types::{Forced, LostReason, Token};
 
 /// Timers miss suspend, so the clock is read at least this often.
 const LONGEST_SLEEP: Duration = Duration::from_secs(1);
@@ -260,6 +260,13 @@ fn tell(
             contents.changes += 1;
         }),
         GuardChange::Renewed(number) => cell.update(|it| it.renewed = it.renewed.max(number)),
+        GuardChange::Forced(forced) => {
+            cell.update(|it| _ = it.forced.get_or_insert_with(|| Arc::new(Forced::new(&forced))))
+        }
+        GuardChange::Converted(number, result) => {
+            let result = result.map_err(|failure| context.explain(failure));
+            cell.update(|it| it.converted = Some(Box::new((number, result))))
+        }
         GuardChange::Lost(lapse) => cell.lose(lapse),
         GuardChange::Trouble(name, trouble) => {
             cell.set_store_error(name, trouble.map(|it| context.explain_trouble(&it)));

@@ -2,8 +2,12 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::time::Duration;
 
-use leasehold_protocol::{Acquire, Admin, Answer, CallId, Input, ReleaseReason, Timing};
+use bytes::Bytes;
+use leasehold_protocol::{
+    Acquire, Admin, Answer, CallId, Input, Mode, Name, ReleaseReason, SideOp, Timing,
+};
 
 use super::cell::Cell;
 use super::host::race;
@@ -33,16 +37,31 @@ impl Client {
     }
 
     pub(crate) async fn administer(self: &Arc<Self>, admin: Admin) -> Result<Answer, Error> {
+        self.call(|id| Input::Admin(id, Box::new(admin.clone()))).await
+    }
+
+    /// Uses a lock's value or history, and returns the value if that was read.
+    pub(crate) async fn use_side(
+        self: &Arc<Self>,
+        name: &Name,
+        operation: SideOp,
+    ) -> Result<Option<Bytes>, Error> {
+        let input = |id| Input::Side(id, Box::new((name.clone(), operation.clone())));
+        let Answer::Value(value) = self.call(input).await? else { return Err(Error::closed()) };
+        Ok(value)
+    }
+
+    /// Makes a call that has no claim.
+    async fn call(self: &Arc<Self>, input: impl Fn(CallId) -> Input) -> Result<Answer, Error> {
         let mut ticket = Ticket::new(self)?;
-        let input = |ticket: &Ticket| Input::Admin(ticket.id, Box::new(admin.clone()));
-        if ticket.ask(ticket.first(input(&ticket), None)) {
+        if ticket.ask(ticket.first(input(ticket.id), None)) {
             ticket.answer().await
         } else {
             // It leaves no claim to renew, so it outlives the runtime, with a reactor in the caller's task.
             let spare = Self::new(Arc::clone(&self.context));
             let mut ticket = Ticket::new(&spare)?;
             let Posted::ToParked(memory, _) =
-                spare.mailbox.post(ticket.first(input(&ticket), None))
+                spare.mailbox.post(ticket.first(input(ticket.id), None))
             else {
                 return Err(Error::closed());
             };
@@ -108,6 +127,17 @@ impl Ticket {
         let number = self.client.next_number();
         self.ask((Input::Renew { call: self.id, timing, number }, None));
         number
+    }
+
+    /// Asks for another mode, and returns the number by which to know the answer.
+    pub(crate) fn ask_to_convert(&self, mode: Mode, deadline: Option<Duration>) -> u64 {
+        let number = self.client.next_number();
+        self.client.post((Input::Convert { call: self.id, mode, deadline, number }, None));
+        number
+    }
+
+    pub(crate) fn report_exit(&self, status: i32) {
+        self.client.post((Input::Exited(self.id, status), None));
     }
 
     /// Ends the guard now, and waits until the store shows it. Fails if the guard had been lost.

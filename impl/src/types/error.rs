@@ -26,7 +26,8 @@ pub enum ErrorKind {
     TimedOut,
     /// Try later: the lock's queue is at its limit.
     QueueFull,
-    /// Release the locks that this [`Handle`](crate::Handle) holds, and start again.
+    /// Release the locks that this [`Handle`](crate::Handle) holds, or the guard that could not
+    /// [`upgrade`](crate::Guard::upgrade), and start again.
     Deadlock,
     /// There is no detached lease with that id.
     NotHeld,
@@ -42,6 +43,10 @@ pub enum ErrorKind {
     /// The [`Locker`](crate::Locker) has been closed, its runtime has stopped, or it was made
     /// before this process forked.
     Closed,
+    /// Do not wait again: an operator has cancelled this wait.
+    Cancelled,
+    /// Skip the work: its period has been run already.
+    AlreadyDone,
 }
 
 impl Error {

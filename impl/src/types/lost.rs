@@ -1,7 +1,9 @@
 use std::fmt;
+use std::sync::Arc;
 
 use leasehold_protocol::{Lapse, Loss, Name};
 
+use super::Forced;
 use super::error::{Error, ErrorKind};
 
 /// A lease is over, and its work must stop.
@@ -10,6 +12,7 @@ pub struct Lost {
     name: Name,
     reason: LostReason,
     store_error: Option<Error>,
+    forced: Option<Arc<Forced>>,
 }
 
 /// Why a lease is [`Lost`].
@@ -26,7 +29,7 @@ pub enum LostReason {
     Removed,
     /// Another lock that was taken with it was lost.
     CompanionLost,
-    /// Its guard was released, dropped or detached.
+    /// Its guard was released, dropped or detached, or has changed its mode since this view of it was made.
     Released,
     /// The runtime that renewed it has stopped.
     Stopped,
@@ -36,13 +39,23 @@ pub enum LostReason {
 
 impl Lost {
     pub(crate) fn new(name: Name, reason: LostReason) -> Self {
-        Self { name, reason, store_error: None }
+        Self { name, reason, store_error: None, forced: None }
     }
 
     /// The store is to blame only for a lease that ran out.
     pub(crate) fn of(lapse: Lapse, store_error: Option<Error>) -> Self {
         let store_error = store_error.filter(|_| lapse.loss == Loss::Expired);
-        Self { name: lapse.name, reason: LostReason::of(lapse.loss), store_error }
+        Self { name: lapse.name, reason: LostReason::of(lapse.loss), store_error, forced: None }
+    }
+
+    pub(crate) fn through(self, forced: Option<Arc<Forced>>) -> Self {
+        let is_cause = matches!(self.reason, LostReason::Revoked | LostReason::Removed);
+        Self { forced: forced.filter(|_| is_cause), ..self }
+    }
+
+    /// Who forced the release, and why, if anyone did.
+    pub fn forced(&self) -> Option<&Forced> {
+        self.forced.as_deref()
     }
 
     /// The lock that was lost.
@@ -72,6 +85,7 @@ impl Eq for Lost {}
 impl fmt::Display for Lost {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "the lease on lock {:?} is lost: {}", self.name(), self.reason)?;
+        self.forced.iter().try_for_each(|forced| write!(f, " {forced}"))?;
         self.store_error.iter().try_for_each(|error| write!(f, ", because {error}"))
     }
 }

@@ -210,6 +210,7 @@ impl Client {
             }
             Event::Left { id, .. } => self.phases[index(&id)] = Phase::Gone,
             Event::Renewed(_) => witnesses.add_if(true, Witness::Shortened),
+            Event::Converted(..) => unreachable!("only whole clients convert"),
             Event::Revoked(_) => witnesses.add_if(true, Witness::Revocation),
             Event::Concluded(Outcome::Free(token))
                 if bounds.roles[self.node] == Role::Operator(AdminOp::Sweep) =>

@@ -27,6 +27,14 @@ pub(super) enum Property {
     Hold,
     /// Once `close` has returned, no call waits and only guards have claims.
     Close,
+    /// A lock's value has every update that was confirmed (rule 13).
+    NoLostUpdate,
+    /// A period is skipped exactly when it has been run (rule 13).
+    OncePerPeriod,
+    /// A choice among locks gets as many as it asks for, and no more (rule 14).
+    Choice,
+    /// A waiter that an operator has cancelled gives up, and no other does.
+    Cancellation,
 }
 
 impl Property {
@@ -45,6 +53,10 @@ impl Property {
             Self::Margin => "Margin",
             Self::Hold => "Hold",
             Self::Close => "Close",
+            Self::NoLostUpdate => "No lost update",
+            Self::OncePerPeriod => "Once per period",
+            Self::Choice => "Choice",
+            Self::Cancellation => "Cancellation",
         }
     }
 
@@ -85,6 +97,18 @@ impl Property {
             }
             Self::Close => {
                 "A client has closed, and still has a call that waits or a claim with no guard."
+            }
+            Self::NoLostUpdate => {
+                "A lock's value lacks an update that was confirmed, or refuses its latest holder."
+            }
+            Self::OncePerPeriod => {
+                "A period is run after a run that must be its last, or is skipped with no such run."
+            }
+            Self::Choice => {
+                "A call for any of several locks got more than it asked for, or gave up with none."
+            }
+            Self::Cancellation => {
+                "A waiter that an operator has cancelled is queueing again, or one gave up that nobody cancelled."
             }
         }
     }

@@ -72,6 +72,13 @@ witnesses! {
     PutBack => "forgotten holder put back",
     Settled => "grant after a pause",
     Recovering => "told that the store is recovering",
+    Upgrade => "upgrade",
+    Downgrade => "downgrade",
+    Fenced => "stale holder refused by a value",
+    Updated => "value updated",
+    Skipped => "finished period skipped",
+    NotChosen => "another lock chosen instead",
+    Cancelled => "wait cancelled by an operator",
 }
 
 /// A set of witnesses.

@@ -14,7 +14,7 @@ use super::queue::Turn;
 use super::session::{Owner, Served};
 use super::wire::SessionId;
 use crate::lock::ClaimState;
-use crate::{ClaimId, Intent, Label, Loss, ReleaseReason, Terms, Token};
+use crate::{ClaimId, HistoryEntry, Intent, Label, Loss, ReleaseReason, Terms, Token};
 
 /// How often a call for several locks takes them, if one is always lost before the last is granted.
 const MAX_ROUNDS: u8 = 3;
@@ -28,16 +28,17 @@ impl Endpoint {
     ) -> Option<()> {
         plan.names.sort();
         self.handles.extend(plan.handle.map(|handle| (handle, id)));
+        plan.any_of.into_iter().for_each(|any_of| self.join_choice(id, any_of));
         let deadline = plan.deadline;
         self.calls.insert(id, Box::new(Call::new(Some(plan), deadline, fx.time())));
-        self.take_next(id, fx)
+        self.peek_at_period(id, fx)
     }
 
     /// Queues a call for its next lock, or hands it all of them.
     pub(super) fn take_next(&mut self, id: CallId, fx: &mut Effects<'_>) -> Option<()> {
         let call = self.calls.get(&id)?;
         let plan = call.plan.as_ref()?;
-        let Some(name) = plan.names.get(call.locks.len()) else { return self.hand_out(id, fx) };
+        let Some(name) = plan.names.get(call.locks.len()) else { return self.record_start(id, fx) };
         match self.reentry(id, plan, name, fx.now) {
             Err(failure) => return self.fail(id, failure, fx),
             Ok(Some(lock)) => {
@@ -101,14 +102,15 @@ impl Endpoint {
         let call = self.calls.get(&id)?;
         let (plan, holding) = (call.plan.as_ref()?, self.holding(id));
         let mut terms = Arc::clone(&plan.terms);
-        if plan.names.len() > 1 {
+        if plan.takes_steps() {
             let terms = Arc::make_mut(&mut terms);
             (terms.auto_renew, terms.hold_at_least, terms.hold_at_most) =
                 (true, Duration::ZERO, None);
         }
-        if !holding.is_empty() {
-            let label = Arc::make_mut(&mut terms).label.get_or_insert_with(Arc::<Label>::default);
-            Arc::make_mut(label).holding.extend(holding);
+        if !holding.is_empty() || plan.detach.is_some() {
+            let label = Arc::make_mut(Arc::make_mut(&mut terms).label.get_or_insert_default());
+            label.holding.extend(holding);
+            label.detaches = plan.detach.is_some();
         }
         Some(terms)
     }
@@ -121,10 +123,12 @@ impl Endpoint {
         let Phase::Waiting(wait) = &mut call.phase else { return None };
         let random = || ClaimId::from_random(fx.entropy.identity(), fx.entropy.jitter());
         let claim = plan.id.clone().unwrap_or_else(random);
-        let final_terms = (plan.names.len() > 1)
+        let final_terms = plan
+            .takes_steps()
             .then(|| Arc::new(Terms { label: terms.label.clone(), ..Terms::clone(&plan.terms) }));
         let served = Served {
             calls: smallvec![id],
+            displaced: None,
             grant: None,
             deadline: None,
             final_terms,
@@ -136,6 +140,9 @@ impl Endpoint {
         if plan.detach.is_some() {
             session.core.mark_unseen(&claim);
         }
+        if let Some(held_back) = plan.any_of.and_then(|it| self.choices.is_held_back(it, id)) {
+            session.core.set_candidate(&claim, held_back);
+        }
         session.ephemeral = plan.ephemeral;
         wait.claim = Some(claim);
         Some(())
@@ -146,7 +153,8 @@ impl Endpoint {
         let Phase::Waiting(wait) = &mut self.calls.get_mut(&id)?.phase else { return None };
         let (claim, session) = (wait.claim.take()?, self.sessions.touch(wait.session, fx)?);
         wait.tried.clear();
-        session.claims.get_mut(&claim)?.calls.clear();
+        let served = session.claims.get_mut(&claim)?;
+        (served.calls, served.displaced) = (smallvec![], Some(id));
         session.core.leave(&claim, ReleaseReason::Withdraw);
         Some(())
     }
@@ -166,6 +174,7 @@ impl Endpoint {
 
     /// Gives up all that a call has and waits for, as one that never saw a guard.
     pub(super) fn withdraw(&mut self, id: CallId, fx: &mut Effects<'_>) -> Option<()> {
+        self.stop_side_work(id, fx);
         self.displace(id, fx);
         self.stop_waiting(id, fx);
         self.let_go(id, ReleaseReason::Withdraw, false, fx)
@@ -182,15 +191,20 @@ impl Endpoint {
         let call = self.calls.get_mut(&id)?;
         let plan = call.plan.as_ref()?;
         let (name, terms) = (plan.names.get(call.locks.len())?.clone(), Arc::clone(&plan.terms));
-        let (grant, handle) =
-            (Grant { name, id: claim?, token, after_unclean, terms }, plan.handle);
-        call.locks.push(HeldLock { session, grant, reentered: false, renewing: false });
+        let (claim, handle) = (claim?, plan.handle);
+        let stored = self.sessions.get(session)?.core.record().and_then(|it| it.claim(&claim));
+        let mut entry = stored.and_then(HistoryEntry::of).map(Box::new);
+        entry.iter_mut().for_each(|it| it.period = plan.period.as_ref().map(|it| it.label.clone()));
+        let mode = stored.map_or(terms.mode, |claim| claim.mode);
+        let grant = Grant { name, id: claim, token, mode, after_unclean, terms };
+        call.locks.push(HeldLock { session, grant, reentered: false, renewing: false, entry });
+        self.chosen(id, fx);
         self.take_next(id, fx);
         self.list_holdings(handle?, id, fx)
     }
 
     /// A call has all its locks, so its hold begins.
-    fn hand_out(&mut self, id: CallId, fx: &mut Effects<'_>) -> Option<()> {
+    pub(super) fn hand_out(&mut self, id: CallId, fx: &mut Effects<'_>) -> Option<()> {
         let call = self.calls.get(&id)?;
         if let Some(lease) = call.plan.as_ref()?.detach {
             return self.detach(id, lease, fx);
@@ -200,7 +214,11 @@ impl Endpoint {
         }
         let call = self.calls.get_mut(&id)?;
         let mut revoked = None;
-        for lock in call.locks.iter().filter(|lock| lock.reentered || call.locks.len() > 1) {
+        for lock in call
+            .locks
+            .iter()
+            .filter(|lock| lock.reentered || call.locks.len() > 1 || lock.entry.is_some())
+        {
             let session = self.sessions.touch(lock.session, fx)?;
             if let Some(terms) = session.claims.get_mut(&lock.grant.id)?.final_terms.take() {
                 session.core.set_terms(&lock.grant.id, terms);

@@ -23,6 +23,7 @@ impl Endpoint {
     ) -> Option<()> {
         self.calls.insert(id, Box::new(Call::new(None, admin.deadline, fx.time())));
         let session = self.start_admin_session(id, &admin.name, admin.operation, fx)?;
+        self.sessions.get_mut(session)?.core.sign(admin.forced);
         self.schedule(id, fx);
         // What the caller has read answers the first request, which is always a read.
         let (seen, reader) = (admin.seen?, self.sessions.touch(session, fx)?);
@@ -60,8 +61,8 @@ impl Endpoint {
         fx: &mut Effects<'_>,
     ) -> Option<()> {
         let call = self.calls.get_mut(&id)?;
-        let operation = self.sessions.get(call.admin_session?)?.operation()?;
-        let answer = match (operation, outcome) {
+        let session = self.sessions.get(call.admin_session?)?;
+        let answer = match (session.operation()?, outcome) {
             // A sweep goes on to raise the floor, and to delete.
             (AdminOp::Sweep, Outcome::Free(_)) => return None,
             (_, Outcome::Read(record)) => {
@@ -79,14 +80,14 @@ impl Endpoint {
                 return self.take_next(id, fx);
             }
             (AdminOp::Renew { id, .. } | AdminOp::Release(id), Outcome::Lost) => {
-                Err(Failure::LeaseOver(name, id.clone()))
+                Err(session.lease_over(id.clone()))
             }
             (AdminOp::Renew { id, .. } | AdminOp::Release(id), Outcome::NotHeld) => {
                 Err(Failure::NotHeld(name, id.clone()))
             }
             (_, outcome) => Ok(Answer::Concluded(outcome)),
         };
-        self.finish(id, Some(answer), fx)
+        self.record_operation(id, answer, fx)
     }
 
     /// A call waits while it holds other locks, so from now on it looks for a deadlock now and then.

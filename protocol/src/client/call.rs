@@ -4,9 +4,11 @@ use std::time::Duration;
 
 use super::deadline::Lapse;
 use super::deadlock::DeadlockSearch;
+use super::failure::Failure;
 use super::message::{Acquire, Grant};
+use super::side::{SideWork, Then};
 use super::wire::SessionId;
-use crate::{ClaimId, Intent, Name, Timing, Token};
+use crate::{ClaimId, HistoryEntry, Intent, Name, Timing, Token};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Call {
@@ -36,12 +38,14 @@ pub(super) enum Phase {
     Waiting(Wait),
     /// Nothing: its caller has a guard.
     Holding(Guard),
-    /// The last of its claims to leave the record. One was found removed, if this names it.
-    Releasing(Option<Name>),
+    /// The last of its claims to leave the record. It may already know that it is to fail.
+    Releasing(Option<Box<Failure>>),
     /// Its claim to be detached.
     Detaching,
     /// Its caller to take the detached lease.
     Offered,
+    /// A value or a history to be read or written.
+    Side(Box<SideWork>),
     /// Its admin operation.
     Administering,
 }
@@ -81,6 +85,8 @@ pub(super) struct Guard {
     pub(super) renewing: Option<u64>,
     /// All those that were asked for since, as one.
     pub(super) next_renewal: Option<Box<(u64, Option<Timing>)>>,
+    /// The number of the conversion under way.
+    pub(super) converting: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -91,6 +97,8 @@ pub(super) struct HeldLock {
     pub(super) reentered: bool,
     /// The renewal under way has yet to be confirmed for it.
     pub(super) renewing: bool,
+    /// What the lock's history is to say of it, if anything.
+    pub(super) entry: Option<Box<HistoryEntry>>,
 }
 
 impl Call {
@@ -132,6 +140,32 @@ impl Call {
 
     /// Whether it has its locks to keep, and is not giving them up.
     pub(super) fn keeps_its_locks(&self) -> bool {
-        matches!(self.phase, Phase::Waiting(_) | Phase::Holding(_))
+        matches!(self.phase, Phase::Waiting(_) | Phase::Holding(_) | Phase::Side(_))
+    }
+
+    /// Whether its caller still waits for locks, and so has seen no grant.
+    pub(super) fn is_acquiring(&self) -> bool {
+        match &self.phase {
+            Phase::Side(work) => matches!(work.then, Then::Acquire | Then::HandOut),
+            phase => matches!(phase, Phase::Waiting(_)),
+        }
+    }
+
+    /// Whether its caller has said that its period has succeeded.
+    pub(super) fn has_succeeded(&self) -> bool {
+        let entry = self.locks.first().and_then(|lock| lock.entry.as_deref());
+        entry.is_some_and(|entry| entry.period.is_some() && entry.exit_status == Some(0))
+    }
+
+    /// Whether its caller has let go, and its locks are kept until the history says so.
+    pub(super) fn is_recording_its_end(&self) -> bool {
+        matches!(&self.phase, Phase::Side(work) if matches!(work.then, Then::Release(_)))
+    }
+}
+
+impl Acquire {
+    /// Whether there is more to do between its first grant and its caller's guard.
+    pub(super) fn takes_steps(&self) -> bool {
+        self.names.len() > 1 || self.terms.label.as_ref().is_some_and(|label| label.history)
     }
 }

@@ -88,7 +88,7 @@ impl Endpoint {
         let (name, claim) = (lock.grant.name, lock.grant.id);
         let failure = match removed {
             true => Failure::Lost(Lapse { name, loss: Loss::Removed }),
-            false => Failure::LeaseOver(name, claim),
+            false => Failure::LeaseOver(name, claim, None),
         };
         self.fail(id, failure, fx)
     }

@@ -8,9 +8,10 @@ use super::deadline::{Deadline, Lapse};
 use super::failure::{Failure, Trouble};
 use super::message::{CallId, Effects, GuardChange, LockEvent, Output};
 use super::session::{Owner, Served, Session};
+use super::side::{SideWork, Then};
 use super::wire::SessionId;
 use crate::lock::ClaimState;
-use crate::{ClaimId, Decline, Event, Loss, Token};
+use crate::{ClaimId, Decline, Ending, Event, Loss, Token};
 
 impl Endpoint {
     pub(super) fn dispatch(&mut self, id: SessionId, fx: &mut Effects<'_>) -> Option<()> {
@@ -34,6 +35,9 @@ impl Endpoint {
                 Event::Declined(claim, why) => self.on_declined(id, claim, why, fx),
                 Event::Renewed(claim) => {
                     self.tell_calls(id, &claim, |this, call| this.renewed(call, id, fx))
+                }
+                Event::Converted(claim, result) => {
+                    self.tell_calls(id, &claim, |this, call| this.converted(call, result, fx))
                 }
                 Event::Revoked(claim) => self.on_revoked(id, &claim, fx),
                 Event::Lost(claim, loss) => self.on_lost(id, &claim, loss, fx),
@@ -91,13 +95,19 @@ impl Endpoint {
         fx: &mut Effects<'_>,
     ) -> Option<()> {
         let session = self.sessions.get(session)?;
-        let (id, name) = (*session.claims.get(&claim)?.calls.first()?, session.name.clone());
+        let (served, name) = (session.claims.get(&claim)?, session.name.clone());
+        let still_waits = |call: &CallId| self.calls.get(call).is_some_and(|it| it.is_acquiring());
+        let displaced =
+            served.displaced.filter(|call| why == Decline::Cancelled && still_waits(call));
+        let id = served.calls.first().copied().or(displaced)?;
         let failure = match why {
             Decline::AlreadyDetached => return self.take_again(id, fx),
             Decline::Unsettled => Failure::Store(name, session.recovering()?),
             Decline::Full => Failure::QueueFull(name),
             Decline::NotHeld => Failure::NotHeld(name, claim),
-            Decline::Lost => Failure::LeaseOver(name, claim),
+            Decline::Lost => session.lease_over(claim),
+            Decline::Cancelled => return self.cancelled(id, session.cancellation(&claim)?, fx),
+            Decline::Deadlock => Failure::RivalUpgrade(name),
             Decline::Busy => {
                 let call = self.calls.get(&id)?;
                 let busy = Failure::Busy(name, session.core.record().cloned());
@@ -110,23 +120,56 @@ impl Endpoint {
         self.fail(id, failure, fx)
     }
 
+    /// A choice is one wait to its caller, so all of it is cancelled.
+    fn cancelled(&mut self, id: CallId, failure: Failure, fx: &mut Effects<'_>) -> Option<()> {
+        match self.calls.get(&id)?.plan.as_ref()?.any_of {
+            Some(any_of) => self.end_choice(any_of.choice, &failure, fx),
+            None => self.fail(id, failure, fx),
+        }
+    }
+
     fn on_revoked(&mut self, id: SessionId, claim: &ClaimId, fx: &mut Effects<'_>) -> Option<()> {
         let session = self.sessions.get(id)?;
         let (name, (token, _)) = (session.name.clone(), session.claims.get(claim)?.grant?);
+        let cancellation = session.cancellation(claim);
         fx.emit(Output::Event(name.clone(), token, LockEvent::Revoked));
-        self.tell_calls(id, claim, |this, id| {
-            let call = this.calls.get(&id)?;
+        self.tell_calls(id, claim, |this, call_id| {
+            this.tell_of_force(call_id, id, true, fx);
+            let call = this.calls.get(&call_id)?;
             let took_it = call.locks.iter().any(|lock| lock.grant.name == name && !lock.reentered);
-            match call.phase {
-                Phase::Holding(_) => fx.emit(Output::Guard(id, GuardChange::Revoked(name.clone()))),
-                // Its caller has seen no guard, so it can make way at once (rule 4).
-                Phase::Waiting(_) if took_it => {
-                    this.restart(id, Lapse { name: name.clone(), loss: Loss::Revoked }, fx);
-                }
-                _ => {}
+            if matches!(call.phase, Phase::Holding(_)) {
+                fx.emit(Output::Guard(call_id, GuardChange::Revoked(name.clone())));
             }
-            Some(())
+            // A caller that has seen no guard can make way at once (rule 4).
+            match (call.is_acquiring() && took_it).then(|| cancellation.clone())? {
+                Some(failure) => this.fail(call_id, failure, fx),
+                None => {
+                    this.restart(call_id, Lapse { name: name.clone(), loss: Loss::Revoked }, fx)
+                }
+            }
         })
+    }
+
+    /// A call's claim in this session has been revoked or lost. Tells its guard and its history who is
+    /// behind that, if anyone is.
+    fn tell_of_force(
+        &mut self,
+        id: CallId,
+        session: SessionId,
+        is_revoked: bool,
+        fx: &mut Effects<'_>,
+    ) -> Option<()> {
+        let call = self.calls.get_mut(&id)?;
+        let lock = call.locks.iter_mut().find(|lock| lock.session == session)?;
+        let record = self.sessions.get(session)?.core.record();
+        let forced = record.and_then(|it| it.forced(&lock.grant.id, lock.grant.token)).cloned();
+        if let Some(entry) = &mut lock.entry {
+            entry.outcome = entry.outcome.max(is_revoked.then_some(Ending::Revoked));
+            entry.forced = entry.forced.take().or_else(|| forced.clone());
+        }
+        let forced = forced.filter(|_| matches!(call.phase, Phase::Holding(_)))?;
+        fx.emit(Output::Guard(id, GuardChange::Forced(forced)));
+        Some(())
     }
 
     fn on_lost(
@@ -140,9 +183,17 @@ impl Endpoint {
         let lapse = Lapse { name: session.name.clone(), loss };
         let (token, since) = session.claims.get_mut(claim)?.grant.take()?;
         fx.emit(Output::Event(lapse.name.clone(), token, LockEvent::Lost(loss, fx.time() - since)));
-        self.tell_calls(id, claim, |this, call| match this.calls.get(&call)?.phase {
-            Phase::Waiting(_) => this.restart(call, lapse.clone(), fx),
-            _ => this.lose_guard(call, lapse.clone(), fx),
+        self.tell_calls(id, claim, |this, call| {
+            this.tell_of_force(call, id, false, fx);
+            if this.calls.get(&call)?.is_acquiring() {
+                return this.restart(call, lapse.clone(), fx);
+            }
+            if let Some(SideWork { then: Then::Release(release), .. }) = this.side_work(call)
+                && loss == Loss::Removed
+            {
+                release.failure = Some(Failure::Lost(lapse.clone()));
+            }
+            this.lose_guard(call, lapse.clone(), fx)
         })
     }
 
@@ -173,8 +224,9 @@ impl Endpoint {
         let lock = call.locks.extract_if(.., |lock| lock.session == id).next()?;
         match (&mut call.phase, evicted) {
             (_, Err(trouble)) => self.fail(follower, Failure::Store(name, trouble), fx),
-            (Phase::Releasing(found_removed), _) => {
-                *found_removed = found_removed.take().or(removed.then_some(name));
+            (Phase::Releasing(failure), _) => {
+                let lost = || Box::new(Failure::Lost(Lapse { name, loss: Loss::Removed }));
+                *failure = failure.take().or_else(|| removed.then(lost));
                 self.end_release(follower, fx)
             }
             _ => self.not_detached(follower, lock, removed, fx),
@@ -183,6 +235,21 @@ impl Endpoint {
 }
 
 impl Session {
+    /// The failure of a call whose claim an operator has cancelled, if one has.
+    fn cancellation(&self, claim: &ClaimId) -> Option<Failure> {
+        let forced = self.core.record()?.cancelled(claim, self.core.writer)?;
+        Some(Failure::Cancelled(self.name.clone(), forced.clone()))
+    }
+
+    /// The failure of a call whose detached lease has run out or been revoked.
+    pub(super) fn lease_over(&self, id: ClaimId) -> Failure {
+        let forced = self.core.record().and_then(|record| match record.claim(&id) {
+            Some(claim) => record.notice_for(claim),
+            None => record.removed_by(&id),
+        });
+        Failure::LeaseOver(self.name.clone(), id, forced.cloned())
+    }
+
     /// Works out each holder's deadline anew, and tells `moved` of those that have changed.
     pub(super) fn update_deadlines(&mut self, mut moved: impl FnMut(&Served)) {
         for claim in self.core.claims.iter().filter(|it| matches!(it.state, ClaimState::Holding(_)))

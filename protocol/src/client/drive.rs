@@ -32,6 +32,7 @@ impl Endpoint {
         let id = match from {
             Requester::Session(id) => id,
             Requester::Floor => return self.receive_floor(response, is_answer, fx),
+            Requester::Side(call) => return self.receive_side(call, response, fx),
             Requester::Knock(id) => {
                 let timeout = self.settings.request_timeout;
                 return self.sessions.touch(id, fx)?.hear_knock(response, timeout, fx);

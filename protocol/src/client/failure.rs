@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::deadline::Lapse;
 use super::deadlock::Link;
 use super::wire::{FaultKind, StoreFault};
-use crate::{ClaimId, Name, Record, Recovery, Unreadable};
+use crate::{ClaimId, Forced, Name, Record, Recovery, Run, Token, Unreadable};
 
 /// Why a call has failed.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -18,7 +18,19 @@ pub enum Failure {
     /// There is no detached lease with this id.
     NotHeld(Name, ClaimId),
     /// The detached lease has run out or been revoked.
-    LeaseOver(Name, ClaimId),
+    LeaseOver(Name, ClaimId, Option<Forced>),
+    /// An operator has cancelled the wait.
+    Cancelled(Name, Forced),
+    /// Other calls of its choice have been granted instead, or have failed.
+    NotChosen,
+    /// The period is not to be run again.
+    PeriodFinished(Name, Run),
+    /// A holder with this later token has touched the lock's value.
+    Fenced(Name, Token),
+    /// The lock has been let go of, but the end of its hold may not be in its history.
+    Unrecorded(Name, Trouble),
+    /// Another holder of the lock is upgrading too, and was first.
+    RivalUpgrade(Name),
     /// One of the call's locks was lost.
     Lost(Lapse),
     /// The call is the one to give way in this cycle, which begins with it.

@@ -1,13 +1,23 @@
 //! A call that holds its locks: its deadline, its renewals, its loss and its release.
 
 use super::Endpoint;
-use super::call::{Call, Guard, HeldLock, Phase};
+use super::call::{Call, Guard, HeldLock, Limit, Phase};
 use super::deadline::{Deadline, Lapse};
 use super::failure::Failure;
 use super::message::{Answer, CallId, Effects, GuardChange, Output};
 use super::session::Served;
 use super::wire::SessionId;
 use crate::{Loss, Now, ReleaseReason, Timing};
+
+/// How a call is to let go of its locks.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Release {
+    pub(super) reason: ReleaseReason,
+    /// Its caller waits for an answer.
+    pub(super) awaited: bool,
+    /// What that is to be, even if the locks leave in good order.
+    pub(super) failure: Option<Failure>,
+}
 
 impl Endpoint {
     pub(super) fn served(&mut self, lock: &HeldLock) -> Option<&mut Served> {
@@ -127,14 +137,26 @@ impl Endpoint {
         let call = self.calls.get_mut(&id)?;
         let Phase::Holding(guard) = &mut call.phase else { return self.finish(id, None, fx) };
         let lapse = guard.lapse.take();
+        call.limit = Limit::None;
         if let ReleaseReason::Detach(lease) = reason {
             return self.detach_guard(id, lease, lapse, fx);
         }
         // The owner knows of every other loss, or ended its guard before it.
-        let removed = lapse.filter(|lapse| lapse.loss == Loss::Removed).map(|lapse| lapse.name);
-        (call.phase, call.since) = (Phase::Releasing(removed), fx.time());
-        self.let_go(id, reason, awaited, fx);
-        if awaited { self.end_release(id, fx) } else { self.finish(id, None, fx) }
+        let loss = lapse.as_ref().map(|lapse| lapse.loss);
+        let failure = lapse.filter(|lapse| lapse.loss == Loss::Removed).map(Failure::Lost);
+        self.record_end(id, Release { reason, awaited, failure }, loss, fx)
+    }
+
+    pub(super) fn leave(
+        &mut self,
+        id: CallId,
+        release: Release,
+        fx: &mut Effects<'_>,
+    ) -> Option<()> {
+        let call = self.calls.get_mut(&id)?;
+        (call.phase, call.since) = (Phase::Releasing(release.failure.map(Box::new)), fx.time());
+        self.let_go(id, release.reason, release.awaited, fx);
+        if release.awaited { self.end_release(id, fx) } else { self.finish(id, None, fx) }
     }
 
     /// Ends each of a call's claims that no other call shares. With `follow`, the call keeps those
@@ -166,11 +188,11 @@ impl Endpoint {
     /// Answers a release once the last of its claims has left.
     pub(super) fn end_release(&mut self, id: CallId, fx: &mut Effects<'_>) -> Option<()> {
         let call = self.calls.get_mut(&id)?;
-        let Phase::Releasing(removed) = &mut call.phase else { return None };
+        let Phase::Releasing(failure) = &mut call.phase else { return None };
         if !call.locks.is_empty() {
             return self.schedule(id, fx);
         }
-        let lapse = removed.take().map(|name| Lapse { name, loss: Loss::Removed });
-        self.finish(id, Some(lapse.map_or(Ok(Answer::Done), |lapse| Err(Failure::Lost(lapse)))), fx)
+        let answer = failure.take().map_or(Ok(Answer::Done), |failure| Err(*failure));
+        self.finish(id, Some(answer), fx)
     }
 }

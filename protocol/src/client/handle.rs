@@ -31,7 +31,7 @@ impl Endpoint {
             if ![Mode::Exclusive, plan.terms.mode].contains(&lock.grant.terms.mode) {
                 return Err(Failure::HeldInAnotherMode(name.clone()));
             }
-            let again = HeldLock { reentered: true, renewing: false, ..lock.clone() };
+            let again = HeldLock { reentered: true, renewing: false, entry: None, ..lock.clone() };
             return self
                 .lapse_of(lock, now)
                 .map_or(Ok(Some(again)), |lapse| Err(Failure::Lost(lapse)));

@@ -29,7 +29,11 @@ impl Session {
             Activity::Idle(since) if self.subscribed => since + STAY_SUBSCRIBED,
             Activity::Idle(_) => return None,
             _ if self.subscribed || self.pacer.silent_since().is_some() => return None,
-            Activity::Busy(since) if watches || listed().any(|claim| claim.is_waiting()) => since,
+            Activity::Busy(since)
+                if watches || listed().any(|it| it.is_waiting() || it.is_upgrading()) =>
+            {
+                since
+            }
             Activity::Busy(since) if listed().next().is_some() => since + SUBSCRIBE_AFTER,
             // A crowd outside the record would all read on each hint.
             Activity::Busy(_) => return None,
@@ -57,7 +61,9 @@ impl Session {
             let staying = next.claims.iter().filter(is_others);
             let staying: BTreeMap<_, _> = staying.map(|claim| (&claim.id, state(claim))).collect();
             let concerned = last.claims.iter().filter(is_others).filter(|claim| {
-                last.reservation.is_some() || staying.get(&claim.id) != Some(&state(claim))
+                last.reservation.is_some()
+                    || staying.get(&claim.id) != Some(&state(claim))
+                    || (claim.upgrading && next.holders().count() == 1)
             });
             listeners.extend(concerned.map(|claim| claim.heartbeat.writer.get()));
         }

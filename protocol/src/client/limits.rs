@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::call::{Call, Limit, Phase};
+use super::call::{Call, Guard, Limit, Phase};
 use super::failure::{Failure, Trouble};
 use super::message::{CallId, Effects};
 use super::session::Session;
@@ -43,7 +43,9 @@ impl Endpoint {
         let call = self.calls.get(&id)?;
         let timeout = if let Limit::Until(at) = call.limit { Some(at) } else { None };
         let gives_up = self.gives_up(call, fx.time()).map(|(at, _)| at);
-        let at = [timeout, gives_up, next_search(call)].into_iter().flatten().min();
+        let side = if let Phase::Side(work) = &call.phase { Some(work.due) } else { None };
+        let at = [timeout, gives_up, next_search(call), side, self.gives_up_side_work(call)];
+        let at = at.into_iter().flatten().min();
         self.timers.set(Timer::Call(id), &mut self.calls.get_mut(&id)?.wake_at, at);
         Some(())
     }
@@ -57,11 +59,18 @@ impl Endpoint {
         }
         let call = self.calls.get(&id)?;
         if let Some((_, session)) = self.gives_up(call, now).filter(|(at, _)| *at <= now) {
-            return self.fail(id, self.unavailable(session), fx);
+            return match call.phase {
+                Phase::Holding(_) => self.give_up_conversion(id, self.unavailable(session), fx),
+                _ => self.fail(id, self.unavailable(session), fx),
+            };
+        }
+        if self.gives_up_side_work(call).is_some_and(|at| at <= now) {
+            return self.give_up_side_work(id, fx);
         }
         if next_search(call).is_some_and(|at| at <= now) {
             self.search(id, fx);
         }
+        self.wake_side_work(id, fx);
         self.schedule(id, fx)
     }
 
@@ -74,7 +83,10 @@ impl Endpoint {
             self.end_admin_session(id, fx);
             return self.enqueue(id, fx);
         }
-        let pacer = &mut self.sessions.touch(call.admin_session?, fx)?.pacer;
+        let upgrading = call.locks.first().filter(|_| matches!(call.phase, Phase::Holding(_)));
+        let session = upgrading.map(|lock| lock.session).or(call.admin_session)?;
+        let Session { core, pacer, .. } = self.sessions.touch(session, fx)?;
+        upgrading.into_iter().for_each(|lock| core.upgrade(&lock.grant.id, false));
         pacer.hurry();
         pacer.look();
         Some(())
@@ -83,7 +95,8 @@ impl Endpoint {
     /// When a call gives up if the store is silent from now on, and the session that it then blames.
     fn gives_up(&self, call: &Call, now: Duration) -> Option<(Duration, &Session)> {
         let (awaited, leaving) = match &call.phase {
-            Phase::Holding(_) | Phase::Offered => return None,
+            Phase::Holding(Guard { converting: Some(_), .. }) => (None, &call.locks[..]),
+            Phase::Holding(_) | Phase::Offered | Phase::Side(_) => return None,
             Phase::Waiting(wait) => (Some(wait.session), &[][..]),
             Phase::Administering => (call.admin_session, &[][..]),
             Phase::Releasing(_) | Phase::Detaching => (None, &call.locks[..]),
@@ -101,6 +114,7 @@ impl Endpoint {
     fn patience(&self, call: &Call, session: &Session) -> Option<Duration> {
         let waits = match call.phase {
             Phase::Waiting(_) => call.intent() == Some(Intent::Wait),
+            Phase::Holding(_) => session.core.claims.iter().any(|claim| claim.is_upgrading()),
             _ => session.operation() == Some(&AdminOp::AwaitFree),
         };
         if call.limit == Limit::Passed {
@@ -108,6 +122,28 @@ impl Endpoint {
         } else {
             (!waits || !self.store_has_answered).then_some(self.settings.connect_timeout)
         }
+    }
+
+    /// When a call gives up on a value or a history, if it gets no further from now on.
+    fn gives_up_side_work(&self, call: &Call) -> Option<Duration> {
+        let Phase::Side(work) = &call.phase else { return None };
+        let (plan, usual) = (call.plan.as_deref(), self.settings.connect_timeout);
+        let patience = match plan {
+            Some(_) if call.limit == Limit::Passed => {
+                (LAST_LOOK.max(self.round_trips.fastest() * 4)).min(usual)
+            }
+            Some(plan)
+                if call.is_acquiring()
+                    && plan.intent == Intent::Wait
+                    && self.store_has_answered =>
+            {
+                return None;
+            }
+            // Letting go sooner would have the next host run the period again.
+            Some(plan) if call.has_succeeded() => usual.max(plan.terms.timing.lease),
+            _ => usual,
+        };
+        Some(work.stalled_since.max(call.since) + patience)
     }
 
     /// The failure of a call that will wait no longer for this session's requests.

@@ -3,14 +3,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use smol_str::SmolStr;
 
 use super::deadline::{Deadline, Lapse};
 use super::failure::{Failure, Trouble};
 use super::wire::{Object, Requester, Response, SessionId, StoreRequest};
 use crate::{
-    AdminOp, ClaimId, Intent, Loss, Name, Now, Outcome, Recovery, ReleaseReason, Terms, Timing,
-    Token, WallTime,
+    AdminOp, ClaimId, Forced, Intent, Loss, Mode, Name, Now, Outcome, Period, Recovery,
+    ReleaseReason, SideOp, Terms, Timing, Token, WallTime,
 };
 
 /// Names one call, and the guard that it gets. Later calls have higher numbers.
@@ -84,6 +85,21 @@ pub struct Acquire {
     pub detach: Option<Duration>,
     /// Its locks' records are to be deleted once they are free.
     pub ephemeral: bool,
+    /// It is granted only if this period is still to be run. Its label must ask for history.
+    pub period: Option<Period>,
+    /// It is for one lock, and is one of several calls of which only some are to be granted.
+    pub any_of: Option<AnyOf>,
+}
+
+/// A choice among locks, with a call for each (rule 14).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct AnyOf {
+    /// The same in all its calls, and in no others.
+    pub choice: u64,
+    /// How many calls it has. All of them must be made.
+    pub calls: u16,
+    /// How many of them may be granted.
+    pub most: u16,
 }
 
 /// A call that works on a record without claiming it.
@@ -97,6 +113,8 @@ pub struct Admin {
     pub deadline: Option<Duration>,
     /// The record, if the caller has just read it.
     pub seen: Option<Object>,
+    /// Who is behind it, for the claims that it ends.
+    pub forced: Option<Forced>,
 }
 
 /// Something that has happened.
@@ -106,6 +124,22 @@ pub enum Input {
     Acquire(CallId, Box<Acquire>),
     /// A caller wants an admin operation.
     Admin(CallId, Box<Admin>),
+    /// A caller wants the value or the history beside a lock's record used.
+    Side(CallId, Box<(Name, SideOp)>),
+    /// A guard's owner asks for another mode. Asking for shared also takes an upgrade back. The guard must
+    /// have one lock, no handle and no permits.
+    Convert {
+        /// The guard.
+        call: CallId,
+        /// Shared or exclusive.
+        mode: Mode,
+        /// The reading of the monotonic clock at which an upgrade stops waiting.
+        deadline: Option<Duration>,
+        /// Rises with each request for this guard.
+        number: u64,
+    },
+    /// A guard's work has ended with this status, and a release follows. Zero finishes its period.
+    Exited(CallId, i32),
     /// A guard's owner asks for a renewal.
     Renew {
         /// The guard.
@@ -199,6 +233,8 @@ pub enum Answer {
     },
     /// An admin operation has ended so.
     Concluded(Outcome),
+    /// A side operation is complete. A read has this value.
+    Value(Option<Bytes>),
     /// The release, or the closing, is complete.
     Done,
 }
@@ -212,6 +248,8 @@ pub struct Grant {
     pub id: ClaimId,
     /// Its fencing token.
     pub token: Token,
+    /// Whom it shares the lock with.
+    pub mode: Mode,
     /// The holder before it did not release cleanly.
     pub after_unclean: bool,
     /// The terms of the call that took it, which stand when a handle takes it again.
@@ -225,6 +263,10 @@ pub enum GuardChange {
     Deadline(Deadline),
     /// It has been asked to leave, and cannot renew this lock.
     Revoked(Name),
+    /// It is about to hear of a revocation or a loss that this operator is behind.
+    Forced(Forced),
+    /// The conversion with this number has given it this token, or has left it shared.
+    Converted(u64, Result<Token, Failure>),
     /// The renewal with this number, and every earlier one, is confirmed.
     Renewed(u64),
     /// It is lost for good.
@@ -256,7 +298,7 @@ pub enum LockEvent {
 impl Admin {
     /// With no deadline, and nothing read yet.
     pub fn new(name: Name, operation: AdminOp) -> Self {
-        Self { name, operation, deadline: None, seen: None }
+        Self { name, operation, deadline: None, seen: None, forced: None }
     }
 }
 

@@ -6,6 +6,8 @@
 mod acquire;
 mod admin;
 mod call;
+mod choice;
+mod convert;
 mod deadline;
 mod deadlock;
 mod detach;
@@ -16,6 +18,7 @@ mod floor;
 mod guard;
 mod handle;
 mod hints;
+mod history;
 mod interpret;
 mod knock;
 mod limits;
@@ -24,6 +27,7 @@ mod names;
 mod queue;
 mod session;
 mod sessions;
+mod side;
 mod table;
 mod timers;
 mod wire;
@@ -32,6 +36,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use call::Call;
+use choice::Choices;
 pub use deadline::{Deadline, Lapse};
 pub use deadlock::{DeadlockSearch, Link, SearchStep};
 pub use failure::{Failure, Trouble};
@@ -39,7 +44,7 @@ use floor::FloorKeeper;
 pub use handle::MAX_HELD;
 use limits::RoundTrips;
 pub use message::{
-    Acquire, Admin, Answer, CallId, Effects, Entropy, Grant, GuardChange, HandleId, Input,
+    Acquire, Admin, Answer, AnyOf, CallId, Effects, Entropy, Grant, GuardChange, HandleId, Input,
     LockEvent, Output, Settings,
 };
 use names::NewNames;
@@ -64,6 +69,7 @@ pub struct Endpoint {
     waiters_in_record: usize,
     calls: Table<CallId, Call>,
     handles: BTreeSet<(HandleId, CallId)>,
+    choices: Choices,
     sessions: Sessions,
     floor: FloorKeeper,
     new_names: NewNames,
@@ -90,6 +96,7 @@ impl Endpoint {
             waiters_in_record: WAITERS_IN_RECORD,
             calls: Table::default(),
             handles: BTreeSet::new(),
+            choices: Choices::default(),
             sessions: Sessions::default(),
             floor: FloorKeeper::new(settings.recovery),
             new_names: NewNames::default(),
@@ -111,6 +118,13 @@ impl Endpoint {
         match input {
             Input::Acquire(call, plan) => self.acquire(call, plan, fx),
             Input::Admin(call, admin) => self.administer(call, *admin, fx),
+            Input::Side(call, operation) => self.use_side(call, *operation, fx),
+            Input::Convert { call, mode, deadline, number } => {
+                self.convert(call, (mode, deadline, number), fx)
+            }
+            Input::Exited(call, status) => self
+                .entries(call)
+                .map(|entries| entries.for_each(|it| it.exit_status = Some(status))),
             Input::Renew { call, timing, number } => self.renew(call, timing, number, fx),
             Input::Release { call, reason, awaited } => self.release(call, reason, awaited, fx),
             Input::Accept(call) => self.accept(call, fx),
@@ -147,7 +161,10 @@ impl Endpoint {
         self.floor.start(fx);
         let floor_deadline = self.floor.deadline(&self.settings, self.round_trips.fastest());
         self.timers.set(Timer::Floor, &mut self.floor.wake_at, floor_deadline);
-        if let Some(closing) = self.closing.as_mut().filter(|it| it.releasing.is_empty()) {
+        if let Some(closing) =
+            self.closing.as_mut().filter(|it| !it.callers.is_empty() && it.releasing.is_empty())
+            && !self.calls.values().any(|call| call.is_recording_its_end())
+        {
             for call in closing.callers.drain(..) {
                 fx.emit(Output::Answer(call, Ok(Answer::Done)));
                 fx.emit(Output::Forget(call));
@@ -155,7 +172,10 @@ impl Endpoint {
         }
     }
 
-    fn next_to_drive(&mut self, fx: &Effects<'_>) -> Option<SessionId> {
+    fn next_to_drive(&mut self, fx: &mut Effects<'_>) -> Option<SessionId> {
+        if !self.sessions.any_dirty() && !self.choices.is_empty() {
+            self.steer_choices(fx);
+        }
         if !self.sessions.any_dirty() && self.must_sweep() {
             self.sweep(fx);
         }
@@ -170,7 +190,7 @@ impl Endpoint {
 
     fn close(&mut self, caller: CallId, fx: &mut Effects<'_>) -> Option<()> {
         self.closing.get_or_insert_default().callers.push(caller);
-        let waiting = self.calls.sorted().into_iter().filter(|(_, call)| call.awaited().is_some());
+        let waiting = self.calls.sorted().into_iter().filter(|(_, call)| call.is_acquiring());
         for call in waiting.map(|(id, _)| id).collect::<Vec<_>>() {
             self.fail(call, Failure::Closed, fx);
         }
@@ -195,6 +215,11 @@ impl Endpoint {
         self.withdraw(id, fx);
         let mut call = self.calls.remove(&id)?;
         self.timers.set(Timer::Call(id), &mut call.wake_at, None);
+        if let Some(any_of) = call.plan.as_ref().and_then(|plan| plan.any_of) {
+            let has_failed =
+                matches!(&answer, Some(Err(failure)) if !matches!(failure, Failure::Busy(..)));
+            self.choices.remove(any_of, id, has_failed);
+        }
         if let Some(handle) = call.plan.and_then(|plan| plan.handle) {
             self.handles.remove(&(handle, id));
         }

@@ -81,6 +81,8 @@ pub(super) enum Activity {
 pub(super) struct Served {
     /// Several if a handle has taken the lock again, and none if the claim is only being withdrawn.
     pub(super) calls: SmallVec<[CallId; 2]>,
+    /// The call that it was for, which may have gone back to the local queue.
+    pub(super) displaced: Option<CallId>,
     /// The token of its grant and when that came, until subscribers have been told of its end.
     pub(super) grant: Option<(Token, Duration)>,
     pub(super) deadline: Option<Deadline>,
@@ -172,7 +174,7 @@ impl Session {
     pub(super) fn give_up_floor(&mut self) -> bool {
         let is_needless = self.awaits_floor()
             && self.core.admin.is_none()
-            && (!self.core.claims.iter().any(|claim| claim.is_waiting())
+            && (!self.core.claims.iter().any(|claim| claim.is_waiting() || claim.is_upgrading())
                 || self.bears_floor_for() == Some(Duration::ZERO));
         if is_needless {
             self.request = None;

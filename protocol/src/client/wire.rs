@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+use super::message::CallId;
 use crate::{Epoch, Name, Recovery};
 
 /// Names one client's dealings with one record.
@@ -19,6 +20,8 @@ pub enum Requester {
     Knock(SessionId),
     /// It is about the floor.
     Floor,
+    /// It is about a value or a history, for this call.
+    Side(CallId),
 }
 
 /// The store's own name for one write to one key.

@@ -9,7 +9,7 @@ use super::waiter::find_detached;
 use super::watch::Suspects;
 use super::{Decline, Request};
 use crate::{
-    Claim, ClaimId, ConfirmedFloor, Drift, Label, Record, Tenure, Token, WallTime, Writer,
+    Claim, ClaimId, ConfirmedFloor, Drift, Forced, Label, Record, Tenure, Token, WallTime, Writer,
 };
 
 /// What a [`Core`](super::Core) can be sent to do, instead of holding claims.
@@ -26,9 +26,9 @@ pub enum AdminOp {
         /// Who renews it, if that is to show. A tag or password that this lacks stays as it was.
         label: Option<Arc<Label>>,
     },
-    /// Remove a detached claim.
+    /// Remove a detached claim, or cancel one that waits to be detached.
     Release(ClaimId),
-    /// Revoke the present holders, or only this one.
+    /// Revoke the present holders, or only this claim. A waiter is cancelled.
     Revoke(Option<ClaimId>),
     /// Remove the present holders, or only this one, at once. This gives up Exclusion (rule 4).
     Break(Option<ClaimId>),
@@ -55,7 +55,7 @@ pub enum Outcome {
     Lost,
     /// There is no such detached claim.
     NotHeld,
-    /// These holders, as first seen, have been revoked or removed.
+    /// These claims, as first seen, have been revoked, removed or cancelled.
     Forced(Vec<Claim>),
     /// The record has no claims, and this last token. A sweep goes on if it is given a floor.
     Free(Token),
@@ -77,8 +77,10 @@ pub enum Outcome {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct AdminState {
     pub(crate) operation: AdminOp,
-    /// The holders that it is about, fixed at first sight so that no retry touches a successor.
-    targets: Option<Vec<Claim>>,
+    /// Who is behind it. Without that, it leaves no notice, and so cancels nobody.
+    pub(crate) forced: Option<Forced>,
+    /// The claims that it is about, fixed at first sight so that no retry touches a successor.
+    pub(crate) targets: Option<Vec<Claim>>,
     suspects: Suspects,
     pub(super) lease: Lease,
     floor: Option<ConfirmedFloor>,
@@ -91,6 +93,7 @@ impl AdminState {
         let (suspects, lease) = Default::default();
         Self {
             operation,
+            forced: None,
             targets: None,
             suspects,
             lease,
@@ -138,13 +141,41 @@ impl AdminState {
         record.claims.is_empty() && self.floor.is_some_and(covers)
     }
 
-    pub(super) fn edit(&mut self, draft: &mut Draft) {
-        for target in self.targets.iter().flatten() {
-            let Some(claim) = draft.record.claim_mut(&target.id) else { continue };
-            if claim.token != target.token {
-                continue;
+    /// Whether it means this target's call to give up, and not to queue again.
+    fn cancels(&self, target: &Claim) -> bool {
+        let detaches = target.tenure == Tenure::Attached
+            && target.label.as_ref().is_some_and(|label| label.detaches);
+        self.forced.is_some()
+            && match self.operation {
+                AdminOp::Release(_) => detaches,
+                AdminOp::Revoke(Some(_)) | AdminOp::Break(Some(_)) => detaches || !target.holds(),
+                _ => false,
             }
+    }
+
+    /// A target as it is now. One that was still queueing may since have been granted.
+    fn find<'a>(&self, target: &Claim, record: &'a Record) -> Option<&'a Claim> {
+        record.claim(&target.id).filter(|claim| match self.cancels(target) {
+            true => claim.heartbeat.writer == target.heartbeat.writer,
+            false => claim.first_token() == target.first_token(),
+        })
+    }
+
+    pub(super) fn edit(&mut self, draft: &mut Draft) {
+        // The highest token of those whom it forces out or cancels, if there are any.
+        let mut reach = None;
+        for target in self.targets.iter().flatten() {
+            let (is_there, cancels) =
+                (self.find(target, &draft.record).is_some(), self.cancels(target));
+            let Some(claim) = draft.record.claim_mut(&target.id).filter(|_| is_there) else {
+                continue;
+            };
             let detached = claim.tenure == Tenure::Detached;
+            if matches!(self.operation, AdminOp::Revoke(_) | AdminOp::Break(_))
+                || (cancels && !detached)
+            {
+                reach = reach.max(Some(claim.token.unwrap_or_default()));
+            }
             match self.operation {
                 AdminOp::Renew { lease, max_drift, ref label, .. }
                     if detached && !claim.revoked =>
@@ -160,10 +191,20 @@ impl AdminState {
                     draft.record.evict(&target.id)
                 }
                 AdminOp::Release(_) if detached => drop(draft.record.release(&target.id)),
-                AdminOp::Revoke(_) => claim.revoked = true,
-                AdminOp::Break(_) => draft.record.evict(&target.id),
+                AdminOp::Break(_) if claim.holds() => draft.record.evict(&target.id),
+                AdminOp::Release(_) if cancels => claim.revoked = true,
+                AdminOp::Revoke(_) | AdminOp::Break(_) => claim.revoked = true,
                 _ => {}
             }
+        }
+        if let Some((token, forced)) = reach.zip(self.forced.clone()) {
+            let only = if let Some([only]) = self.targets.as_deref() { Some(only) } else { None };
+            let cancels = only.filter(|it| self.cancels(it)).map(|it| it.heartbeat.writer);
+            draft.record.give_notice(
+                (only.map(|it| it.id.clone()), token, cancels),
+                forced,
+                draft.wall,
+            );
         }
     }
 
@@ -177,10 +218,19 @@ impl AdminState {
     ) -> Option<Outcome> {
         let absent = Record::default();
         let record = stored.map_or(&absent, Arc::as_ref);
-        let targets = self.targets.get_or_insert_with(|| self.operation.targets(record));
-        let mut present = record
-            .holders()
-            .filter(|holder| targets.iter().any(|target| target.token == holder.token));
+        if self.targets.is_none() {
+            self.targets =
+                Some(record.claims.iter().filter(|it| self.is_about(it)).cloned().collect());
+        }
+        let targets = self.targets.clone().unwrap_or_default();
+        let present: Vec<_> = targets.iter().filter_map(|it| self.find(it, record)).collect();
+        let is_told =
+            |target: &Claim| record.cancelled(&target.id, target.heartbeat.writer).is_some();
+        let cancelled = targets.iter().find(|target| self.cancels(target));
+        if cancelled.is_some_and(|target| !present.is_empty() && !is_told(target)) {
+            return None;
+        }
+        let (is_cancelled, mut present) = (cancelled.is_some_and(is_told), present.into_iter());
         match &self.operation {
             AdminOp::Renew { id, .. } => {
                 let claim = present.next();
@@ -195,16 +245,16 @@ impl AdminState {
                     _ => Some(Outcome::NotHeld),
                 }
             }
+            AdminOp::Release(_) if is_cancelled => Some(Outcome::Forced(targets)),
             AdminOp::Release(id) => match present.next() {
                 Some(claim) => (claim.tenure != Tenure::Detached).then_some(Outcome::NotHeld),
                 None if record.evicted.contains(id) => Some(Outcome::Lost),
                 None if targets.is_empty() => Some(Outcome::NotHeld),
                 None => Some(Outcome::Released),
             },
-            AdminOp::Revoke(_) => {
-                present.all(|claim| claim.revoked).then(|| Outcome::Forced(targets.clone()))
-            }
-            AdminOp::Break(_) => present.next().is_none().then(|| Outcome::Forced(targets.clone())),
+            AdminOp::Revoke(_) => (is_cancelled || present.all(|claim| claim.revoked))
+                .then_some(Outcome::Forced(targets)),
+            AdminOp::Break(_) => (!present.any(Claim::holds)).then_some(Outcome::Forced(targets)),
             AdminOp::AwaitFree => record.claims.is_empty().then_some(Outcome::Free(record.token)),
             AdminOp::Sweep if stored.is_none() => {
                 Some(if self.floor.is_some() { Outcome::Deleted } else { Outcome::Absent })
@@ -227,18 +277,16 @@ impl AdminState {
         let may_be_dead = |claim| self.suspects.contains(claim) || claim.has_expired(wall);
         (!record.claims.iter().any(may_be_dead)).then_some(Outcome::InUse)
     }
-}
 
-impl AdminOp {
-    fn targets(&self, record: &Record) -> Vec<Claim> {
-        let chosen = record.holders().filter(|holder| match self {
-            Self::Renew { id, .. } | Self::Release(id) => holder.id == *id,
-            Self::Revoke(only) | Self::Break(only) => {
-                only.as_ref().is_none_or(|id| holder.id == *id)
+    fn is_about(&self, claim: &Claim) -> bool {
+        let is_named = match &self.operation {
+            AdminOp::Renew { id, .. } | AdminOp::Release(id) => claim.id == *id,
+            AdminOp::Revoke(only) | AdminOp::Break(only) => {
+                only.as_ref().is_none_or(|id| claim.id == *id)
             }
-            Self::AwaitFree | Self::Sweep | Self::Read | Self::Repair | Self::RepairFloor => false,
-        });
-        chosen.cloned().collect()
+            _ => false,
+        };
+        is_named && (claim.holds() || self.cancels(claim))
     }
 }
 
@@ -248,6 +296,7 @@ fn relabelled(claim: &Claim, new: &Label) -> Label {
         tag: new.tag.clone().or(old.tag),
         password: new.password.clone().or(old.password),
         holding: Vec::new(),
+        history: old.history,
         unknown: old.unknown,
         ..new.clone()
     }

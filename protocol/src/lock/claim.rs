@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::convert::Conversion;
 use super::lease::{Lease, Sight};
 use super::waiter::Waiter;
 use super::{Decline, Event, Intent, Loss, ReleaseReason, Validity};
@@ -20,6 +21,8 @@ pub(crate) struct LocalClaim {
     pub(super) sent: bool,
     /// It is taken only to be detached, so no caller ever has its guard.
     pub(super) unseen: bool,
+    /// Its caller has let go for this reason, which stands even if it runs out before it can leave.
+    pub(super) let_go: Option<ReleaseReason>,
     /// The store's epoch has changed, and no view since has shown it as a holder (rule 11).
     pub(super) forgotten: bool,
 }
@@ -42,8 +45,11 @@ pub(crate) enum ClaimState {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Grant {
     pub(super) token: Token,
-    /// As granted. Those of a resumed claim need not be those of its terms.
-    pub(super) mode: Mode,
+    /// As granted, before any upgrade.
+    pub(super) first_token: Token,
+    /// What its caller may rely on. After a resumption or a conversion, that need not be in its terms.
+    pub(crate) mode: Mode,
+    pub(super) conversion: Option<Conversion>,
     pub(super) priority: i32,
     pub(super) since: WallTime,
     pub(crate) revoked: bool,
@@ -65,6 +71,7 @@ impl LocalClaim {
             listed: false,
             sent: false,
             unseen: false,
+            let_go: None,
             forgotten: false,
         }
     }
@@ -81,7 +88,7 @@ impl LocalClaim {
     /// Whether it means to queue, and is not in the record.
     pub(crate) fn is_outside(&self) -> bool {
         !self.listed
-            && matches!(&self.state, ClaimState::Waiting(waiter) if waiter.intent == Intent::Wait)
+            && matches!(&self.state, ClaimState::Waiting(it) if it.intent == Intent::Wait && !it.is_held_back())
     }
 
     /// This claim in `record`. One with the same id from another writer is somebody else's.
@@ -180,7 +187,10 @@ impl LocalClaim {
             (ClaimState::Waiting(_), Some(claim)) if sight.confirms => {
                 self.accept_grant(claim, events)
             }
-            (ClaimState::Holding(grant), Some(claim)) if claim.token == Some(grant.token) => {
+            (ClaimState::Holding(grant), Some(claim))
+                if claim.first_token() == Some(grant.first_token) =>
+            {
+                grant.token = grant.token.max(claim.token.unwrap_or_default());
                 if claim.revoked && !std::mem::replace(&mut grant.revoked, true) {
                     events.push(Event::Revoked(self.id.clone()));
                 }
@@ -216,7 +226,9 @@ impl LocalClaim {
         let Claim { mode, priority, since, .. } = *claim;
         let grant = Grant {
             token,
+            first_token: claim.first_token().unwrap_or(token),
             mode,
+            conversion: None,
             priority,
             since,
             revoked: false,
@@ -249,6 +261,20 @@ impl LocalClaim {
         }
     }
 
+    /// Only a claim whose caller has seen no grant can be cancelled. One that is being withdrawn may be
+    /// meant to queue again.
+    pub(super) fn cancel(&mut self, events: &mut Vec<Event>) {
+        let is_unseen = match self.state {
+            ClaimState::Waiting(_) => true,
+            ClaimState::Leaving { reason: ReleaseReason::Detach(_), .. } => self.unseen,
+            ClaimState::Leaving { reason, .. } => reason == ReleaseReason::Withdraw,
+            _ => false,
+        };
+        if is_unseen {
+            self.decline(Decline::Cancelled, events);
+        }
+    }
+
     pub(super) fn decline(&mut self, why: Decline, events: &mut Vec<Event>) {
         events.push(Event::Declined(self.id.clone(), why));
         self.leave(ReleaseReason::Withdraw);
@@ -261,7 +287,9 @@ impl LocalClaim {
             (ClaimState::Holding(_), _) => (asked, Duration::ZERO),
             // No work was done under a guard that nobody saw, so none was cut short.
             (ClaimState::Lost(_), ReleaseReason::Withdraw) => (asked, Duration::ZERO),
-            (ClaimState::Lost(_), _) => (ReleaseReason::Abandon, Duration::ZERO),
+            (ClaimState::Lost(_), _) => {
+                (self.let_go.unwrap_or(ReleaseReason::Abandon), Duration::ZERO)
+            }
             // A caller that gives up on detaching must not leave a long lease behind.
             (
                 ClaimState::Leaving { reason: ReleaseReason::Detach(_), .. } | ClaimState::Detached,

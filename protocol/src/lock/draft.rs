@@ -1,5 +1,6 @@
 //! The edits that this client's own claims make to a record.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::claim::{ClaimState, Grant, LocalClaim};
@@ -33,6 +34,7 @@ impl Draft {
                 let max_skew = local.terms.max_skew.or(Some(usual));
                 (claim.heartbeat, claim.stamp) = (self.heartbeat, self.wall);
                 (claim.tenure, claim.lease, claim.max_skew) = (tenure, lease, max_skew);
+                claim.upgrading = false;
             }
             (None, ReleaseReason::Withdraw) => self.record.withdraw(&local.id),
             (None, ReleaseReason::Detach(_)) if local.unseen => self.record.withdraw(&local.id),
@@ -48,12 +50,13 @@ impl Draft {
     pub(super) fn renew(&mut self, local: &LocalClaim) {
         if let (true, ClaimState::Holding(grant)) = (local.forgotten, &local.state) {
             let claim = local.as_newcomer(self.heartbeat, self.wall, self.round_trip);
-            let Grant { mode, priority, since, token, .. } = *grant;
+            let Grant { mode, priority, since, token, first_token, .. } = *grant;
             return self.record.put_back(Claim {
                 mode,
                 priority,
                 since,
                 token: Some(token),
+                upgraded_from: (first_token != token).then_some(first_token),
                 ..claim
             });
         }
@@ -70,6 +73,7 @@ impl Draft {
     pub(super) fn place(&mut self, local: &LocalClaim, waiter: &Waiter) {
         let mut newcomer = local.as_newcomer(self.heartbeat, self.wall, self.round_trip);
         match waiter.intent {
+            _ if waiter.is_held_back() => {}
             Intent::Wait => {
                 // Revoked before its caller saw a guard, so it can simply queue again.
                 if local.listed && self.record.claim(&local.id).is_some_and(|claim| claim.revoked) {
@@ -135,10 +139,15 @@ impl Draft {
     }
 
     /// Makes a detached claim this client's own, with the mode, rank and token that it had.
-    fn resume(&mut self, newcomer: Claim) {
+    fn resume(&mut self, mut newcomer: Claim) {
         if find_detached(&self.record, &newcomer.id, self.wall).is_ok()
             && let Some(claim) = self.record.claim_mut(&newcomer.id)
         {
+            // A hold whose start is in the history must have its end there too.
+            if claim.label.as_ref().is_some_and(|label| label.history) {
+                Arc::make_mut(newcomer.label.get_or_insert_default()).history = true;
+            }
+            newcomer.upgraded_from = claim.upgraded_from;
             let Claim { mode, priority, takeover, since, token, after_unclean, .. } = *claim;
             *claim = Claim { mode, priority, takeover, since, token, after_unclean, ..newcomer };
         }
@@ -175,6 +184,8 @@ impl LocalClaim {
             tenure: Tenure::Attached,
             revoked: false,
             token: None,
+            upgrading: false,
+            upgraded_from: None,
             after_unclean: false,
             label: self.terms.label.clone(),
         }

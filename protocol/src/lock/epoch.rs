@@ -38,7 +38,7 @@ impl Core {
     pub(super) fn has_waiters(&self) -> bool {
         let awaits_free =
             |admin: &super::AdminState| admin.operation == AdminOp::AwaitFree && !admin.concluded;
-        self.claims.iter().any(|local| local.is_waiting())
+        self.claims.iter().any(|local| local.is_waiting() || local.is_upgrading())
             || self.admin.as_deref().is_some_and(awaits_free)
     }
 

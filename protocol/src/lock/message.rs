@@ -104,6 +104,8 @@ pub enum Event {
     Declined(ClaimId, Decline),
     /// A renewal that the caller asked for is confirmed.
     Renewed(ClaimId),
+    /// A holder has its new mode and this token, or else stays shared.
+    Converted(ClaimId, Result<Token, Decline>),
     /// The holder has been asked to leave, and cannot renew.
     Revoked(ClaimId),
     /// The guard is lost for good.
@@ -148,8 +150,12 @@ pub enum Decline {
     AlreadyDetached,
     /// There is no such detached claim to resume.
     NotHeld,
-    /// The detached claim has run out or been revoked.
+    /// The detached claim has run out or been revoked, or the holder that would upgrade is revoked.
     Lost,
+    /// An operator has cancelled it.
+    Cancelled,
+    /// Another holder is upgrading too, and was first.
+    Deadlock,
 }
 
 /// Why a guard is lost.

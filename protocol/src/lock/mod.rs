@@ -2,6 +2,7 @@
 
 mod admin;
 mod claim;
+mod convert;
 mod draft;
 mod epoch;
 mod lease;
@@ -27,8 +28,8 @@ use watch::Watches;
 
 use crate::record::Capacity;
 use crate::{
-    ClaimId, ConfirmedFloor, Epoch, Heartbeat, MAX_RECORD_BYTES, Mode, Record, Reservation, Token,
-    WallTime, Writer,
+    ClaimId, ConfirmedFloor, Epoch, Forced, Heartbeat, MAX_RECORD_BYTES, Mode, Record, Reservation,
+    Token, WallTime, Writer,
 };
 
 /// One client's dealings with one lock, for any number of claims.
@@ -109,6 +110,13 @@ impl Core {
     pub fn for_admin(operation: AdminOp, writer: Writer, wall: WallTime) -> Self {
         let admin = Some(Box::new(AdminState::new(operation)));
         Self { admin, ..Self::new(writer, Duration::ZERO, wall) }
+    }
+
+    /// Says who is behind an admin operation, for the claims that it ends.
+    pub fn sign(&mut self, forced: Option<Forced>) {
+        if let Some(admin) = &mut self.admin {
+            admin.forced = forced;
+        }
     }
 
     /// `elapsed` has passed on the monotonic clock, and the wall clock now reads `wall`.
@@ -229,7 +237,17 @@ impl Core {
             find(&mut self.claims, id)
             && waiter.intent != Intent::Resume
         {
-            *waiter = waiter::Waiter::new(Intent::Once);
+            *waiter = waiter.on_last_look();
+        }
+    }
+
+    /// Makes a claim one of several that a caller would take any of. While it is `held_back` it only
+    /// watches, and stays out of the record.
+    pub(crate) fn set_candidate(&mut self, id: &ClaimId, held_back: bool) {
+        if let Some(ClaimState::Waiting(waiter)) =
+            find(&mut self.claims, id).map(|it| &mut it.state)
+        {
+            waiter.candidate.get_or_insert_default().held_back = held_back;
         }
     }
 
@@ -251,6 +269,11 @@ impl Core {
         {
             *reason = ReleaseReason::Withdraw;
         }
+    }
+
+    /// Its caller has let go of a valid guard, and the claim is kept only for the driver's own work.
+    pub(crate) fn mark_let_go(&mut self, id: &ClaimId, reason: ReleaseReason) {
+        find(&mut self.claims, id).into_iter().for_each(|local| local.let_go = Some(reason));
     }
 
     /// No caller will see this claim's guard, so if detaching it fails, it is withdrawn and not released.

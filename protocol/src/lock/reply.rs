@@ -104,6 +104,9 @@ impl Core {
             local_heartbeats.map(|claim| claim.heartbeat.count).fold(self.heartbeats, u64::max);
 
         for local in &mut self.claims {
+            if record.cancelled(&local.id, self.writer).is_some() {
+                local.cancel(&mut self.events);
+            }
             let claim = local.find(record, self.writer);
             local.observe(record, claim, sight, &mut self.events);
             if let (ClaimState::Waiting(waiter), Some(claim)) = (&mut local.state, claim)
@@ -115,6 +118,7 @@ impl Core {
         self.finish_leaving(by_others);
         self.watch_others(record);
         self.judge_waiters(record);
+        self.judge_conversions(record, sight.confirms);
 
         let must_wait = self.may_miss_holders() && self.has_waiters();
         if let Some(admin) = self.admin.as_mut().filter(|_| !must_wait)

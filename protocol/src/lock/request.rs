@@ -5,7 +5,10 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+use super::claim::Grant;
+use super::convert::Conversion;
 use super::draft::Draft;
+use super::waiter::Waiter;
 use super::{ClaimState, Core, Intent, LocalClaim, Request, Settling, View};
 use crate::Record;
 
@@ -76,13 +79,14 @@ impl Core {
         };
         self.edit(&mut draft, renew);
         let viewed = self.record().map_or(&[][..], |record| &record.claims);
-        let edited = draft.record.claims != before.as_deref().unwrap_or(viewed);
+        let edited = draft.record.claims != before.as_deref().unwrap_or(viewed)
+            || self.record().is_some_and(|record| record.notices != draft.record.notices);
 
         let tidied = tidied && self.may_tidy();
         let repairs = self.admin.as_ref().is_some_and(|admin| admin.is_repairing());
         let reserves = self.reserving.is_some();
-        (edited || tidied || repairs || reserves || self.must_outdate_doubt())
-            .then(|| self.send_write(draft))
+        let settles = || self.must_outdate_doubt() || self.must_confirm_conversion();
+        (edited || tidied || repairs || reserves || settles()).then(|| self.send_write(draft))
     }
 
     /// Whether [`write`](Self::write) has anything to send.
@@ -106,7 +110,9 @@ impl Core {
             || self.admin.is_some()
             || self.reserving.is_some()
             || !self.preemptors.is_empty()
-            || self.claims.iter().any(|local| !matches!(local.state, ClaimState::Holding(_)))
+            || self.claims.iter().any(
+                |local| !matches!(&local.state, ClaimState::Holding(it) if it.conversion.is_none()),
+            )
     }
 
     fn edit(&mut self, draft: &mut Draft, renew: bool) {
@@ -115,6 +121,9 @@ impl Core {
         }
         for local in self.claims.iter().filter(|local| renew && local.may_renew()) {
             draft.renew(local);
+        }
+        for local in &self.claims {
+            draft.convert(local);
         }
         // If there is no room for all, it goes to the highest priorities.
         let mut waiters: SmallVec<[_; 4]> =
@@ -151,6 +160,7 @@ impl Core {
     fn send_write(&mut self, draft: Draft) -> Request {
         let Draft { mut record, heartbeat, wall, .. } = draft;
         record.grant(wall);
+        record.drop_old_notices(wall);
         (record.updated, record.reservation, record.epoch) = (wall, self.reserving, self.epoch);
         for claim in record.claims.iter().filter(|claim| claim.heartbeat == heartbeat) {
             self.heartbeats = heartbeat.count;
@@ -169,8 +179,13 @@ impl Core {
 
     fn send(&mut self, request: Request) -> Request {
         for local in &mut self.claims {
-            if let ClaimState::Waiting(waiter) = &mut local.state {
-                waiter.fresh |= request != Request::ReadFloor;
+            if let ClaimState::Waiting(Waiter { fresh, .. })
+            | ClaimState::Holding(Grant {
+                conversion: Some(Conversion::Upgrade { fresh, .. }),
+                ..
+            }) = &mut local.state
+            {
+                *fresh |= request != Request::ReadFloor;
             }
         }
         self.is_unused = false;

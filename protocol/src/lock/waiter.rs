@@ -14,6 +14,15 @@ pub(crate) struct Waiter {
     /// claims with one password could revoke each other for ever.
     pub(super) passwords_known: Option<Vec<Token>>,
     suspects: Suspects,
+    pub(crate) candidate: Option<Candidate>,
+}
+
+/// A claim that is one of several, of which its caller wants only some (rule 14).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Candidate {
+    pub(crate) held_back: bool,
+    /// Whether it would be granted with no wait for anyone, once it has had a view.
+    pub(crate) is_free: Option<bool>,
 }
 
 /// A view, and what this client knows besides.
@@ -35,7 +44,17 @@ impl Waiter {
             fresh: false,
             passwords_known: Some(Vec::new()),
             suspects: Suspects::default(),
+            candidate: None,
         }
+    }
+
+    pub(super) fn on_last_look(&self) -> Self {
+        let candidate = self.candidate.map(|it| Candidate { is_free: None, ..it });
+        Self { candidate, ..Self::new(Intent::Once) }
+    }
+
+    pub(super) fn is_held_back(&self) -> bool {
+        self.candidate.is_some_and(|it| it.held_back)
     }
 
     /// Why `claim` should give up, if it should. `listed` is whether the record has it already.
@@ -46,6 +65,10 @@ impl Waiter {
         situation: &Situation<'_>,
     ) -> Option<Decline> {
         let (record, max_bytes) = (situation.record, situation.capacity.max_bytes);
+        if let Some(candidate) = &mut self.candidate {
+            let rest = situation.without(|_| false);
+            candidate.is_free = Some(rest.has_turn_for(claim, listed, situation.capacity));
+        }
         match self.intent {
             Intent::Resume if listed => claim.revoked.then_some(Decline::Lost),
             Intent::Resume => find_detached(record, &claim.id, situation.wall).err(),
@@ -68,12 +91,7 @@ impl Waiter {
                     self.suspects.observe(&record.claims, situation.wall);
                 }
                 let rest = situation.without(|other| self.suspects.contains(other));
-                let can_hold = if listed {
-                    let ahead = rest.claims.iter().take_while(|other| other.id != claim.id);
-                    !claim.revoked && Mode::can_share(ahead.chain([claim]).map(|claim| claim.mode))
-                } else {
-                    rest.grants_at_once(claim, situation.capacity)
-                };
+                let can_hold = rest.has_turn_for(claim, listed, situation.capacity);
                 let holders = rest.holders().chain([claim]).map(|claim| claim.mode);
                 let is_open = situation.may_miss_holders && Mode::can_share(holders);
                 (!can_hold && !is_open).then_some(Decline::Busy)
@@ -93,10 +111,20 @@ impl Situation<'_> {
 }
 
 impl Record {
+    /// Whether `claim`, which it may or may not have `listed`, need wait for nobody.
+    fn has_turn_for(&self, claim: &Claim, listed: bool, capacity: Capacity) -> bool {
+        if !listed {
+            return self.grants_at_once(claim, capacity);
+        }
+        let ahead = self.claims.iter().take_while(|other| other.id != claim.id);
+        !claim.revoked && Mode::can_share(ahead.chain([claim]).map(Claim::blocking_mode))
+    }
+
     /// Whether `newcomer` could join and be granted with no wait for anyone.
     pub(super) fn grants_at_once(&self, newcomer: &Claim, capacity: Capacity) -> bool {
-        Mode::can_share(self.ahead_of(newcomer.priority).chain([newcomer]).map(|claim| claim.mode))
-            && self.claim(&newcomer.id).is_none()
+        Mode::can_share(
+            self.ahead_of(newcomer.priority).chain([newcomer]).map(Claim::blocking_mode),
+        ) && self.claim(&newcomer.id).is_none()
             && self.room_for(newcomer, capacity.write_interval).is_some()
             && !self.is_full_for(newcomer, capacity.max_bytes)
     }

@@ -7,7 +7,7 @@ use crate::{Claim, Core, Intent, Mode};
 
 /// Whether this client waits for the record to change.
 pub(super) fn is_waiting(core: &Core) -> bool {
-    core.claims.iter().any(LocalClaim::is_waiting)
+    core.claims.iter().any(|local| local.is_waiting() || local.is_upgrading())
         || !core.preemptors.is_empty()
         || core.admin.as_ref().is_some_and(|admin| admin.watches())
 }
@@ -20,9 +20,7 @@ pub(super) fn is_on_last_look(core: &Core) -> bool {
 
 /// Whether it holds exclusively, and every claim in the record is its own.
 pub(super) fn has_lock_to_itself(core: &Core) -> bool {
-    let excludes = |local: &LocalClaim| {
-        matches!(local.state, ClaimState::Holding(_)) && local.terms.mode == Mode::Exclusive
-    };
+    let excludes = |local: &LocalClaim| matches!(&local.state, ClaimState::Holding(grant) if grant.mode == Mode::Exclusive);
     core.claims.iter().any(excludes) && claims_of_others(core) == Some(0)
 }
 

@@ -44,6 +44,10 @@ pub struct Claim {
     pub revoked: bool,
     /// Set when it is granted.
     pub token: Option<Token>,
+    /// It holds shared, and waits for the other holders to leave so as to become exclusive (rule 12).
+    pub upgrading: bool,
+    /// The token that it was granted, if an upgrade has since given it another.
+    pub upgraded_from: Option<Token>,
     /// The holder before it did not release cleanly.
     pub after_unclean: bool,
     /// Who made it.
@@ -85,7 +89,7 @@ pub enum Tenure {
 }
 
 /// Identifies one [`Core`](crate::Core) among all that ever write a record.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Writer(pub(super) u64);
 
 /// Unique to the write that carried it (rule 1).
@@ -112,6 +116,10 @@ pub struct Label {
     pub password: Option<SmolStr>,
     /// The locks that the claimant holds and will keep while it waits (rule 9).
     pub holding: Vec<Hold>,
+    /// Its hold goes into the lock's history.
+    pub history: bool,
+    /// It is to be detached once it is granted, so whoever has its id may cancel it.
+    pub detaches: bool,
     /// Fields of the claim that a later release added.
     pub unknown: UnknownFields,
 }
@@ -130,6 +138,16 @@ impl Claim {
     /// Whether it has been granted.
     pub fn holds(&self) -> bool {
         self.token.is_some()
+    }
+
+    /// The token that it was granted, which names its hold through any upgrades.
+    pub fn first_token(&self) -> Option<Token> {
+        self.upgraded_from.or(self.token)
+    }
+
+    /// Its mode, as it counts against newcomers. An upgrade must not be starved by new readers.
+    pub(crate) fn blocking_mode(&self) -> Mode {
+        if self.upgrading && !self.revoked { Mode::Exclusive } else { self.mode }
     }
 
     /// When its latest heartbeat runs out, by the claimant's wall clock.
@@ -218,7 +236,9 @@ impl Claim {
             let strings: usize = local.map(SmolStr::as_str).chain(holds).map(escaped_bound).sum();
             strings + 32 * label.holding.len() + unknown
         });
-        512 + escaped_bound(&self.id.0) + text
+        let flags = self.label.as_deref().is_some_and(|label| label.history || label.detaches);
+        let added = if flags || self.upgrading || self.upgraded_from.is_some() { 96 } else { 0 };
+        512 + added + escaped_bound(&self.id.0) + text
     }
 }
 

@@ -38,6 +38,9 @@ impl Record {
         if !self.evicted.is_empty() {
             field!(body, "ousted", json(&self.evicted));
         }
+        if !self.notices.is_empty() {
+            field!(body, "notices", json(&self.notices));
+        }
         if let Some(reservation) = self.reservation {
             field!(body, "reserved", json(&ReservationJson::from(reservation)));
         }
@@ -91,6 +94,10 @@ impl Body {
         claim.revoked.then(|| field!(self, "revoked", raw("true")));
         claim.takeover.then(|| field!(self, "takeover", raw("true")));
         claim.after_unclean.then(|| field!(self, "after_unclean", raw("true")));
+        claim.upgrading.then(|| field!(self, "upgrading", raw("true")));
+        claim.upgraded_from.map(|token| field!(self, "upgraded_from", number(token.get())));
+        label.history.then(|| field!(self, "history", raw("true")));
+        label.detaches.then(|| field!(self, "detaches", raw("true")));
         if let Some(password) = &label.password {
             field!(self, "password", json(password.as_str()));
         }

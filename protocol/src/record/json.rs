@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use super::{
-    Claim, ClaimId, Epoch, Heartbeat, Hold, Label, Mode, Record, Reservation, Tenure,
+    Claim, ClaimId, Epoch, Heartbeat, Hold, Label, Mode, Notice, Record, Reservation, Tenure,
     UnknownFields, Writer,
 };
 use crate::{Name, Token, WallTime};
@@ -60,6 +60,8 @@ struct RecordJson {
     unclean: bool,
     #[serde(default)]
     ousted: Vec<ClaimId>,
+    #[serde(default)]
+    notices: Vec<Notice>,
     reserved: Option<ReservationJson>,
     claims: Vec<ClaimJson>,
     #[serde(flatten)]
@@ -92,6 +94,13 @@ struct ClaimJson {
     takeover: bool,
     #[serde(default)]
     after_unclean: bool,
+    #[serde(default)]
+    upgrading: bool,
+    upgraded_from: Option<Token>,
+    #[serde(default)]
+    history: bool,
+    #[serde(default)]
+    detaches: bool,
     password: Option<SmolStr>,
     #[serde(default)]
     holding: Vec<Hold>,
@@ -129,6 +138,7 @@ impl Record {
             claims: json.claims.into_iter().map(Claim::from).collect(),
             unclean: json.unclean,
             evicted: json.ousted,
+            notices: json.notices,
             reservation: json.reserved.map(Into::into),
             updated: json.updated,
             unknown: (!json.unknown.is_empty()).then(|| Arc::new(json.unknown)),
@@ -242,6 +252,8 @@ impl From<ClaimJson> for Claim {
             tenure: json.tenure,
             revoked: json.revoked,
             token: json.token,
+            upgrading: json.upgrading,
+            upgraded_from: json.upgraded_from,
             after_unclean: json.after_unclean,
             label: Some(Arc::new(Label {
                 owner: json.owner,
@@ -250,6 +262,8 @@ impl From<ClaimJson> for Claim {
                 tag: json.tag,
                 password: json.password,
                 holding: json.holding,
+                history: json.history,
+                detaches: json.detaches,
                 unknown: json.unknown,
             })),
         }

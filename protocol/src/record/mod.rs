@@ -7,6 +7,7 @@ mod floor;
 mod json;
 mod knock;
 mod name;
+mod notice;
 mod room;
 mod token;
 
@@ -20,6 +21,7 @@ pub use json::{MAX_RECORD_BYTES, Unreadable};
 pub(crate) use json::{decode_versioned, encode, format_with, write_id_text};
 pub use knock::Knock;
 pub use name::{InvalidName, MAX_NAME_BYTES, Name};
+pub use notice::{Forced, Notice};
 pub(crate) use room::Capacity;
 pub use room::MAX_CLAIMS;
 pub use token::Token;
@@ -52,6 +54,8 @@ pub struct Record {
     pub unclean: bool,
     /// The latest detached claims that were evicted, so that their owners can be told so.
     pub evicted: Vec<ClaimId>,
+    /// The latest forced releases and cancellations, newest first.
+    pub notices: Vec<Notice>,
     /// The next write is kept for a client that keeps losing the race for it (rule 8).
     pub reservation: Option<Reservation>,
     /// The last writer's wall clock.
@@ -93,7 +97,7 @@ impl Record {
     /// Whether a newcomer would be granted at once, if the claims that look dead are. Only a hint.
     pub fn looks_free_for(&self, mode: Mode, priority: i32, wall: WallTime) -> bool {
         let alive = self.ahead_of(priority).filter(|claim| !claim.looks_dead(wall));
-        Mode::can_share(alive.map(|claim| claim.mode).chain([mode]))
+        Mode::can_share(alive.map(Claim::blocking_mode).chain([mode]))
     }
 
     /// Whether it was last written at least `age` ago. Only a hint.
@@ -115,6 +119,7 @@ impl Record {
     /// Queues a claim behind every holder, and every waiter of its rank or higher.
     pub(crate) fn join(&mut self, claim: Claim) {
         self.evicted.retain(|id| *id != claim.id);
+        self.notices.retain(|notice| !notice.is_for_holder(&claim.id));
         self.claims.reserve_exact(1);
         self.claims.insert(self.place_of(&claim), claim);
     }
@@ -161,6 +166,16 @@ impl Record {
         true
     }
 
+    /// Makes the only holder exclusive, with a new token. Beside others it does nothing (rule 12).
+    pub(crate) fn upgrade(&mut self, id: &ClaimId) {
+        let is_alone = self.checked && self.holders().all(|holder| holder.id == *id);
+        let (next, claim) = (self.token.next().filter(|_| is_alone), self.claim_mut(id));
+        let Some((token, claim)) = next.zip(claim) else { return };
+        (claim.upgraded_from, claim.token) = (claim.first_token(), Some(token));
+        (claim.mode, claim.upgrading) = (Mode::Exclusive, false);
+        self.token = token;
+    }
+
     /// Raises the last token to the floor (rule 5). Wall time matters only after a store has
     /// forgotten tokens (rule 11).
     pub(crate) fn check(&mut self, floor: Token, wall: WallTime) {
@@ -176,7 +191,7 @@ impl Record {
         }
         let after_unclean = self.unclean;
         for next in self.holders().count()..self.claims.len() {
-            let fits = Mode::can_share(self.claims[..=next].iter().map(|claim| claim.mode));
+            let fits = Mode::can_share(self.claims[..=next].iter().map(Claim::blocking_mode));
             let Some(token) = self.token.next().filter(|_| fits) else { break };
             let claim = &mut self.claims[next];
             (claim.token, claim.since, claim.after_unclean) = (Some(token), wall, after_unclean);

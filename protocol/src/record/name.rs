@@ -44,6 +44,11 @@ impl Name {
         format!("{}.{:032x}.json", Self::key_prefix(&self.0), u128::from_be_bytes(hash))
     }
 
+    /// The key of something of this `kind` that is kept beside the record.
+    pub(crate) fn side_key(&self, kind: &str) -> String {
+        self.key().replacen("lock", kind, 1)
+    }
+
     /// What the keys of all names that begin with `prefix` begin with. Other names' keys may too.
     pub fn key_prefix(prefix: &str) -> String {
         let slug = prefix.chars().take(SLUG_CHARS).map(|c| match c {

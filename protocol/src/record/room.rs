@@ -13,7 +13,7 @@ const MAX_WAITERS: usize = 24;
 /// while their renewals keep the record busy for at most this share of the time.
 const BUSY_LIMITS: [(usize, f64); 2] = [(2, 0.4), (16, 0.1)];
 
-/// Room for all of a record but its claims, with the longest name and evicted ids.
+/// Room for all of a record but its claims, with the longest name, evicted ids and notices.
 const HEADER_BYTES: usize = 16 << 10;
 
 /// A store's whole write rate for one key, in the units of [`load`].
@@ -99,7 +99,7 @@ impl Record {
         let waiters = &ahead[ahead.partition_point(Claim::holds)..];
         let renews_anyway = waiters.iter().any(|claim| claim.heartbeat.writer == writer);
         !is_crowd(waiters, places, if renews_anyway { 0.0 } else { busy_share(newcomer) })
-            || Mode::can_share(ahead.iter().chain([newcomer]).map(|claim| claim.mode))
+            || Mode::can_share(ahead.iter().chain([newcomer]).map(Claim::blocking_mode))
             || !newcomer.holding().is_empty()
             || (self.reservation.is_some_and(|it| it.writer == writer)
                 && !is_crowd(waiters, 0, 0.0))

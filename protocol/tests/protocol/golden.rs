@@ -87,6 +87,8 @@ fn every_field_of_a_claim_has_its_meaning() {
         tenure: Tenure::Detached,
         revoked: false,
         token: Token::try_from(FIRST_TOKEN).ok(),
+        upgrading: false,
+        upgraded_from: None,
         after_unclean: true,
         label: Some(Arc::new(label)),
     };

@@ -60,6 +60,14 @@ paths! {
     Reserved = "write reserved after a knock",
     GrantedOnCreate = "grant in a guarded create",
     PutBack = "forgotten holder put back",
+    Upgraded = "guard upgraded",
+    RivalUpgrade = "second upgrade refused",
+    Downgraded = "guard downgraded",
+    ValueUpdated = "value updated",
+    ValueFenced = "stale holder refused by a value",
+    PeriodSkipped = "finished period skipped",
+    Cancelled = "wait cancelled",
+    Chosen = "one of several locks chosen",
 }
 
 impl Path {
@@ -141,6 +149,7 @@ impl Coverage {
         for (guard, span) in facts.guards_of_calls() {
             let (call, out) = (span.call, guard.ran_out());
             let limited = call.hold_at_most.is_some() || !call.hold_at_least.is_zero();
+            count(Path::Chosen, call.most.is_some());
             count(Path::AfterUnclean, guard.grant.after_unclean == Some(true));
             count(Path::SeveralLimited, call.names.len() > 1 && limited);
             count(
@@ -228,6 +237,11 @@ fn path_of(event: &Event) -> Option<Path> {
         Event::Finished(_, Outcome::Failed(ErrorKind::TimedOut)) => Path::TimedOut,
         Event::Finished(_, Outcome::Failed(ErrorKind::Unavailable)) => Path::Unavailable,
         Event::Finished(_, Outcome::Failed(ErrorKind::Closed)) => Path::Closed,
+        Event::Finished(_, Outcome::Failed(ErrorKind::AlreadyDone)) => Path::PeriodSkipped,
+        Event::Finished(_, Outcome::Failed(ErrorKind::Cancelled)) => Path::Cancelled,
+        Event::Upgraded { outcome: Outcome::Done, .. } => Path::Upgraded,
+        Event::Upgraded { outcome: Outcome::Failed(ErrorKind::Deadlock), .. } => Path::RivalUpgrade,
+        Event::ValueUsed { by: Some(_), .. } => Path::ValueUpdated,
         Event::Accessed(access) if !access.accepted => Path::StaleToken,
         _ => return None,
     })

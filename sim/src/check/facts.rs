@@ -43,6 +43,8 @@ pub(crate) struct CallSpan<'a> {
     let_go: Option<Duration>,
     /// It did so with its work cut short.
     pub(crate) abandoned: bool,
+    /// When its caller said that its period had succeeded.
+    pub(crate) succeeded: Option<Duration>,
     pub(crate) finished: Option<(Duration, Outcome)>,
 }
 
@@ -70,6 +72,7 @@ impl<'a> Facts<'a> {
                     detached: false,
                     let_go: None,
                     abandoned: false,
+                    succeeded: None,
                     finished,
                 };
                 self.calls.insert(call.number, span);
@@ -77,6 +80,7 @@ impl<'a> Facts<'a> {
             Event::Finished(call, outcome) => {
                 self.calls.get_mut(call)?.finished = Some((at, *outcome));
             }
+            Event::Succeeded(call) => self.calls.get_mut(call)?.succeeded = Some(at),
             Event::LetGo { call, abandons } => {
                 let span = self.calls.get_mut(call)?;
                 (span.let_go, span.abandoned) = (Some(at), *abandons);
@@ -148,9 +152,11 @@ impl<'a> Facts<'a> {
         self.guards.values().filter_map(|guard| Some((guard, self.calls.get(&guard.grant.call?)?)))
     }
 
-    /// The keys of the records of a call's locks.
-    pub(crate) fn keys_of(&self, call: &Call) -> Vec<&'a str> {
-        call.names.iter().filter_map(|name| Some(self.logs.get(&**name)?.key)).collect()
+    /// The keys of the records of a call's locks, and of their histories if it writes those.
+    pub(crate) fn keys_of(&self, call: &Call) -> Vec<&str> {
+        let logs = call.names.iter().filter_map(|name| self.logs.get(&**name));
+        let histories = logs.clone().filter(|_| call.records_history).map(|log| &*log.history_key);
+        logs.map(|log| log.key).chain(histories).collect()
     }
 
     /// Nothing is known of later times.

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::facts::{Facts, Guard};
+use super::records::Claim;
 use super::{Property, Violation};
 
 pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
@@ -14,8 +15,11 @@ pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
     // For each lock, when the highest token that any caller had rose, and to what.
     let mut known: BTreeMap<&str, Vec<_>> = BTreeMap::new();
     for guard in guards {
-        let (name, token, who) =
-            (&*guard.grant.name, guard.grant.token, facts.name_of(guard.client));
+        let (name, token, who) = (
+            &*guard.grant.name,
+            guard.grant.upgraded_to.unwrap_or(guard.grant.token),
+            facts.name_of(guard.client),
+        );
         let rises = known.entry(name).or_default();
         let before = rises.partition_point(|(at, _)| Some(*at) < guard.grant.asked);
         let mut report = |detail| found.push(Property::Fencing.violated(guard.granted(), detail));
@@ -43,8 +47,9 @@ fn in_the_records<'a>(
         let mut highest = None;
         for (before, write) in log.changes() {
             for claim in &write.claims {
-                let is_new = |token: &u64| before.holder(*token).is_none_or(|it| it.id != claim.id);
-                let Some(token) = claim.token.filter(is_new) else { continue };
+                let latest = |claim: &Claim<'_>| claim.upgraded_to.or(claim.token);
+                let is_new = |token: &u64| before.claim(&claim.id).and_then(latest) != Some(*token);
+                let Some(token) = latest(claim).filter(is_new) else { continue };
                 if let Some(earlier) = highest.filter(|earlier| *earlier >= token) {
                     let who = &claim.owner;
                     let detail = format!("{name:?} grants {who} token {token} after {earlier}");

@@ -23,7 +23,7 @@ pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
 }
 
 fn at_most(facts: &Facts<'_>, guard: &Guard<'_>, span: &CallSpan<'_>) -> Verdict {
-    let (from, until, most) = (guard.granted(), guard.valid_until(), span.call.hold_at_most);
+    let (from, until, most) = (span.granted?, guard.valid_until(), span.call.hold_at_most);
     if let Some(most) = most.filter(|most| until.min(facts.end()) > from + *most + ROUNDING) {
         return Some((from + most, "outlasts its maximum"));
     }
@@ -37,8 +37,12 @@ fn at_most(facts: &Facts<'_>, guard: &Guard<'_>, span: &CallSpan<'_>) -> Verdict
 
 /// Others keep a minimum hold by what the record says, so that is where its end is read.
 fn at_least(facts: &Facts<'_>, guard: &Guard<'_>, span: &CallSpan<'_>) -> Verdict {
-    let (from, least, token) = (guard.granted(), span.call.hold_at_least, guard.grant.token);
-    let is_judged = !least.is_zero() && !facts.history.can_forget;
+    let (from, least, token) = (span.granted?, span.call.hold_at_least, guard.grant.token);
+    let is_superseded = || {
+        let mut later = facts.guards.range(guard.grant.guard + 1..).map(|(_, it)| it.grant);
+        later.any(|it| it.converted && it.call == guard.grant.call)
+    };
+    let is_judged = !least.is_zero() && !facts.history.can_forget && !is_superseded();
     let log = facts.logs.get(&*guard.grant.name).filter(|_| is_judged)?;
     let tenancy = log.tenancy(token)?;
     let claims =

@@ -7,7 +7,7 @@ use super::{Property, Violation};
 pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
     let judge = |(guard, span): (&Guard<'_>, &CallSpan<'_>)| {
         let (grant, margin) = (guard.grant, span.call.margin);
-        let out = guard.ran_out().filter(|_| !grant.detached)?;
+        let out = guard.ran_out().filter(|out| !grant.detached && *out > guard.granted())?;
         let safe_until = (out
             + facts.hosts.shortest(span.client, margin, guard.renewed..out + margin))
         .min(span.let_go())

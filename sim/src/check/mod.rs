@@ -2,6 +2,7 @@
 //! and each guarantee is stated afresh, so that one mistake cannot be made on both sides.
 
 mod blame;
+mod cancellations;
 mod coverage;
 mod disturbances;
 mod exclusion;
@@ -14,6 +15,7 @@ mod losses;
 mod margins;
 mod order;
 mod orphans;
+mod periods;
 mod preemption;
 mod progress;
 mod records;
@@ -23,6 +25,8 @@ mod timeouts;
 mod tries;
 mod unclean;
 mod updates;
+mod upgrades;
+mod values;
 
 use std::fmt;
 use std::time::Duration;
@@ -43,7 +47,7 @@ pub enum Property {
     Exclusion,
     /// Each grant of a name has a token above every earlier grant's.
     Fencing,
-    /// No write to a resource is based on a read that another write has outdated.
+    /// No write to a resource or to a lock's value is based on a read that another write has outdated.
     NoLostUpdate,
     /// Higher priority first, and first come, first served within a priority.
     Order,
@@ -71,6 +75,14 @@ pub enum Property {
     NoFalseBlame,
     /// With no faults, contention costs no holder its lease and no waiter its place, and a crowd drains.
     NoStarvation,
+    /// No period succeeds twice unless its runner died or lost the lock first, and none is skipped unrun.
+    OncePerPeriod,
+    /// An upgrade holds new readers back, ends once it is alone, and fails as a deadlock only beside another.
+    Upgrade,
+    /// A cancelled waiter does not queue again, and no other is told that it was cancelled.
+    Cancellation,
+    /// A call for any of several locks gets no more than it asks for.
+    Choice,
 }
 
 /// A property that a run violates, and how.
@@ -102,6 +114,11 @@ fn violations(facts: &Facts<'_>) -> Vec<Violation> {
         Some(exclusion::check),
         Some(fencing::check),
         Some(updates::check),
+        by_records(values::check),
+        by_records(periods::check),
+        by_records(upgrades::check),
+        by_records(cancellations::check),
+        Some(choices),
         Some(margins::check),
         Some(holds::check),
         by_records(unclean::check),
@@ -117,6 +134,18 @@ fn violations(facts: &Facts<'_>) -> Vec<Violation> {
     ];
     let earliest = |found: Vec<Violation>| found.into_iter().min_by_key(|found| found.at);
     checks.into_iter().flatten().filter_map(|check| earliest(check(facts))).collect()
+}
+
+fn choices(facts: &Facts<'_>) -> Vec<Violation> {
+    let judge = |span: &facts::CallSpan<'_>| {
+        let (most, at) = (span.call.most?, span.granted?);
+        let got =
+            facts.guards.values().filter(|it| it.grant.call == Some(span.call.number)).count();
+        let detail =
+            format!("{} asks for {most} locks, and gets {got}", facts.name_of(span.client));
+        (got > most).then(|| Property::Choice.violated(at, detail))
+    };
+    facts.calls.values().filter_map(judge).collect()
 }
 
 impl Property {

@@ -16,12 +16,14 @@ pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
         for stay in log.stays(|one, other| (one.writer, one.tenure) == (other.writer, other.tenure))
         {
             let Some(span) = facts.call_of(stay.claim) else { continue };
-            let verdict = if let Some(at) = renewed_after_the_end(log, &stay, span) {
+            let over = over_at(facts, pace, span);
+            let verdict = if let Some(at) = renewed_after_the_end(log, &stay, over) {
                 Some((at, "keeps renewing"))
             } else if let Some(at) = outlives_close(facts, pace, log, &stay, span) {
                 Some((at, "is done closing, and yet has"))
             } else {
-                left_behind(facts, pace, log, &stay, span).map(|at| (at, "does not withdraw"))
+                left_behind(facts, pace, log, &stay, (span, over))
+                    .map(|at| (at, "does not withdraw"))
             };
             found.extend(verdict.map(|(at, what)| {
                 let who = facts.name_of(span.client);
@@ -33,11 +35,21 @@ pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
     found
 }
 
-fn renewed_after_the_end(log: &Log<'_>, stay: &Stay<'_>, span: &CallSpan<'_>) -> Option<Duration> {
+/// From when a call has no use for its claims. A hold keeps them until its end is in the history.
+fn over_at(facts: &Facts<'_>, pace: Pace, span: &CallSpan<'_>) -> Duration {
+    if !span.call.records_history || span.finished.is_none() {
+        return span.ended();
+    }
+    let keys = facts.keys_of(span.call);
+    let disturbances = Disturbances::of(facts.history, span.client, &keys, pace.recovery());
+    disturbances.undisturbed_for(span.ended(), |_| pace.slack())
+}
+
+fn renewed_after_the_end(log: &Log<'_>, stay: &Stay<'_>, over: Duration) -> Option<Duration> {
     let id = &stay.claim.id;
     let mut pairs = log.writes[stay.start - 1..stay.end].windows(2);
     let renewal = pairs.find(|pair| {
-        pair[1].sent > span.ended()
+        pair[1].sent > over
             && stay.claim.tenure == Tenure::Attached
             && !pair[0]
                 .claim(id)
@@ -75,9 +87,9 @@ fn left_behind(
     pace: Pace,
     log: &Log<'_>,
     stay: &Stay<'_>,
-    span: &CallSpan<'_>,
+    (span, over): (&CallSpan<'_>, Duration),
 ) -> Option<Duration> {
-    let (from, until) = (stay.from.max(span.ended()), stay.until.min(facts.end()));
+    let (from, until) = (stay.from.max(over), stay.until.min(facts.end()));
     let is_meant_to_stay = match stay.claim.tenure {
         Tenure::Attached => false,
         // Once somebody has renewed it by its id, it is theirs.

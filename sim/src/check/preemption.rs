@@ -28,7 +28,7 @@ pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
             };
             for victim in unrevoked(before).filter(is_revoked) {
                 let mut senders = calls.iter().filter(|span| span.may_have_sent(write));
-                if !senders.any(|span| may_revoke(facts, span.call, before, victim)) {
+                if !senders.any(|span| may_revoke(facts, span.call, (before, write), victim)) {
                     let (who, whom) = (facts.name_of(write.client), &victim.owner);
                     let detail = format!("{who} revokes {whom}'s hold of {name:?} without cause");
                     found.push(Property::Preemption.violated(write.at, detail));
@@ -47,14 +47,27 @@ fn blocks<'a>(holders: impl Iterator<Item = &'a Claim<'a>>, call: &Call) -> bool
     conflict(holders.map(Claim::mode).chain([call.mode]))
 }
 
-fn may_revoke(facts: &Facts<'_>, call: &Call, before: &Write<'_>, victim: &Claim<'_>) -> bool {
+fn may_revoke(
+    facts: &Facts<'_>,
+    call: &Call,
+    (before, write): (&Write<'_>, &Write<'_>),
+    victim: &Claim<'_>,
+) -> bool {
     let outranks = call.preempt && call.priority > victim.priority;
     let knows_password = call.password.is_some()
         && facts.call_of(victim).is_some_and(|holder| holder.call.password == call.password);
+    // The same write may have made it exclusive.
+    let upgraded = victim
+        .token
+        .and_then(|token| write.holder(token))
+        .filter(|it| it.upgraded_to != victim.upgraded_to);
     match call.kind {
         CallKind::Force => true,
-        CallKind::Acquire => (outranks || knows_password) && blocks(unrevoked(before), call),
-        _ => false,
+        CallKind::Acquire => {
+            (outranks || knows_password)
+                && (blocks(unrevoked(before), call) || blocks(upgraded.into_iter(), call))
+        }
+        _ => victim.tenure == Tenure::Attached && call.releases.as_deref() == Some(&victim.id),
     }
 }
 

@@ -30,13 +30,15 @@ fn kept_waiting(facts: &Facts<'_>, pace: Pace) -> Vec<Violation> {
     let mut found = super::tries::check(facts);
     for (name, log) in &facts.logs {
         let obstacles = obstacles(log, pace);
-        // A call for several locks may be waiting for another one.
+        // A call for all of several locks may be waiting for another one.
         let waiters = facts.calls.values().filter(|span| {
-            span.call.kind == CallKind::Acquire && span.call.names.len() == 1 && span.is_on(name)
+            span.call.kind == CallKind::Acquire
+                && (span.call.names.len() == 1 || span.call.most.is_some())
+                && span.is_on(name)
         });
         for span in waiters {
             found.extend(obstacles.iter().find_map(|obstacle| {
-                let at = overdue(facts, pace, log, span, obstacle)?;
+                let at = overdue(facts, pace, span, obstacle)?;
                 let who = facts.name_of(span.client);
                 let detail = format!("{who} is still waiting for {name:?}, {}", obstacle.what);
                 Some(Property::Progress.violated(at, detail))
@@ -103,7 +105,6 @@ impl Obstacle {
 fn overdue(
     facts: &Facts<'_>,
     pace: Pace,
-    log: &Log<'_>,
     span: &CallSpan<'_>,
     obstacle: &Obstacle,
 ) -> Option<Duration> {
@@ -114,7 +115,8 @@ fn overdue(
     {
         return None;
     }
-    let disturbances = Disturbances::of(facts.history, span.client, &[log.key], pace.recovery());
+    let disturbances =
+        Disturbances::of(facts.history, span.client, &facts.keys_of(span.call), pace.recovery());
     let seen = disturbances.undisturbed_for(from, |_| pace.slack());
     let due = obstacle
         .watch

@@ -14,6 +14,7 @@ use crate::history::{Event, History};
 /// One lock's record over time.
 pub(crate) struct Log<'a> {
     pub(crate) key: &'a str,
+    pub(crate) history_key: String,
     pub(crate) writes: Vec<Write<'a>>,
 }
 
@@ -63,7 +64,12 @@ pub(crate) struct Claim<'a> {
     #[serde(default)]
     mode: StoredMode,
     pub(crate) priority: i32,
+    /// As granted, which names its hold. [`parse`] moves that of an upgrade to `upgraded_to`.
     pub(crate) token: Option<u64>,
+    #[serde(rename = "upgraded_from")]
+    pub(crate) upgraded_to: Option<u64>,
+    #[serde(default)]
+    pub(crate) upgrading: bool,
     lease_ms: u64,
     renew_every_ms: u64,
     max_skew_ms: Option<u64>,
@@ -168,6 +174,12 @@ impl<'a> Write<'a> {
     pub(crate) fn finds_overdue(&self, claim: &Claim<'_>, by: Duration) -> bool {
         let times = claim.stamp().zip(humantime::parse_rfc3339(&self.updated).ok());
         times.is_some_and(|(stamp, wall)| wall + ROUNDING >= stamp + claim.lease() + by)
+    }
+
+    /// Whether its writer's wall clock was less than `time` past that of an earlier write's.
+    pub(crate) fn is_within(&self, time: Duration, earlier: &Self) -> bool {
+        let wall = |write: &Self| humantime::parse_rfc3339(&write.updated).ok();
+        wall(self) < wall(earlier).map(|wall| wall + time)
     }
 
     pub(crate) fn holder(&self, token: u64) -> Option<&Claim<'a>> {
@@ -293,7 +305,10 @@ pub(crate) fn logs(history: &History) -> BTreeMap<Cow<'_, str>, Log<'_>> {
         });
     }
     let logs = by_key.into_iter();
-    logs.filter_map(|(key, (name, writes))| Some((name?, Log { key, writes }))).collect()
+    logs.filter_map(|(key, (name, writes))| {
+        Some((name?, Log { key, history_key: key.replacen("lock", "history", 1), writes }))
+    })
+    .collect()
 }
 
 /// A record in a few words, for a timeline.
@@ -303,6 +318,7 @@ pub(crate) fn summarise(body: Option<&[u8]>) -> String {
         let state = match claim.tenure {
             _ if claim.token.is_none() => "waits",
             _ if claim.revoked => "is revoked",
+            _ if claim.upgrading => "is upgrading",
             Tenure::Attached => "holds",
             Tenure::Detached => "is detached",
             Tenure::Lingering => "lingers",
@@ -314,5 +330,9 @@ pub(crate) fn summarise(body: Option<&[u8]>) -> String {
 }
 
 fn parse(body: &[u8]) -> Option<Record<'_>> {
-    serde_json::from_str(std::str::from_utf8(body).ok()?).ok()
+    let mut record: Record<'_> = serde_json::from_str(std::str::from_utf8(body).ok()?).ok()?;
+    for claim in record.claims.iter_mut().filter(|claim| claim.upgraded_to.is_some()) {
+        std::mem::swap(&mut claim.token, &mut claim.upgraded_to);
+    }
+    Some(record)
 }

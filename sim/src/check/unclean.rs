@@ -27,9 +27,9 @@ pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
     }
     let logs = facts.logs.iter();
     let due: BTreeMap<_, _> = logs.map(|(name, log)| (&**name, news(facts, name, log))).collect();
-    // For each call, one of its guard's locks, and the news of them all.
-    let mut calls: BTreeMap<u64, (&Guard<'_>, End)> = BTreeMap::new();
-    for (guard, span) in facts.guards_of_calls() {
+    // For each guard, one of its locks, and the news of them all. A choice has a guard for each.
+    let mut calls: BTreeMap<(u64, Option<u64>), (&Guard<'_>, End)> = BTreeMap::new();
+    for (guard, span) in facts.guards_of_calls().filter(|(guard, _)| !guard.grant.converted) {
         let grant = guard.grant;
         let Some(&(call, end)) = due.get(&*grant.name).and_then(|due| due.get(&grant.token)) else {
             continue;
@@ -37,7 +37,7 @@ pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
         // Renewing a detached lease takes the lock from nobody.
         let end = if grant.detached && call != Some(span.call.number) { End::Clean } else { end };
         calls
-            .entry(span.call.number)
+            .entry((span.call.number, span.call.most.map(|_| grant.guard)))
             .and_modify(|(_, all)| *all = end.max(*all))
             .or_insert((guard, end));
     }
@@ -104,7 +104,7 @@ fn end_of(
     let is_shared = guards.clone().next().is_some()
         || claim.tenure == Tenure::Detached && facts.calls.values().any(by_id);
     let untold = if is_shared { untold.min(End::Either) } else { untold };
-    let guard = guards.find(|guard| guard.grant.call == claim.call());
+    let guard = guards.rfind(|guard| guard.grant.call == claim.call());
     let broken = claim.token.is_some_and(|token| facts.was_broken(name, token));
     let (age, lease) =
         (removal.sent.saturating_sub(log.heartbeat(index, claim).sent), claim.lease());
@@ -118,7 +118,12 @@ fn end_of(
             if !released || span.is_some_and(|span| span.abandoned) {
                 return End::Unclean;
             }
-            (End::Clean, false)
+            // A success that its client cannot record in time counts as cut short.
+            let is_unrecorded = |span: &CallSpan<'_>| {
+                span.succeeded.is_some()
+                    && (removal.sent >= guard.promised || span.error().is_some())
+            };
+            (End::Clean, span.is_some_and(is_unrecorded))
         }
         // Its client may have held it for a caller that waited for another lock, or was detaching.
         (Tenure::Attached, None) => {

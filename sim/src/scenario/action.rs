@@ -69,6 +69,7 @@ words!(Verb {
     Lists = "lists",
     Observes = "observes",
     Closes = "closes",
+    Cancels = "cancels",
 });
 
 words!(Key {
@@ -102,6 +103,15 @@ words!(Key {
     DryRun = "dry-run",
     CancelAfter = "cancel-after",
     CancelAt = "cancel-at",
+    Any = "any",
+    UpTo = "up-to",
+    Upgrading = "upgrading",
+    Downgrading = "downgrading",
+    Checkpointing = "checkpointing",
+    History = "history",
+    Once = "once",
+    NoRetry = "no-retry",
+    Failing = "failing",
 });
 
 impl Verb {
@@ -131,12 +141,22 @@ impl Verb {
             Key::NoWait => self == Self::Detaches,
             Key::OlderThan | Key::DryRun => matches!(self, Self::Cleans | Self::Deletes),
             Key::Then | Key::Together => self == Self::Acquires,
+            Key::Any
+            | Key::UpTo
+            | Key::Upgrading
+            | Key::Downgrading
+            | Key::Once
+            | Key::NoRetry
+            | Key::Failing => {
+                matches!(self, Self::Acquires | Self::Tries)
+            }
             Key::Manual | Key::RenewFor | Key::Dropping => self.holds() && self != Self::Runs,
             Key::AtLeast
             | Key::AtMost
             | Key::Ephemeral
             | Key::Looping
             | Key::Updating
+            | Key::Checkpointing
             | Key::Unfenced
             | Key::Yielding => self.holds(),
             _ => claims,

@@ -104,6 +104,14 @@ impl Renderer<'_> {
                 return self.send(step(describe(*kind, key)), *request, *mishap);
             }
             Event::Served(request, answer) => return self.serve(entry.at, *request, *answer),
+            Event::Succeeded(_) => step("has succeeded".to_owned()),
+            Event::Upgraded { outcome: Outcome::Failed(kind), .. } => {
+                step(format!("cannot upgrade: {kind:?}"))
+            }
+            Event::ValueUsed { name, updates, by, .. } => {
+                let verb = if by.is_some() { "has written" } else { "has read" };
+                step(format!("{verb} the value of {name}, with {} updates", updates.len()))
+            }
             Event::Accessed(access) => step(self.describe_access(access)).to(self.resource),
             _ => return,
         };
@@ -186,8 +194,12 @@ impl Renderer<'_> {
 
 fn describe(kind: RequestKind, key: &str) -> String {
     let stem = key.split('.').next().unwrap_or(key);
-    let what =
-        stem.strip_prefix("lock-").unwrap_or(if stem == "floor" { "the floor" } else { "a probe" });
+    let what = match stem.split_once('-') {
+        Some(("lock", name)) => name.to_owned(),
+        Some((kind @ ("value" | "history"), name)) => format!("the {kind} of {name}"),
+        Some(("knock", _)) => "a knock".to_owned(),
+        _ => if stem == "floor" { "the floor" } else { "a probe" }.to_owned(),
+    };
     match kind {
         RequestKind::Read => format!("reads {what}"),
         RequestKind::Write => format!("writes {what}"),

@@ -226,9 +226,12 @@ fn value(key: Key, words: &mut Words<'_>) -> Result<Value, String> {
         For | Lease | Margin | Timeout | AtLeast | AtMost | RenewFor | MaxSkew | OlderThan
         | CancelAfter | Looping => Value::Time(words.time()?),
         Priority => Value::Number(words.number()?),
-        Attempts | Permits | Limit | CancelAt => Value::Number(words.number::<u16>()?.into()),
-        Password | Then | Id => Value::Word(words.next("a word")?.into()),
+        Attempts | Permits | Limit | CancelAt | UpTo => {
+            Value::Number(words.number::<u16>()?.into())
+        }
+        Password | Then | Id | Once => Value::Word(words.next("a word")?.into()),
         Preempt | Shared | Together | Manual | Updating | Unfenced | Yielding | Dropping
-        | NoWait | DryRun | Ephemeral => Value::Flag,
+        | NoWait | DryRun | Ephemeral | Any | Upgrading | Downgrading | Checkpointing | History
+        | NoRetry | Failing => Value::Flag,
     })
 }

@@ -89,7 +89,7 @@ impl Planner<'_> {
             Verb::Awaits => op.set(Key::Timeout, Time(self.rng.up_to(lease * 3))),
             Verb::Observes => op.set(Key::For, Time(self.rng.up_to(lease))),
             Verb::Lists | Verb::Closes => op.names.clear(),
-            Verb::Forces | Verb::Breaks | Verb::Repairs | Verb::Inspects => {}
+            Verb::Forces | Verb::Cancels | Verb::Breaks | Verb::Repairs | Verb::Inspects => {}
         }
         self.add(at, op);
     }
@@ -189,7 +189,41 @@ impl Planner<'_> {
         self.maybe(&mut op, Key::Ephemeral, 0.3, |_| Flag);
         self.maybe(&mut op, Key::Yielding, 0.3, |_| Flag);
         self.maybe(&mut op, Key::Updating, 0.5, |_| Flag);
+        self.maybe(&mut op, Key::Checkpointing, 0.4, |_| Flag);
+        if !op.has(Key::Then) {
+            self.maybe(&mut op, Key::History, 0.1, |_| Flag);
+        }
+        if matches!(op.verb, Verb::Acquires | Verb::Tries) && !op.has(Key::Then) {
+            self.purpose(&mut op);
+        }
         op
+    }
+
+    /// Makes a call one for any of several locks, one that changes its mode, or one for a period.
+    fn purpose(&mut self, op: &mut Op) {
+        if self.uses(Key::Any, 0.06) {
+            op.names.clone_from(&self.names);
+            op.options.retain(|(key, _)| {
+                !matches!(
+                    key,
+                    Key::Preempt | Key::Password | Key::Manual | Key::RenewFor | Key::Dropping
+                )
+            });
+            // Limits on several guards count from their own grants, which no caller sees.
+            let has_limit = op.has(Key::AtLeast) || op.has(Key::AtMost);
+            op.set(Key::UpTo, Number(if has_limit { 1 } else { self.rng.pick(&[1, 2, 5]) }));
+        } else if op.names.len() > 1 || op.has(Key::Permits) {
+        } else if op.has(Key::Shared) {
+            self.maybe(op, Key::Upgrading, 0.5, |_| Flag);
+            self.maybe(op, Key::Downgrading, 0.4, |_| Flag);
+        } else if self.uses(Key::Once, 0.15) {
+            let period = self.rng.between(1, 4);
+            op.set(Key::Once, Word(format!("day{period}").into()));
+            op.options.extend((period == 1).then_some((Key::NoRetry, Flag)));
+            self.maybe(op, Key::Failing, 0.4, |_| Flag);
+        } else {
+            self.maybe(op, Key::Downgrading, 0.05, |_| Flag);
+        }
     }
 
     /// Handles that take the same locks in a ring.
@@ -237,6 +271,7 @@ impl Planner<'_> {
         let mut take = op(Verb::Detaches).with(Key::MaxSkew, Time(skew));
         take.set(Key::For, length(self.rng));
         self.maybe(&mut take, Key::NoWait, 0.3, |_| Flag);
+        self.maybe(&mut take, Key::History, 0.2, |_| Flag);
         self.claim(&mut take);
         self.add(at, take.clone());
         for _ in 0..self.rng.between(0, 3) {

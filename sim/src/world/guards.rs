@@ -56,7 +56,7 @@ impl World {
         watching.into_iter().for_each(|machine| self.sample_guards(machine));
     }
 
-    pub(super) fn sample_guards(&self, machine: usize) {
+    pub(crate) fn sample_guards(&self, machine: usize) {
         let mut guards = std::mem::take(&mut self.state().machines[machine].guards);
         guards.retain_mut(|Watched { guard, promise, until }| {
             let event = match self.valid_until(machine, promise) {

@@ -1,15 +1,19 @@
 mod messages;
+mod once;
 
 use std::ffi::OsString;
+use std::slice;
 use std::time::Duration;
 
 use leasehold::{ErrorKind, Guard, Lease, Lock, Locker, LostReason};
+use once::OnceArgs;
+use serde_json::json;
 
 use crate::args;
 use crate::exit::{Exit, Failure, Outcome};
 use crate::locking::{About, Enclosing, StoreArgs, TakeArgs, fitted};
-use crate::output::Output;
-use crate::platform::{Ending, Environment, Interrupts, Job, Plan};
+use crate::output::{Output, Safe};
+use crate::platform::{Ending, Environment, Job, Plan};
 use crate::supervisor::{Notice, supervise};
 
 const DEFAULT_LEASE: Duration = Duration::from_secs(30);
@@ -25,7 +29,8 @@ const DEFAULT_LEASE: Duration = Duration::from_secs(30);
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
   leasehold run deploy --timeout 10m -- ./deploy.sh
-  leasehold run nightly --try --hold-at-least 5m -E 0 -q -- ./report.sh
+  leasehold run nightly --once-per 1d --starting 02:00 --tz Europe/Berlin -q -- ./report.sh
+  leasehold run --any gpu-0 gpu-1 -- sh -c './train --on $LEASEHOLD_NAME'
   leasehold run db cache --tag 'schema 42' -- ./migrate.sh")]
 pub(crate) struct Args {
     /// The locks; losing one loses all
@@ -35,6 +40,10 @@ pub(crate) struct Args {
     /// The command and its arguments
     #[arg(value_name = "COMMAND", required = true, last = true)]
     command: Vec<OsString>,
+
+    /// Take only whichever of the locks is free first, and name it in LEASEHOLD_NAME
+    #[arg(long)]
+    any: bool,
 
     /// How long the lock outlives this process if it dies [default: 30s, or a shorter max_lease]
     #[arg(long, value_name = "DURATION", value_parser = args::duration)]
@@ -58,6 +67,9 @@ pub(crate) struct Args {
     ephemeral: bool,
 
     #[command(flatten)]
+    once: OnceArgs,
+
+    #[command(flatten)]
     take: TakeArgs,
 
     #[command(flatten)]
@@ -65,22 +77,38 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args, out: Output) -> Outcome {
-    let enclosing = Enclosing::from_environment();
+    let (enclosing, period) = (Enclosing::from_environment(), args.once.period()?);
     let mut job = Job::prepare(Plan {
         program: args.command[0].clone(),
         arguments: args.command[1..].to_vec(),
         grace: args.grace,
         nested: !enclosing.is_empty(),
     })?;
-    let about = args.store.about(&args.names);
+    let about = args.store.about(&args.names).any(args.any);
     let outcome = args.store.claiming(async |locks, interrupts| {
         let lease = args.lease.unwrap_or_else(|| fitted(DEFAULT_LEASE, locks));
         let notice = Notice::new(lease, args.grace);
-        let guard = match args.acquire(locks, (lease, notice), interrupts, out).await? {
-            Ok(guard) => guard,
-            Err(exit) => return Ok(exit),
-        };
-        let environment = environment(&guard, &args.names, enclosing);
+        let lock = args.lock(locks, about, (lease, notice), period.as_deref())?;
+        let call = (locks, about, lock);
+        let guard =
+            match args.take.take(call, Lock::acquire, Lock::try_acquire, interrupts, out).await {
+                Ok(Ok(guard)) => guard,
+                Ok(Err(exit)) => return Ok(exit),
+                Err(skip) if skip.kind == Some(ErrorKind::AlreadyDone) => {
+                    if out.is_json() {
+                        out.json(
+                            &json!({"acquired": false, "already_done": true, "period": period}),
+                        )?;
+                    } else if !args.take.quiet {
+                        out.note(format_args!("skipped: {}", Safe(&skip.message)));
+                    }
+                    return Ok(Exit::DONE);
+                }
+                Err(failure) => return Err(failure),
+            };
+        let chosen = guard.name().to_owned();
+        let about = if args.any { args.store.about(slice::from_ref(&chosen)) } else { about };
+        let environment = environment(&guard, &args, enclosing);
         let explain = |leftovers: &[String]| out.warn(messages::waiting_for(leftovers, about));
         let ended = supervise(&mut job, environment, &guard, notice, interrupts, explain).await;
         if let Some(warning) =
@@ -96,10 +124,14 @@ pub(crate) fn run(args: Args, out: Output) -> Outcome {
                 let message = format!(
                     "cannot run {program} under {about}: {cause}; check its name and {check}"
                 );
+                guard.set_exit_status(exit.into());
                 return Err(Failure::new(Exit(exit), message));
             }
             #[cfg(unix)]
-            Ok(Ending::Killed(code)) => Ok(Exit(code)),
+            Ok(Ending::Killed(code)) => {
+                guard.set_exit_status(code.into());
+                Ok(Exit(code))
+            }
             Ok(Ending::CutShort) => {
                 Err(Failure::new(Exit::LOST, messages::cut_short(&guard, about)))
             }
@@ -114,27 +146,32 @@ pub(crate) fn run(args: Args, out: Output) -> Outcome {
 }
 
 impl Args {
-    async fn acquire(
+    fn lock(
         &self,
         locks: &Locker,
+        about: About<'_>,
         (lease, notice): (Duration, Notice),
-        interrupts: &mut Interrupts,
-        out: Output,
-    ) -> Outcome<Result<Guard, Exit>> {
-        let lock = self.take.lock(locks, &self.names)?.lease(lease).margin(notice.margin());
+        period: Option<&str>,
+    ) -> Outcome<Lock> {
+        let lock = self.take.lock(locks, about)?.lease(lease).margin(notice.margin());
         let lock = lock.hold_at_least(self.hold_at_least.unwrap_or_default());
         let lock = self.hold_at_most.into_iter().fold(lock, Lock::hold_at_most);
-        let lock = if self.ephemeral { lock.ephemeral() } else { lock };
-        let call = (locks, self.store.about(&self.names), lock);
-        self.take.take(call, Lock::acquire, Lock::try_acquire, interrupts, out).await
+        let lock = period.into_iter().fold(lock, Lock::once);
+        let lock = if self.once.no_retry { lock.no_retry() } else { lock };
+        Ok(if self.ephemeral { lock.ephemeral() } else { lock })
     }
 }
 
-fn environment(lease: &Lease, names: &[String], enclosing: Enclosing) -> Environment {
+fn environment(lease: &Lease, args: &Args, enclosing: Enclosing) -> Environment {
     // A name that was given twice has its token twice, so that positions match.
     let token_of = |name: &String| lease.tokens().find(|(held, _)| held == name);
-    let tokens: Vec<_> = names.iter().filter_map(token_of).map(|(_, t)| t.to_string()).collect();
+    let tokens: Vec<_> =
+        args.names.iter().filter_map(token_of).map(|(_, t)| t.to_string()).collect();
     let (held_name, held) = enclosing.with(lease);
+    let optional = [
+        ("LEASEHOLD_NAME", args.any.then(|| lease.name().to_owned())),
+        ("LEASEHOLD_PERIOD", lease.period().map(str::to_owned)),
+    ];
     [
         ("LEASEHOLD_TOKEN", Some(lease.token().to_string())),
         ("LEASEHOLD_TOKENS", Some(tokens.join(" "))),
@@ -143,17 +180,19 @@ fn environment(lease: &Lease, names: &[String], enclosing: Enclosing) -> Environ
         ("LEASEHOLD_PASSWORD", None),
         (held_name, Some(held)),
     ]
+    .into_iter()
+    .chain(optional.into_iter().filter(|(_, value)| value.is_some()))
     .map(|(name, value)| (name.to_owned(), value))
-    .into()
+    .collect()
 }
 
 async fn release(guard: Guard, status: Exit, about: About<'_>, out: Output) -> Outcome {
     // The command ended in time. If `run` was paused since, that is no concern of the caller's.
     let ran_out_since = guard.check().is_err_and(|lost| lost.reason() != LostReason::Removed);
-    match guard.release().await {
+    match guard.finish(status.0.into()).await {
         Ok(()) => {}
         Err(error) if error.kind() != ErrorKind::Lost => out.warn(format_args!(
-            "the release failed: {error}; {about} stays taken until its lease runs out"
+            "the release failed: {error}; {about} stays taken until its lease runs out, at the longest"
         )),
         Err(_) if ran_out_since => {}
         Err(error) => {

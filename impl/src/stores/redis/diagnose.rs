@@ -162,7 +162,7 @@ fn outlasts_restarts(Recovery { max_lease, .. }: Recovery) -> Finding {
         "persistence",
         format!(
             "locks outlast a restart or a FLUSHALL, after which grants pause for {max_lease:?}; \
-             other data rolls back with the server"
+             values, finished periods, history and other data roll back with the server"
         ),
     )
 }

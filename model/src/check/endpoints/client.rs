@@ -6,11 +6,13 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use leasehold_protocol::{
-    Answer, CallId, Effects, Endpoint, Entropy, Failure, GuardChange, Input, Loss, Now, Output,
-    ReleaseReason, Requester, Response, Settings, StoreRequest, Terms, Token, Trouble, WallTime,
+    Answer, CallId, Effects, Endpoint, Entropy, Failure, GuardChange, Input, Loss, Mode, Now,
+    Output, ReleaseReason, Requester, Response, Settings, StoreRequest, Terms, Token, Trouble,
+    WallTime,
 };
 
 use super::setup::{MAX_CALLS, RECOVERED_WITHIN, Setup, TICK};
+use super::work::{SIDE_CALLS, Stage, Work};
 use crate::check::property::Property;
 use crate::check::witness::{Witness, Witnesses};
 
@@ -21,6 +23,7 @@ pub(super) struct Client {
     endpoint: Endpoint,
     draws: Draws,
     pub(super) callers: [Caller; MAX_CALLS],
+    pub(super) stages: [Stage; MAX_CALLS],
     pub(super) wires: BTreeMap<Requester, Wire>,
     pub(super) closing: Closing,
     /// Until then, a request that was lost may keep it from what it would otherwise have done.
@@ -51,6 +54,7 @@ pub(super) enum Caller {
 pub(super) struct Guard {
     pub(super) since: Duration,
     pub(super) token: Token,
+    pub(super) mode: Mode,
     pub(super) valid_until: Duration,
     /// When its owner asked for a renewal, and whether that is confirmed.
     pub(super) renewal: Option<(Duration, bool)>,
@@ -77,6 +81,10 @@ pub(super) enum Stimulus {
     Renew(u8),
     Release(u8),
     Cancel(u8),
+    /// The next step of its [`Work`].
+    Work(u8),
+    /// Its caller gives up on an upgrade.
+    TakeBack(u8),
     Close,
     Deliver(u8),
     LoseRequest(u8),
@@ -91,7 +99,7 @@ struct Draws(u64);
 
 /// A client in the course of one step.
 pub(super) struct Turn<'a> {
-    setup: &'a Setup,
+    pub(super) setup: &'a Setup,
     now: Duration,
     pub(super) client: Client,
     pub(super) violated: Option<Property>,
@@ -116,6 +124,7 @@ impl Client {
             endpoint: Endpoint::new(settings).with_waiters_in_record(setup.waiters_in_record),
             draws: Draws(1000 * index as u64),
             callers: [Caller::Unstarted; _],
+            stages: Default::default(),
             wires: BTreeMap::new(),
             closing: Closing::Open,
             troubled_until: Duration::ZERO,
@@ -131,11 +140,11 @@ impl Client {
         let (violated, witnesses, first_deadlines) = Default::default();
         let mut turn =
             Turn { setup, now, client: self.clone(), violated, witnesses, first_deadlines };
-        let input = turn.act(stimulus);
+        let inputs = turn.act(stimulus);
         let (Self { endpoint, draws, .. }, mut outputs) = (&mut turn.client, Vec::new());
         let now = Now { monotonic: now, wall: WallTime::since_epoch(now) };
         let fx = &mut Effects { now, entropy: draws, outputs: &mut outputs };
-        input.into_iter().for_each(|input| endpoint.handle(input, fx));
+        inputs.into_iter().for_each(|input| endpoint.handle(input, fx));
         endpoint.flush(fx);
         outputs.into_iter().for_each(|output| turn.hear(output));
         turn
@@ -143,13 +152,23 @@ impl Client {
 }
 
 impl Turn<'_> {
-    fn act(&mut self, stimulus: Stimulus) -> Option<Input> {
+    pub(super) fn act(&mut self, stimulus: Stimulus) -> Vec<Input> {
+        match stimulus {
+            Stimulus::Work(call) | Stimulus::TakeBack(call) => self.work(call.into()),
+            _ => self.input(stimulus).into_iter().collect(),
+        }
+    }
+
+    fn input(&mut self, stimulus: Stimulus) -> Option<Input> {
         let (client, now) = (&mut self.client, self.now);
         let id = |call: u8| CallId(call.into());
         match stimulus {
             Stimulus::Begin(call) => {
                 client.callers[usize::from(call)] = Caller::Waiting { since: now };
-                Some(Input::Acquire(id(call), Box::new(self.setup.plan(call.into(), now))))
+                Some(match self.setup.calls[usize::from(call)].work {
+                    Work::Cancels(target) => self.cancellation(call.into(), target),
+                    _ => Input::Acquire(id(call), Box::new(self.setup.plan(call.into(), now))),
+                })
             }
             Stimulus::Renew(call) => {
                 let Caller::Holding(guard) = &mut client.callers[usize::from(call)] else {
@@ -202,11 +221,11 @@ impl Turn<'_> {
                 (client.route, client.troubled_until) = (route, now + RECOVERED_WITHIN);
                 None
             }
-            Stimulus::Wake => None,
+            Stimulus::Wake | Stimulus::Work(_) | Stimulus::TakeBack(_) => None,
         }
     }
 
-    fn demand(&mut self, holds: bool, property: Property) {
+    pub(super) fn demand(&mut self, holds: bool, property: Property) {
         self.violated = self.violated.or((!holds).then_some(property));
     }
 
@@ -217,6 +236,9 @@ impl Turn<'_> {
             }
             Output::Abort(requester) => drop(self.client.wires.remove(&requester)),
             Output::Answer(CLOSE, _) => self.client.closing = Closing::Closed,
+            Output::Answer(CallId(call @ SIDE_CALLS..), answer) => {
+                self.hear_of_value((call - SIDE_CALLS) as usize, answer)
+            }
             Output::Answer(call, answer) => self.hear_answer(call.0 as usize, answer),
             Output::Guard(call, change) => self.hear_of_guard(call.0 as usize, change),
             _ => {}
@@ -227,7 +249,11 @@ impl Turn<'_> {
         let (script, now) = (&self.setup.calls[call], self.now);
         let before = std::mem::replace(&mut self.client.callers[call], Caller::Over);
         let Caller::Waiting { since } = before else { return };
-        let is_up = script.timeout.is_some_and(|ticks| now >= since + TICK * ticks);
+        let Some(answer) = self.hear_of_work(call, answer) else { return };
+        // Once a choice has one of its locks, the rest get only a last look.
+        let has_some = matches!(script.work, Work::Chooses { .. })
+            && self.client.stages.contains(&Stage::Granted);
+        let is_up = has_some || script.timeout.is_some_and(|ticks| now >= since + TICK * ticks);
         match answer {
             Ok(answer) => {
                 let token = if let Answer::Granted(grants) = answer {
@@ -235,8 +261,18 @@ impl Turn<'_> {
                 } else {
                     Token::default()
                 };
-                let guard =
-                    Guard { since: now, token, valid_until: now, renewal: None, revoked: false };
+                if script.work != Work::Holds {
+                    self.client.stages[call] = Stage::Granted;
+                }
+                let mode = script.terms.mode;
+                let guard = Guard {
+                    since: now,
+                    token,
+                    mode,
+                    valid_until: now,
+                    renewal: None,
+                    revoked: false,
+                };
                 self.client.callers[call] = Caller::Holding(guard);
                 self.set_deadline(call, self.first_deadlines[call]);
                 self.demand(self.first_deadlines[call] > now, Property::Hold);
@@ -336,7 +372,8 @@ impl Turn<'_> {
                 self.witnesses.add_if(true, Witness::RanOut);
                 self.witnesses.add_if(lapse.loss == Loss::HeldTooLong, Witness::HeldTooLong);
             }
-            GuardChange::Trouble(..) => {}
+            GuardChange::Converted(_, result) => self.hear_of_conversion(call, result),
+            GuardChange::Trouble(..) | GuardChange::Forced(_) => {}
         }
     }
 

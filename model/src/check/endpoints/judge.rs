@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use leasehold_protocol::{Claim, Mode};
+use leasehold_protocol::{Claim, Mode, Record};
 
 use super::client::{Caller, Closing, Route};
 use super::setup::{LOCKS, MAX_CALLS, Script, TICK};
+use super::work::Work;
 use super::{Endpoints, State};
 use crate::check::property::Property;
 use crate::check::witness::Witness;
@@ -20,7 +21,14 @@ impl Endpoints {
         self.client(state, self.setup.calls[call].client).callers[call]
     }
 
-    fn calls<'a>(&'a self, state: &'a State) -> impl Iterator<Item = (usize, &'a Script, Caller)> {
+    pub(super) fn records(&self, state: &State) -> &[Record] {
+        &self.stores.facts(state.store).records
+    }
+
+    pub(super) fn calls<'a>(
+        &'a self,
+        state: &'a State,
+    ) -> impl Iterator<Item = (usize, &'a Script, Caller)> {
         self.setup
             .calls
             .iter()
@@ -34,10 +42,26 @@ impl Endpoints {
         state: &State,
         script: &'a Script,
     ) -> impl Iterator<Item = &'a Claim> {
-        let records = LOCKS.iter().zip(self.stores.facts(state.store));
+        let records = LOCKS.iter().zip(self.records(state));
         records
             .filter(|(lock, _)| script.locks.contains(lock))
             .flat_map(|(_, record)| &record.claims)
+    }
+
+    pub(super) fn claims_of(&self, state: &State, call: usize) -> impl Iterator<Item = &Claim> {
+        self.claims_beside(state, &self.setup.calls[call])
+            .filter(move |claim| call_of(claim) == call)
+    }
+
+    /// The calls that hold any of the locks that a call asks for.
+    pub(super) fn other_holders(
+        &self,
+        state: &State,
+        call: usize,
+        script: &Script,
+    ) -> impl Iterator<Item = usize> {
+        let holders = self.claims_beside(state, script).filter(|claim| claim.holds());
+        holders.map(call_of).filter(|other| *other != call).collect::<Vec<_>>().into_iter()
     }
 
     fn is_troubled(&self, state: &State, script: &Script) -> bool {
@@ -51,6 +75,7 @@ impl Endpoints {
             let at_any_moment = self.judge_guard(state, call, script, caller);
             let is_due = self.is_quiet(state) && !self.is_troubled(state, script);
             at_any_moment
+                .or_else(|| self.judge_work(state, call, script))
                 .or_else(|| is_due.then(|| self.judge_at_rest(state, call, script, caller))?)
         };
         let fencing = state.fence.1.then_some(Property::Fencing);
@@ -64,20 +89,20 @@ impl Endpoints {
         script: &Script,
         caller: Caller,
     ) -> Option<Property> {
-        let has_claim = self.claims_beside(state, script).any(|claim| call_of(claim) == call);
+        let has_claim = self.claims_of(state, call).next().is_some();
         let Caller::Holding(guard) = caller else {
             let client = self.client(state, script.client);
             let is_left = caller != Caller::Releasing && has_claim;
             return (client.closing == Closing::Closed && is_left).then_some(Property::Close);
         };
-        let rivals = || {
-            self.calls(state).filter(|(other, it, _)| *other != call && it.conflicts_with(script))
-        };
-        let rival_holds = rivals()
-            .any(|(.., it)| matches!(it, Caller::Holding(it) if it.valid_until > state.now));
-        let may_be_revoked = rivals().any(|(_, rival, caller)| {
-            rival.terms.preempt
-                && rival.terms.priority > script.terms.priority
+        let rivals =
+            || self.calls(state).filter(|(other, it, _)| *other != call && it.overlaps(script));
+        let rival_holds = rivals().any(|(.., it)| {
+            matches!(it, Caller::Holding(it) if it.valid_until > state.now && [it.mode, guard.mode] != [Mode::Shared; 2])
+        });
+        let may_be_revoked = self.calls(state).any(|(_, other, caller)| {
+            let outranks = other.terms.preempt && other.terms.priority > script.terms.priority;
+            (outranks && other.overlaps(script) || other.work == Work::Cancels(call))
                 && caller != Caller::Unstarted
         });
         if rival_holds && state.now < guard.valid_until {
@@ -97,7 +122,7 @@ impl Endpoints {
         script: &Script,
         caller: Caller,
     ) -> Option<Property> {
-        let has_claim = self.claims_beside(state, script).any(|claim| call_of(claim) == call);
+        let has_claim = self.claims_of(state, call).next().is_some();
         let closing = self.client(state, script.client).closing;
         match caller {
             _ if closing == Closing::Asked => Some(Property::Close),
@@ -141,7 +166,9 @@ impl Endpoints {
 
     /// The property that is broken if things stay as they are.
     fn obstacle(&self, state: &State, call: usize, script: &Script) -> Option<Property> {
-        let Caller::Waiting { .. } = self.caller(state, call) else { return None };
+        let Caller::Waiting { .. } = self.caller(state, call) else {
+            return self.work_obstacle(state, call, script);
+        };
         let holders =
             || self.claims_beside(state, script).filter(|it| it.holds() && call_of(it) != call);
         let outranked = |holder: &Claim| !holder.revoked && holder.priority < script.terms.priority;
@@ -168,21 +195,21 @@ impl Endpoints {
 
     /// Holds each new guard's token to those before it. Readers may hear of theirs in any order.
     pub(super) fn note_grants(&self, before: &State, after: &mut State) {
-        for (call, script, was) in self.calls(before) {
-            if let (Caller::Waiting { .. }, Caller::Holding(guard)) =
-                (was, self.caller(after, call))
+        for (call, _, was) in self.calls(before) {
+            if let Caller::Holding(guard) = self.caller(after, call)
+                && !matches!(was, Caller::Holding(was) if was.token == guard.token)
             {
                 let (highest, has_fallen) = after.fence;
-                let is_low = guard.token <= highest && script.terms.mode == Mode::Exclusive;
+                let is_low = guard.token <= highest && guard.mode == Mode::Exclusive;
                 after.fence = (highest.max(guard.token), has_fallen || is_low);
-                self.seen.note_if(guard.token.get() > MAX_CALLS as u64, Witness::Settled);
+                self.seen.note_if(guard.token.get() > 2 * MAX_CALLS as u64, Witness::Settled);
             }
         }
     }
 
     /// Notes what a write has shown.
     pub(super) fn note_write(&self, before: &State, after: &mut State) {
-        let records = self.stores.facts(before.store).iter().zip(self.stores.facts(after.store));
+        let records = self.records(before).iter().zip(self.records(after));
         for (lock, (old, new)) in LOCKS.iter().zip(records) {
             self.seen.note_if(!new.checked && new.holders().next().is_some(), Witness::PutBack);
             // After a grant, whatever a waiter is behind is new, and it has not had a poll to see that.

@@ -10,17 +10,20 @@ mod store;
 mod story;
 mod suite;
 mod upsets;
+mod work;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use client::{Caller, Client, Closing, Route, Stimulus, Wire};
-use leasehold_protocol::{Record, Token};
+use leasehold_protocol::Token;
 pub(super) use setup::Setup;
-use setup::{LOCKS, MAX_CALLS, MAX_CLIENTS, TICK};
+use setup::{MAX_CALLS, MAX_CLIENTS, TICK};
 use stateright::Model;
-use store::{Store, Upset};
+use store::{Contents, Store, Upset};
 pub(super) use suite::{deep, quick};
+
+use work::Stage;
 
 use super::bounds::Fault;
 use super::intern::{Id, Memo, Table};
@@ -31,7 +34,7 @@ pub(super) struct Endpoints {
     setup: Setup,
     pub(super) seen: Seen,
     clients: Table<Client, ()>,
-    stores: Table<Store, [Record; LOCKS.len()]>,
+    stores: Table<Store, Contents>,
     steps: Memo<(Id, Stimulus, Duration), (Id, Option<Property>)>,
     /// A client, one of its requests and a store, and the same two once that is served.
     servings: Memo<(Id, u8, Id), (Id, Id)>,
@@ -100,14 +103,23 @@ impl Endpoints {
         let moves = calls.zip(1..).flat_map(move |((call, script), number)| {
             let caller = self.caller(state, call.into());
             let may_begin = std::mem::replace(&mut has_begun, caller != Caller::Unstarted);
+            let stage = self.stage(state, call.into());
             let stimuli = match caller {
-                Caller::Unstarted => [may_begin.then_some(Stimulus::Begin(call)), None],
-                Caller::Waiting { .. } => [Some(Stimulus::Cancel(call)), None],
-                Caller::Holding(guard) if guard.valid_until > state.now => [
-                    (!script.has_handle).then_some(Stimulus::Release(call)),
-                    (script.renews && guard.renewal.is_none()).then_some(Stimulus::Renew(call)),
-                ],
-                _ => [None, None],
+                Caller::Unstarted => [may_begin.then_some(Stimulus::Begin(call)), None, None],
+                Caller::Waiting { .. } => [Some(Stimulus::Cancel(call)), None, None],
+                Caller::Holding(guard) => {
+                    let is_valid = guard.valid_until > state.now;
+                    // A conversion borrows its guard.
+                    let is_free =
+                        is_valid && !matches!(stage, Stage::Upgrading | Stage::Downgrading);
+                    [
+                        (is_free && !script.has_handle).then_some(Stimulus::Release(call)),
+                        (is_free && script.renews && guard.renewal.is_none())
+                            .then_some(Stimulus::Renew(call)),
+                        script.work.next(call, stage, is_valid),
+                    ]
+                }
+                _ => [None; 3],
             };
             stimuli.into_iter().flatten().map(move |it| Move::Client(client as u8, it, number))
         });
@@ -131,7 +143,7 @@ impl Endpoints {
         });
         let before = *state;
         (state.clients[client], state.violated) = (id, state.violated.or(violated));
-        if self.setup.can_forget() {
+        if self.setup.judges_tokens() {
             self.note_grants(&before, state);
         }
     }
@@ -152,7 +164,7 @@ impl Endpoints {
                 }
                 (
                     self.clients.intern(Arc::new(served), |_| ()),
-                    self.stores.intern(Arc::new(store), Store::records),
+                    self.stores.intern(Arc::new(store), Store::contents),
                 )
             });
         if state.store != before.store {
@@ -180,7 +192,7 @@ impl Move {
     /// What it takes from the budget.
     fn fault(self) -> Option<Fault> {
         match self {
-            Self::Client(_, Stimulus::Cancel(_), _) => Some(Fault::Cancel),
+            Self::Client(_, Stimulus::Cancel(_) | Stimulus::TakeBack(_), _) => Some(Fault::Cancel),
             Self::Client(_, Stimulus::LoseRequest(_), _) => Some(Fault::LostRequest),
             Self::Client(_, Stimulus::LoseReply(_), _) => Some(Fault::LostReply),
             Self::Upset(Upset::Restart(_), _) => Some(Fault::Restart),
@@ -201,7 +213,7 @@ impl Model for Endpoints {
             std::array::from_fn(client),
             self.stores.intern(
                 Arc::new(Store::new(self.setup.recovery, self.setup.can_forget())),
-                Store::records,
+                Store::contents,
             ),
         );
         vec![State {

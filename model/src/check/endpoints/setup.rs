@@ -3,8 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use leasehold_protocol::{Acquire, Backoff, HandleId, Intent, Label, Mode, Name, Recovery, Terms};
+use leasehold_protocol::{
+    Acquire, AnyOf, Backoff, ClaimId, HandleId, Intent, Label, Mode, Name, Period, Recovery, Terms,
+};
 
+use super::work::Work;
 use crate::check::bounds::{Fault, LEASE, client_name};
 use crate::check::property::Property;
 
@@ -47,6 +50,7 @@ pub(super) struct Script {
     pub(super) has_handle: bool,
     /// Its caller may ask once for a renewal, for a lease of the same length.
     pub(super) renews: bool,
+    pub(super) work: Work,
 }
 
 impl Script {
@@ -54,7 +58,15 @@ impl Script {
     pub(super) fn of(client: usize, locks: &'static [&'static str]) -> Self {
         let backoff = Backoff { initial: TICK, max: TICK, jitter_percent: 0 };
         let terms = Terms { backoff, ..Terms::exclusive(LEASE) };
-        Self { client, locks, terms, timeout: None, has_handle: false, renews: false }
+        Self {
+            client,
+            locks,
+            terms,
+            timeout: None,
+            has_handle: false,
+            renews: false,
+            work: Work::Holds,
+        }
     }
 
     pub(super) fn with(mut self, change: impl FnOnce(&mut Self)) -> Self {
@@ -62,9 +74,8 @@ impl Script {
         self
     }
 
-    pub(super) fn conflicts_with(&self, other: &Self) -> bool {
+    pub(super) fn overlaps(&self, other: &Self) -> bool {
         self.locks.iter().any(|lock| other.locks.contains(lock))
-            && [self, other].iter().any(|it| it.terms.mode != Mode::Shared)
     }
 
     fn describe(&self) -> String {
@@ -90,6 +101,7 @@ impl Script {
         [format!("acquires {}", self.locks.join(" and "))]
             .into_iter()
             .chain(traits)
+            .chain(self.work.describe())
             .collect::<Vec<_>>()
             .join(" ")
     }
@@ -122,6 +134,11 @@ impl Setup {
         self.kinds.iter().any(|kind| matches!(kind, Fault::Restart | Fault::Failover))
     }
 
+    /// The configurations of single records judge the tokens of all other grants.
+    pub(super) fn judges_tokens(&self) -> bool {
+        self.can_forget() || self.calls.iter().any(|call| call.work == Work::Converts)
+    }
+
     pub(in crate::check) fn clients(&self) -> usize {
         self.calls.iter().map(|call| call.client + 1).max().unwrap_or_default()
     }
@@ -136,24 +153,43 @@ impl Setup {
     /// What a call that begins at `now` asks of its endpoint. Its claims carry its name and its index.
     pub(super) fn plan(&self, call: usize, now: Duration) -> Acquire {
         let script = &self.calls[call];
-        let label =
-            Label { tag: Some(self.call_name(call).into()), pid: call as u32, ..Label::default() };
+        let period = match script.work {
+            Work::RunsOnce { retries } => Some(Period::new("today", retries)),
+            _ => None,
+        };
+        let siblings =
+            self.calls.iter().filter(|it| (it.client, it.work) == (script.client, script.work));
+        let any_of = match script.work {
+            Work::Chooses { most } => {
+                Some(AnyOf { choice: 0, calls: siblings.count() as u16, most })
+            }
+            _ => None,
+        };
+        let is_target = self.calls.iter().any(|other| other.work == Work::Cancels(call));
+        let (tag, history) = (Some(self.call_name(call).into()), period.is_some());
+        let label = Label { tag, pid: call as u32, history, ..Label::default() };
         Acquire {
             names: script.locks.iter().map(|lock| name(lock)).collect(),
             terms: Arc::new(Terms { label: Some(Arc::new(label)), ..script.terms.clone() }),
             intent: Intent::Wait,
             deadline: script.timeout.map(|ticks| now + TICK * ticks),
-            id: None,
+            id: is_target.then(|| ClaimId::new(&self.call_name(call))),
             handle: script.has_handle.then_some(HandleId(0)),
             detach: None,
             ephemeral: false,
+            period,
+            any_of,
         }
     }
 
     pub(in crate::check) fn describe(&self) -> Vec<String> {
         let calls = self.calls.iter().enumerate();
-        let calls =
-            calls.map(|(call, script)| format!("{} {}", self.call_name(call), script.describe()));
+        let calls = calls.map(|(call, script)| match script.work {
+            Work::Cancels(target) => {
+                format!("{} cancels {} by force", self.call_name(call), self.call_name(target))
+            }
+            _ => format!("{} {}", self.call_name(call), script.describe()),
+        });
         let closes = self.closes.then(|| "A may close".to_owned());
         let kinds = self.kinds.iter().map(|fault| fault.text()).collect::<Vec<_>>().join(", ");
         let faults =
@@ -182,7 +218,7 @@ impl Setup {
         let any = |has: fn(&Script) -> bool| self.calls.iter().any(has);
         let checked = [
             (true, Property::Exclusion),
-            (self.can_forget(), Property::Fencing),
+            (self.judges_tokens(), Property::Fencing),
             (true, Property::Order),
             (true, Property::Progress),
             (true, Property::NoOrphan),
@@ -190,8 +226,12 @@ impl Setup {
             (any(|call| call.timeout.is_some()), Property::Timeout),
             (any(|call| call.terms.preempt), Property::Preemption),
             (any(|call| call.terms.keeps_margin), Property::Margin),
-            (any(|call| call.has_handle), Property::Deadlock),
+            (any(|call| call.has_handle || call.work == Work::Converts), Property::Deadlock),
             (self.closes, Property::Close),
+            (any(|call| call.work == Work::Updates), Property::NoLostUpdate),
+            (any(|call| matches!(call.work, Work::RunsOnce { .. })), Property::OncePerPeriod),
+            (any(|call| matches!(call.work, Work::Chooses { .. })), Property::Choice),
+            (any(|call| matches!(call.work, Work::Cancels(_))), Property::Cancellation),
         ];
         checked.into_iter().filter_map(|(is_checked, property)| is_checked.then_some(property))
     }

@@ -4,15 +4,25 @@
 
 use leasehold_protocol::{
     Epoch, FLOOR_KEY, FaultKind, Floor, Object, Operation, Record, Recovery, Response, StoreFault,
-    StoreRequest, Version,
+    StoreRequest, Value, Version,
 };
 
 use super::setup::{LOCKS, name};
 
 const FLOOR: usize = LOCKS.len();
+/// Only the first lock has a value or a history, and it never has both.
+const SIDE: usize = FLOOR + 1;
 
 /// Each body, and how many writes had come before it.
-type Registers = [Option<(Object, u32)>; FLOOR + 1];
+type Registers = [Option<(Object, u32)>; SIDE + 1];
+
+/// What the primary holds, decoded.
+pub(super) struct Contents {
+    /// Holders of an earlier epoch count for nothing.
+    pub(super) records: [Record; LOCKS.len()],
+    /// The first byte of the first lock's value.
+    pub(super) value: u8,
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Store {
@@ -53,9 +63,10 @@ impl Store {
         Self { primary: Node { epoch: 1, registers }, old_primary: None, before, recovery }
     }
 
-    /// As the primary has them. Holders of an earlier epoch count for nothing.
-    pub(super) fn records(&self) -> [Record; LOCKS.len()] {
-        std::array::from_fn(|lock| {
+    pub(super) fn contents(&self) -> Contents {
+        let side = self.primary.registers[SIDE].as_ref().map(|(object, _)| &*object.body);
+        let value = Value::decode(&name(LOCKS[0]), side).ok().and_then(|value| value.bytes);
+        let records = std::array::from_fn(|lock| {
             let decode = |(object, _): &(Object, _)| Record::decode(&object.body);
             let stored = self.primary.registers[lock].as_ref().map(decode).transpose();
             let mut record =
@@ -64,7 +75,8 @@ impl Store {
                 record.claims.retain(|claim| !claim.holds());
             }
             record
-        })
+        });
+        Contents { records, value: value.map_or(0, |bytes| bytes[0]) }
     }
 
     pub(super) fn has_split(&self) -> bool {
@@ -119,7 +131,9 @@ impl Node {
     fn serve(&mut self, request: &StoreRequest, has_epochs: bool) -> Response {
         let lock = request.lock.as_ref().filter(|_| request.key.starts_with("lock-"));
         let place = lock.and_then(|name| LOCKS.iter().position(|lock| *lock == name.as_str()));
-        let Some(place) = place.or((*request.key == *FLOOR_KEY).then_some(FLOOR)) else {
+        let side =
+            matches!(request.key.split_once('-'), Some(("value" | "history", _))).then_some(SIDE);
+        let Some(place) = place.or(side).or((*request.key == *FLOOR_KEY).then_some(FLOOR)) else {
             // Requests take no time here, so nobody loses for long enough to knock.
             return Response::Read(None);
         };
@@ -158,7 +172,7 @@ fn first_registers(recovery: Option<Recovery>) -> Registers {
     std::array::from_fn(|place| {
         let body =
             LOCKS.get(place).map_or_else(|| floor.encode(0), |lock| free.encode(&name(lock), 0));
-        Some((Object { body: body.into(), version: version(1, 0) }, 0))
+        (place != SIDE).then(|| (Object { body: body.into(), version: version(1, 0) }, 0))
     })
 }
 

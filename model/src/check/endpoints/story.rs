@@ -34,6 +34,8 @@ impl fmt::Display for Action {
             Stimulus::Renew(_) => write!(f, "{client}{call} asks to renew"),
             Stimulus::Release(_) => write!(f, "{client}{call} releases"),
             Stimulus::Cancel(_) => write!(f, "{client}{call} cancels"),
+            Stimulus::Work(_) => write!(f, "{client}{call} goes on with its work"),
+            Stimulus::TakeBack(_) => write!(f, "{client}{call} gives up upgrading"),
             Stimulus::Close => write!(f, "{client} closes"),
             Stimulus::Deliver(place) => write!(f, "{client} gets reply {}", place + 1),
             Stimulus::LoseRequest(place) => write!(f, "{client}'s request {} is lost", place + 1),
@@ -100,9 +102,9 @@ impl Endpoints {
 
     /// The record that a step has written.
     fn change(&self, before: &State, after: &State) -> String {
-        let records = self.stores.facts(before.store).iter().zip(self.stores.facts(after.store));
+        let records = self.records(before).iter().zip(self.records(after));
         let changed = LOCKS.iter().zip(records).find(|(_, (old, new))| old != new);
-        changed.map_or("the same".to_owned(), |(lock, (_, new))| {
+        changed.map_or("the same records".to_owned(), |(lock, (_, new))| {
             format!("{lock}: {}", describe_record(Some(new)))
         })
     }
@@ -110,6 +112,14 @@ impl Endpoints {
     /// What each caller has learned from a step.
     fn tell_outcomes(&self, timeline: &mut Timeline, before: &State, after: &State) {
         for (call, script) in self.setup.calls.iter().enumerate() {
+            let stage = self.stage(after, call);
+            if let Some(news) = stage.news().filter(|_| stage != self.stage(before, call)) {
+                timeline.push(Step::new(
+                    after.now,
+                    script.client,
+                    format!("{} {news}", self.setup.call_name(call)),
+                ));
+            }
             let news = match (self.caller(before, call), self.caller(after, call)) {
                 (Caller::Holding(old), Caller::Holding(new)) if new.revoked && !old.revoked => {
                     "is told to leave".to_owned()

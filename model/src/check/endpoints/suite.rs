@@ -3,6 +3,7 @@
 use leasehold_protocol::Mode;
 
 use super::setup::{Script, Setup, TICK};
+use super::work::Work;
 use crate::check::bounds::Fault::{
     self, Cancel, Failback, Failover, LostReply, LostRequest, Restart,
 };
@@ -11,6 +12,7 @@ use crate::check::{Config, Subject};
 
 const A: usize = 0;
 const B: usize = 1;
+const C: usize = 2;
 const X: &[&str] = &["x"];
 const Y: &[&str] = &["y"];
 const BOTH: &[&str] = &["y", "x"];
@@ -77,6 +79,28 @@ fn readers() -> Setup {
     Setup::of([reader(A), reader(B), Script::of(B, X)], 4).with_faults(1, &[Restart])
 }
 
+fn working(client: usize, locks: &'static [&'static str], work: Work) -> Script {
+    Script::of(client, locks).with(|call| call.work = work)
+}
+
+fn upgrader(client: usize) -> Script {
+    working(client, X, Work::Converts).with(|call| call.terms.mode = Mode::Shared)
+}
+
+/// The first of them lets its lease run out, as if it had died or been paused.
+fn stale_pair(work: Work) -> Setup {
+    let stale = working(A, X, work).with(|call| call.terms.auto_renew = false);
+    Setup::of([stale, working(B, X, work)], 4)
+}
+
+fn choice(client: usize, most: u16) -> [Script; 2] {
+    [X, Y].map(|locks| working(client, locks, Work::Chooses { most }))
+}
+
+fn cancellation() -> Setup {
+    Setup::of([Script::of(A, X), Script::of(B, X), working(C, &[], Work::Cancels(1))], 2)
+}
+
 pub(in crate::check) fn quick() -> Vec<Config> {
     let margin =
         |call: &mut Script| (call.terms.timing.margin, call.terms.keeps_margin) = (TICK, true);
@@ -116,6 +140,28 @@ pub(in crate::check) fn quick() -> Vec<Config> {
             &[W::Closed, W::UnseenGrant, W::LostReply],
         ),
         config("client-handles", Setup::of(crossed, 3), &[W::Deadlock]),
+        config(
+            "upgrade",
+            Setup::of([upgrader(A), upgrader(B)], 2),
+            &[W::Upgrade, W::Downgrade, W::Deadlock],
+        ),
+        config("value", stale_pair(Work::Updates), &[W::Updated, W::Fenced, W::RanOut]),
+        config(
+            "once",
+            stale_pair(Work::RunsOnce { retries: true }).with_faults(1, &[LostRequest, LostReply]),
+            &[W::Skipped, W::RanOut, W::LostRequest, W::LostReply],
+        ),
+        config(
+            "once-no-retry",
+            stale_pair(Work::RunsOnce { retries: false }),
+            &[W::Skipped, W::RanOut],
+        ),
+        config(
+            "any",
+            Setup::of([&choice(A, 1)[..], &[Script::of(B, BOTH)]].concat(), 2),
+            &[W::NotChosen, W::UnseenGrant],
+        ),
+        config("cancellation", cancellation(), &[W::Cancelled, W::Revocation]),
         config("restart", restart().with_max_lease(0), &[W::Restart, W::PutBack, W::Settled]),
         config(
             "restart-manual",
@@ -141,6 +187,39 @@ pub(in crate::check) fn deep() -> Vec<Config> {
             "client-faulty-queue",
             local_queue(2).with_faults(1, &[Cancel, LostReply]),
             &[W::LocalWait, W::Displacement, W::Revocation, W::Cancel, W::LostReply],
+        ),
+        config(
+            "upgrade-faults",
+            Setup::of([upgrader(A), upgrader(B)], 2)
+                .with_faults(1, &[Cancel, LostRequest, LostReply]),
+            &[W::Upgrade, W::Downgrade, W::Deadlock, W::Cancel, W::LostReply],
+        ),
+        config(
+            "upgrade-writer",
+            Setup::of([upgrader(A), Script::of(B, X)], 2).with_faults(2, &[Cancel, LostReply]),
+            &[W::Upgrade, W::Downgrade, W::Cancel, W::LostReply],
+        ),
+        config(
+            "upgrade-restart",
+            Setup::of([upgrader(A), Script::of(B, X).with(|it| it.terms.mode = Mode::Shared)], 4)
+                .with_faults(1, &[Restart])
+                .with_max_lease(0),
+            &[W::Upgrade, W::PutBack, W::Settled],
+        ),
+        config(
+            "value-faults",
+            stale_pair(Work::Updates).with_faults(1, &[LostRequest, LostReply]),
+            &[W::Updated, W::Fenced, W::LostReply],
+        ),
+        config(
+            "any-pair",
+            Setup::of([choice(A, 1), choice(B, 2)].concat(), 2),
+            &[W::NotChosen, W::TimedOut],
+        ),
+        config(
+            "cancellation-faults",
+            cancellation().with_faults(1, &[LostReply]),
+            &[W::Cancelled, W::LostReply],
         ),
         config("restart-readers", readers().with_max_lease(0), &[W::PutBack, W::Settled]),
         config(

@@ -26,7 +26,7 @@ impl Endpoints {
     pub(super) fn upset(&self, state: &mut State, upset: Upset, stranded: u8) {
         let mut store = Store::clone(self.stores.value(state.store));
         store.suffer(upset, state.faults_used + 1 == self.setup.faults);
-        state.store = self.stores.intern(Arc::new(store), Store::records);
+        state.store = self.stores.intern(Arc::new(store), Store::contents);
         state.recovered_at = Some(state.now + RECOVERED_WITHIN);
         for client in 0..self.setup.clients() {
             let route = match self.client(state, client).route {

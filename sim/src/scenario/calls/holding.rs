@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use futures_util::future::{select, try_join_all};
+use futures_util::future::{join_all, select, try_join_all};
 use leasehold::{Error, ErrorKind, Guard, Handle, Lease, Mode, Token};
 
 use super::{Caller, Ongoing};
@@ -37,7 +37,7 @@ impl Caller {
                 let work = |lease| async move {
                     let mut held = self.watch(&lease, call);
                     held.abandons = true;
-                    self.work(&lease).await;
+                    self.work(&lease, call.number).await;
                     held.let_go_cleanly();
                 };
                 return claim.with(work).boxed().await.map(|()| Outcome::Done);
@@ -49,17 +49,41 @@ impl Caller {
             }
             _ => Some(claim.acquire().boxed().await?),
         };
-        let Some(guard) = guard else { return Ok(Outcome::Busy) };
+        let Some(mut guard) = guard else { return Ok(Outcome::Busy) };
         let held = self.watch(&guard, call);
-        select(pin!(self.work(&guard)), pin!(self.renew_by_hand(&guard))).await;
+        self.convert(&mut guard, call).boxed().await;
+        select(pin!(self.work(&guard, call.number)), pin!(self.renew_by_hand(&guard))).await;
         if let Some(name) = op.word(Key::Then) {
             self.nest(&handle, &guard, name).boxed().await?;
         }
+        let succeeds = op.has(Key::Once) && !op.has(Key::Failing);
+        succeeds.then(|| self.record(Event::Succeeded(call.number)));
         held.let_go_cleanly();
-        if !op.has(Key::Dropping) {
+        if succeeds {
+            guard.finish(0).await?;
+        } else if !op.has(Key::Dropping) {
             guard.release().await?;
         }
         Ok(Outcome::Done)
+    }
+
+    /// Takes any of the step's locks, and lets go of all that it got at once.
+    pub(super) async fn take_some(
+        &self,
+        call: &Ongoing<'_>,
+        most: usize,
+    ) -> Result<Outcome, Error> {
+        let claim = self.configure(self.locker.lock_any(&self.op.names), call);
+        let guards = match self.op.verb {
+            Verb::Tries => claim.try_acquire_up_to(most).await?,
+            _ => claim.acquire_up_to(most).await?,
+        };
+        let held: Vec<_> = guards.iter().map(|guard| self.watch(guard, call)).collect();
+        let Some(first) = guards.first() else { return Ok(Outcome::Busy) };
+        self.work(first, call.number).await;
+        held.into_iter().for_each(Held::let_go_cleanly);
+        let released = join_all(guards.into_iter().map(Guard::release)).await;
+        released.into_iter().collect::<Result<(), _>>().map(|()| Outcome::Done)
     }
 
     /// Waits for all the step's locks at the same time through one handle, as `try_join!` does.
@@ -77,7 +101,7 @@ impl Caller {
             Ok::<_, Error>((self.watch(&guard, &call), guard, call))
         };
         let taken = try_join_all(self.op.names.iter().map(take)).await?;
-        self.work(&taken[0].1).await;
+        self.work(&taken[0].1, taken[0].2.number).await;
         for (held, guard, call) in taken {
             held.let_go_cleanly();
             call.end(self.outcome(guard.release().await.map(|()| Outcome::Done)));
@@ -131,14 +155,17 @@ impl Caller {
         Held { client: &self.client, call: call.number, abandons: false }
     }
 
-    fn count(&self, path: Path) {
+    pub(super) fn count(&self, path: Path) {
         lock(&self.run_state.coverage).count(path.name());
     }
 
     /// Holds for the step's length. With `updating` it reads first and writes last, and never looks
     /// at its guard, so that only the token protects the resource.
-    async fn work(&self, lease: &Lease) {
+    async fn work(&self, lease: &Lease, call: u64) {
         let op = &self.op;
+        if op.has(Key::Checkpointing) {
+            return self.checkpoint(lease, call, self.hold(lease)).boxed().await;
+        }
         if !op.has(Key::Updating) && !op.has(Key::Unfenced) {
             return self.hold(lease).await;
         }

@@ -3,6 +3,7 @@
 mod holding;
 mod run_state;
 mod terms;
+mod work;
 
 use std::future::{pending, poll_fn};
 use std::pin::pin;
@@ -89,6 +90,9 @@ impl Caller {
             (Verb::Acquires, _) if op.has(Key::Together) => {
                 return self.take_together().boxed().await;
             }
+            (Verb::Acquires | Verb::Tries, _) if let Some(most) = self.most() => {
+                return self.take_some(call, most).boxed().await;
+            }
             (Verb::Acquires | Verb::Tries | Verb::Runs | Verb::Campaigns | Verb::Resumes, _) => {
                 return self.take_and_hold(call).boxed().await;
             }
@@ -99,6 +103,11 @@ impl Caller {
             }
             (Verb::Releases, None) => self.run_state.end_holds(self.client.machine, name),
             (Verb::Forces, _) => drop(locker.force_release(name, None).boxed().await?),
+            (Verb::Cancels, _) => {
+                if let Some(waiter) = locker.status(name).boxed().await?.waiters.first() {
+                    locker.force(name).id(&waiter.id).reason("unwanted").run().boxed().await?;
+                }
+            }
             (Verb::Breaks, _) => drop(locker.break_lock(name, None).boxed().await?),
             (Verb::Deletes, _) => self.clean(locker.delete(name)).boxed().await?,
             (Verb::Cleans, _) => self.clean(locker.cleanup("")).boxed().await?,

@@ -22,6 +22,9 @@ impl Caller {
             (Key::Attempts, Value::Number(count)) => claim.attempts(count.unsigned_abs()),
             (Key::Priority, Value::Number(priority)) => claim.priority(*priority),
             (Key::Password, Value::Word(password)) => claim.password(password),
+            (Key::Once, Value::Word(period)) => claim.once(period),
+            (Key::NoRetry, _) => claim.no_retry(),
+            (Key::History, _) => claim.history(),
             (Key::Preempt, _) => claim.preempt(),
             (Key::Manual, _) => claim.manual_renewal(),
             (Key::Ephemeral, _) => claim.ephemeral(),
@@ -58,7 +61,7 @@ impl Caller {
             Verb::Acquires | Verb::Runs | Verb::Campaigns | Verb::Detaches => CallKind::Acquire,
             Verb::Tries => CallKind::Try,
             Verb::Awaits => CallKind::Wait,
-            Verb::Forces => CallKind::Force,
+            Verb::Forces | Verb::Cancels => CallKind::Force,
             Verb::Breaks => CallKind::Break,
             Verb::Closes => CallKind::Close,
             _ => CallKind::Other,
@@ -70,7 +73,15 @@ impl Caller {
             mode: self.mode(),
             preempt: op.has(Key::Preempt),
             password: op.word(Key::Password).cloned(),
-            queues_locally: kind == CallKind::Acquire && !op.has(Key::Password) && !op.has(Key::Id),
+            queues_locally: kind == CallKind::Acquire
+                && !op.has(Key::Password)
+                && !op.has(Key::Id)
+                && !op.has(Key::Once)
+                && self.most().is_none(),
+            most: self.most(),
+            releases: op.word(Key::Id).filter(|_| op.verb == Verb::Releases).cloned(),
+            period: op.word(Key::Once).map(|period| (Arc::clone(period), !op.has(Key::NoRetry))),
+            records_history: op.has(Key::History) || op.has(Key::Once),
             timeout: op.time(Key::Timeout),
             limits_attempts: op.has(Key::Attempts),
             lease: self.lease(),
@@ -86,6 +97,12 @@ impl Caller {
     pub(super) fn describe_part(&self, name: &Arc<str>) -> Call {
         let (names, text) = (vec![Arc::clone(name)], format!("also acquires {name}"));
         Call { kind: CallKind::Acquire, names, queues_locally: false, text, ..self.describe() }
+    }
+
+    /// How many of its locks it wants, if not all.
+    pub(super) fn most(&self) -> Option<usize> {
+        let most = self.op.number(Key::UpTo).map(|most| most.unsigned_abs() as usize);
+        most.or(self.op.has(Key::Any).then_some(1))
     }
 
     pub(super) fn lease(&self) -> Duration {

@@ -1,0 +1,71 @@
+//! Calls for any of several locks.
+
+use leasehold_protocol::{Acquire, Answer, AnyOf, Intent, ReleaseReason};
+
+use super::lock::{Goal, unless_busy};
+use super::{Guard, Lock};
+use crate::types::{Error, ErrorKind, require};
+
+impl Lock {
+    /// Waits until it holds one of the locks of [`lock_any`](crate::Locker::lock_any), and also takes those
+    /// that are free by then, up to `most` in all. Each has a guard of its own, whose minimum and maximum
+    /// holds count from its own grant.
+    ///
+    /// # Cancel safety
+    ///
+    /// If it is cancelled, all its claims are withdrawn in the background.
+    pub async fn acquire_up_to(self, most: usize) -> Result<Vec<Guard>, Error> {
+        self.take_some(Intent::Wait, most).await
+    }
+
+    /// [`acquire_up_to`](Self::acquire_up_to), in the manner of [`try_acquire`](Self::try_acquire). If all
+    /// the locks are taken, it returns none.
+    ///
+    /// # Cancel safety
+    ///
+    /// If it is cancelled, all its claims are withdrawn in the background.
+    pub async fn try_acquire_up_to(self, most: usize) -> Result<Vec<Guard>, Error> {
+        unless_busy(self.take_some(Intent::Try, most).await).map(Option::unwrap_or_default)
+    }
+
+    /// Returns at least one guard.
+    pub(super) async fn take_some(&self, intent: Intent, most: usize) -> Result<Vec<Guard>, Error> {
+        let options = self.chosen();
+        require!(self.goal == Goal::Any, "only a call from lock_any can take some of its locks");
+        require!(most > 0, "a call must take at least one lock");
+        require!(
+            !options.preempt
+                && options.password.is_none()
+                && options.once.is_none()
+                && options.id.is_none(),
+            "a call for any of several locks cannot preempt, have a password or an id, or run once a period"
+        );
+        let mut plan = self.plan(intent, None).await?;
+        let names = std::mem::take(&mut plan.names);
+        let (calls, most) = (names.len() as u16, most.min(names.len()) as u16);
+        plan.any_of = Some(AnyOf { choice: self.locker.client.next_number(), calls, most });
+        let ask =
+            |name| self.locker.client.acquire(Acquire { names: vec![name], ..plan.clone() }, None);
+        let (mut granted, mut errors) = (Vec::new(), Vec::new());
+        for mut ticket in names.into_iter().map(ask).collect::<Result<Vec<_>, _>>()? {
+            match ticket.answer().await {
+                Ok(Answer::Granted(grants)) => {
+                    // Its caller has yet to see it.
+                    ticket.on_drop = Some(ReleaseReason::Withdraw);
+                    granted.push((ticket, grants));
+                }
+                answer => errors.extend(answer.err()),
+            }
+        }
+        if granted.is_empty() {
+            // "Held" would hide that one of the locks could not be looked at.
+            let gravest =
+                errors.into_iter().min_by_key(|error| error.kind() == ErrorKind::TimedOut);
+            return Err(gravest.unwrap_or_else(Error::closed));
+        }
+        Ok(granted
+            .into_iter()
+            .map(|(ticket, grants)| Guard::new(ticket, grants, None, false))
+            .collect())
+    }
+}

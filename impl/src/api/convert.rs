@@ -1,0 +1,100 @@
+//! A guard's change between shared and exclusive.
+
+use std::time::Duration;
+
+use leasehold_protocol::{Grant, Mode, Token};
+
+use super::Guard;
+use crate::runtime::Ticket;
+use crate::runtime::host::race;
+use crate::types::{Error, require};
+
+/// An upgrade whose caller has yet to hear of it. Dropping this takes it back.
+struct Unheard<'a>(&'a Ticket);
+
+impl Guard {
+    /// Makes a shared guard exclusive, with a new token and with no writer in between. It waits for the other
+    /// readers to leave, and holds new ones back. An exclusive guard stays as it is.
+    ///
+    /// If it fails, the guard stays shared. Of two guards that upgrade at once, the later fails with
+    /// [`ErrorKind::Deadlock`](crate::ErrorKind::Deadlock), and must be released so that the other can go on.
+    /// If it succeeds, each [`Lease`](crate::Lease) that was made of the guard before is lost.
+    ///
+    /// ```
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), leasehold::Error> {
+    /// # let locks = leasehold::Locker::connect("memory://").await?;
+    /// let mut guard = locks.lock("cache").shared().acquire().await?;
+    /// if guard.value().get().await?.is_none() {
+    ///     guard.upgrade(None).await?;
+    ///     guard.value().put("built").await?;
+    ///     guard.downgrade().await?;
+    /// }
+    /// # Ok(())
+    /// # }
+    /// ```
+    ///
+    /// # Cancel safety
+    ///
+    /// If it is cancelled, the guard stays shared.
+    pub async fn upgrade(&mut self, timeout: Option<Duration>) -> Result<(), Error> {
+        if self.convertible()? == Mode::Exclusive {
+            return Ok(());
+        }
+        let deadline = timeout.map(|time| self.lease.host.now().monotonic.saturating_add(time));
+        let unheard = Unheard(&self.ticket);
+        let token = self.convert(Mode::Exclusive, deadline).await?;
+        std::mem::forget(unheard);
+        self.begin_as(Mode::Exclusive, token);
+        Ok(())
+    }
+
+    /// Makes an exclusive guard shared, with the same token and with no writer in between. Each
+    /// [`Lease`](crate::Lease) that was made of it before is lost. A shared guard stays as it is.
+    ///
+    /// # Cancel safety
+    ///
+    /// The guard is shared from the first poll. If it is cancelled or fails, the store is still told in the
+    /// background.
+    pub async fn downgrade(&mut self) -> Result<(), Error> {
+        if self.convertible()? == Mode::Shared {
+            return Ok(());
+        }
+        self.begin_as(Mode::Shared, self.lease.grants[0].token);
+        self.convert(Mode::Shared, None).await.map(drop)
+    }
+
+    /// Its mode, if that can be changed.
+    fn convertible(&self) -> Result<Mode, Error> {
+        let mode = self.lease.grants[0].mode;
+        require!(
+            self.lease.grants.len() == 1
+                && !self.has_handle
+                && !matches!(mode, Mode::Permits { .. }),
+            "only a single lock, taken without a handle or permits, can be upgraded or downgraded"
+        );
+        self.check()?;
+        Ok(mode)
+    }
+
+    async fn convert(&self, mode: Mode, deadline: Option<Duration>) -> Result<Token, Error> {
+        let number = self.ticket.ask_to_convert(mode, deadline);
+        let answer = self.ticket.cell.wait(move |contents| {
+            contents.converted.take_if(|answer| answer.0 == number).map(|answer| answer.1)
+        });
+        race(async { Err(self.lost().await.into()) }, answer).await
+    }
+
+    fn begin_as(&mut self, mode: Mode, token: Token) {
+        self.lease.grants = [Grant { mode, token, ..self.lease.grants[0].clone() }].into();
+        self.lease.generation = self.ticket.cell.next_generation();
+    }
+}
+
+impl Drop for Unheard<'_> {
+    fn drop(&mut self) {
+        if !self.0.client.context.host.has_forked() {
+            self.0.ask_to_convert(Mode::Shared, None);
+        }
+    }
+}
