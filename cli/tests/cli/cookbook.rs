@@ -25,22 +25,85 @@ pub(crate) fn install(sandbox: &Sandbox, name: &str, script: &str) {
 }
 
 #[test]
-fn a_cron_job_on_many_hosts() {
+fn a_nightly_job_on_many_hosts() {
     let sandbox = Sandbox::new();
-    install(&sandbox, "send-report", "echo sent >> log");
-    let [crontab] = blocks("A cron job");
+    install(
+        &sandbox,
+        "send-report",
+        "mkdir tried 2> /dev/null && exit 7; echo $LEASEHOLD_PERIOD >> log",
+    );
+    let [crontab, history] = blocks("A nightly job");
     let command = crontab.splitn(6, ' ').last().unwrap();
-    for host in [(); 10].map(|()| sandbox.start_script(command)) {
-        assert_eq!(host.finish().exits(0).stderr, "", "cron would mail it");
-    }
-    assert_eq!(sandbox.read("log"), "sent\n");
+    let hosts = [(); 10].map(|()| sandbox.start_script(command)).map(|host| host.finish());
+    assert!(hosts.iter().all(|host| host.stderr.is_empty()), "cron would mail it: {hosts:?}");
+    assert_eq!(hosts.iter().map(|host| host.code).sum::<i32>(), 7);
+    let log = sandbox.read("log");
+    // The day may have turned while the hosts started.
+    let days = std::collections::BTreeSet::from_iter(log.lines());
+    assert!(!days.is_empty() && days.len() == log.lines().count(), "{log}");
+    sandbox
+        .script(history)
+        .prints("released, exit 7")
+        .prints("released, exit 0")
+        .prints(log.lines().next().unwrap());
+}
+
+#[test]
+fn a_deploy_that_is_stuck() {
+    let sandbox = Sandbox::new();
+    let [take, deploy, _] = blocks("A deploy across");
+    let [watch, history, cancel, force, release] = blocks("A deploy that is stuck");
+    let step =
+        |pipeline, step| sandbox.start_script(&format!("export PIPELINE_ID={pipeline}\n{step}"));
+    step(1, take).finish().exits(0);
+    let _watching = sandbox.start_script(&format!("{} > changes", watch.trim()));
+    let shows =
+        |text| leasehold_testkit::wait_until(text, || sandbox.read("changes").contains(text));
+    let unwanted = step(2, take);
+    shows("1 waiting");
+    sandbox.script(cancel).exits(0).prints("cancelled");
+    unwanted.finish().exits(1).complains("was cancelled by");
+    sandbox.script(force).exits(0);
+    shows("INC-42");
+    step(1, deploy).finish().exits(4).complains("INC-42");
+    sandbox.script(release).exits(0);
+    shows("is free");
+    sandbox.script(history).prints("revoked").prints("INC-42");
+}
+
+#[test]
+fn a_pool_of_workers() {
+    let sandbox = Sandbox::new();
+    install(&sandbox, "consume", "echo $2 >> $1; sleep 0.1; echo $(($2 + 1))");
+    let [worker] = blocks("A pool of workers");
+    let start = || sandbox.start_script(&format!("exec {worker}"));
+    let (first, _others) = (start(), [(); 2].map(|()| start()));
+    let batches = |number| {
+        sandbox
+            .read(&format!("orders-{number}"))
+            .lines()
+            .map(|it| it.parse().unwrap())
+            .collect::<Vec<u32>>()
+    };
+    let all_reach = |count| {
+        leasehold_testkit::wait_until("all go on", || (0..3).all(|it| batches(it).len() >= count))
+    };
+    all_reach(3);
+    let _spare = start();
+    sandbox.await_waiters("orders-2", 1);
+    first.signal(Signal::TERM);
+    first.finish();
+    all_reach((0..3).map(|it| batches(it).len()).max().unwrap() + 3);
+    assert!((0..3).all(|it| {
+        batches(it).windows(2).all(|pair| matches!(pair[1].checked_sub(pair[0]), Some(0 | 1)))
+    }));
 }
 
 #[test]
 fn a_deploy_across_ci_steps() {
     let sandbox = Sandbox::new();
     install(&sandbox, "roll-out", "echo $PIPELINE_ID >> log");
-    let [take, deploy, release] = blocks("A deploy");
+    let [take, deploy, release] = blocks("A deploy across");
     let step =
         |pipeline, step| sandbox.start_script(&format!("export PIPELINE_ID={pipeline}\n{step}"));
     step(1, take).finish().exits(0);

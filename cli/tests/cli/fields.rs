@@ -54,6 +54,7 @@ fn of_locking() {
     sandbox.run("acquire queue --lease 1h --limit 1 --tag first --max-skew 1s").exits(0);
     let _waiter = sandbox.start("acquire queue --lease 1h");
     sandbox.await_waiters("queue", 1);
+    sandbox.run("run nightly --once-per 10y --tag first -- true").exits(0);
     let runs = [
         ("try", "job --id a --lease 1h", 0),
         ("try", "queue", 1),
@@ -71,6 +72,16 @@ fn of_locking() {
         ("wait", "job", 0),
         ("cleanup", "--dry-run", 0),
         ("repair", "job", 0),
+        ("run", "nightly --once-per 10y --no-retry --tag first -- false", 0),
+        ("history", "nightly", 0),
+        ("acquire", "kept --id a --history", 0),
+        ("get", "kept", 0),
+        ("put", "kept --id a", 0),
+        ("get", "kept", 0),
+        ("history", "kept", 0),
+        ("release", "kept --force --reason stuck", 0),
+        ("status", "kept", 1),
+        ("history", "kept", 0),
     ];
     assert_fields("locking", runs.map(|it| run(&sandbox, it)));
 }

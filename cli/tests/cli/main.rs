@@ -11,6 +11,7 @@ mod cookbook;
 mod endings;
 mod errors;
 mod fields;
+mod jobs;
 mod limits;
 mod manual;
 mod measure;

@@ -6,4 +6,5 @@ mod golden;
 mod machine;
 mod names;
 mod pacer;
+mod side;
 mod support;
