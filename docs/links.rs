@@ -8,10 +8,11 @@ use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 #[test]
 fn every_relative_link_resolves() {
     // cargo runs a test in its crate's directory.
-    let pages: Vec<PathBuf> = ["../README.md", "../docs/**/*.md"]
-        .into_iter()
-        .flat_map(|pattern| glob::glob(pattern).unwrap().map(Result::unwrap))
-        .collect();
+    let pages: Vec<PathBuf> =
+        ["../README.md", "../python/README.md", "../node/README.md", "../docs/**/*.md"]
+            .into_iter()
+            .flat_map(|pattern| glob::glob(pattern).unwrap().map(Result::unwrap))
+            .collect();
     assert!(!pages.is_empty(), "the manual was not found");
 
     let mut broken = Vec::new();

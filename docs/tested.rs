@@ -21,8 +21,6 @@ pages! {
     library: "library.md",
     migrating_gcslock: "migrating/gcslock.md",
     migrating_lockedb: "migrating/lockedb.md",
-    migrating_redis_reservation: "migrating/redis-reservation.md",
-    migrating_s3_mutex: "migrating/s3-mutex.md",
     migrating_sema: "migrating/sema.md",
     readme: "../README.md",
     recipes: "recipes.md",

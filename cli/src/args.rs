@@ -27,6 +27,18 @@ pub(crate) fn duration_up_to<const HOURS: u64>(text: &str) -> Result<Duration, S
     short.ok_or_else(|| format!("the most is {HOURS}h"))
 }
 
+/// `HOST:PORT`.
+pub(crate) fn server(text: &str) -> Result<String, String> {
+    let text = text.trim().trim_end_matches('/');
+    let is_sound = |(host, port): (&str, &str)| {
+        !host.is_empty() && !host.contains(['/', '@']) && port.parse::<u16>().is_ok()
+    };
+    match text.rsplit_once(':').is_some_and(is_sound) {
+        true => Ok(text.to_owned()),
+        false => Err("expected HOST:PORT, such as 127.0.0.1:6379, and not a URL".into()),
+    }
+}
+
 /// A percentage such as `1%` or `0.5%`, as a fraction. A bare number could mean either.
 pub(crate) fn percentage(text: &str) -> Result<f64, String> {
     let text = text.trim();

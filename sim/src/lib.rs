@@ -19,9 +19,14 @@
 
 // Hidden items serve the `leasehold` command and its tests, and any release may change them.
 
+#[cfg(unix)]
+#[doc(hidden)]
+pub mod audit;
 mod check;
 mod client;
 mod fault;
+#[cfg(unix)]
+mod harness;
 #[doc(hidden)]
 pub mod history;
 mod profile;

@@ -1,6 +1,7 @@
 //! One module a command. Each has an `Args`, whose doc comment is its help, and a `run`.
 
 mod acquire;
+mod audit;
 mod bench;
 mod check;
 mod cleanup;
@@ -8,9 +9,11 @@ mod completions;
 mod cost;
 mod doctor;
 mod history;
+mod hold;
 mod list;
 mod man;
 mod race;
+mod recipe;
 mod release;
 mod renew;
 mod repair;
@@ -34,6 +37,7 @@ pub(crate) enum Command {
     Try(acquire::Args),
     /// Wait for a lock, print the lease's id, and exit with the lock still taken
     Acquire(acquire::Args),
+    Hold(hold::Args),
     Renew(renew::Args),
     Release(release::Args),
     Status(status::Args),
@@ -52,8 +56,10 @@ pub(crate) enum Command {
 
     // Checking and measuring.
     Check(check::Args),
+    Audit(audit::Args),
     Sim(sim::Args),
     Race(race::Args),
+    Recipe(recipe::Args),
     Bench(bench::Args),
     Cost(cost::Args),
     Torture(torture::Args),
@@ -71,6 +77,7 @@ impl Command {
             Self::Run(args) => run::run(args, out),
             Self::Try(args) => acquire::try_once(args, out),
             Self::Acquire(args) => acquire::run(args, out),
+            Self::Hold(args) => hold::run(args, out),
             Self::Renew(args) => renew::run(args, out),
             Self::Release(args) => release::run(args, out),
             Self::Status(args) => status::run(args, out),
@@ -87,8 +94,10 @@ impl Command {
 
             // Checking and measuring.
             Self::Check(args) => check::run(&args, out),
+            Self::Audit(args) => audit::run(&args, out),
             Self::Sim(args) => sim::run(&args, out),
             Self::Race(args) => race::run(args, out),
+            Self::Recipe(args) => recipe::run(&args, out),
             Self::Bench(args) => bench::run(&args, out),
             Self::Cost(args) => cost::run(&args, out),
             Self::Torture(args) => torture::run(&args, out),

@@ -35,6 +35,9 @@ pub(crate) struct Args {
     /// A shell command that restarts the store or fails it over, run every few leases
     #[arg(long, value_name = "COMMAND")]
     store_fault: Option<String>,
+    /// Reach this server of the URL through a proxy that delays and loses messages; can be repeated
+    #[arg(long, value_name = "HOST:PORT", value_parser = args::server)]
+    server: Vec<String>,
     /// Also draw waits and faults over time, as a self-contained page
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
@@ -95,8 +98,15 @@ mod unix {
         };
         let seed = args.seed.unwrap_or_else(|| RandomState::new().hash_one(()) >> 32);
         let Args { duration, workers, lease, .. } = *args;
-        let plan =
-            Plan { store, duration, workers, lease, seed, store_fault: args.store_fault.clone() };
+        let plan = Plan {
+            store,
+            duration,
+            workers,
+            lease,
+            seed,
+            store_fault: args.store_fault.clone(),
+            servers: args.server.clone(),
+        };
         let program = env::current_exe()?;
         let worker = || {
             let mut command = Command::new(&program);

@@ -65,9 +65,11 @@ pub(crate) fn put(args: Args, out: Output) -> Outcome {
         if let Some(value) = args.fenced(locks).await? {
             value.put(&bytes).await?;
         }
-        out.is_json()
-            .then(|| out.json(&json!({"name": args.name, "bytes": bytes.len()})))
-            .unwrap_or(Ok(()))
+        if out.is_json() {
+            out.json(&json!({"name": args.name, "bytes": bytes.len()}))
+        } else {
+            Ok(())
+        }
     })
 }
 

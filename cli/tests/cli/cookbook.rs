@@ -75,7 +75,8 @@ fn a_deploy_that_is_stuck() {
 fn a_pool_of_workers() {
     let sandbox = Sandbox::new();
     install(&sandbox, "consume", "echo $2 >> $1; sleep 0.1; echo $(($2 + 1))");
-    let [worker] = blocks("A pool of workers");
+    let [worker, script] = blocks("A pool of workers");
+    sandbox.write("worker.sh", script);
     let start = || sandbox.start_script(&format!("exec {worker}"));
     let (first, _others) = (start(), [(); 2].map(|()| start()));
     let batches = |number| {

@@ -2,6 +2,8 @@
 
 #![cfg(unix)]
 
+#[cfg(feature = "redis")]
+mod audit;
 mod check;
 #[path = "../../src/surface/checkout.rs"]
 mod checkout;
@@ -18,6 +20,7 @@ mod measure;
 mod messages;
 mod pty;
 mod race;
+mod recipe;
 #[cfg(feature = "redis")]
 mod redis;
 mod report;

@@ -28,8 +28,9 @@ fn script(Example { line, calls, .. }: &Example) -> String {
 #[test]
 fn the_quick_examples_run() {
     let mut examples = examples();
-    // The cookbook has tests of its own, and a URL may name a server.
-    examples.retain(|it| !it.page.ends_with("cookbook.md") && !it.line.contains("://"));
+    // The cookbook has tests of its own, and a server that a page names is not this test's to touch.
+    let names_a_server = |line: &str| line.contains("://") || line.contains("--server");
+    examples.retain(|it| !it.page.ends_with("cookbook.md") && !names_a_server(&it.line));
     examples.retain(|it| it.calls.iter().all(|call| is_quick(call)));
     assert!(examples.len() >= 12, "only {examples:#?}");
 

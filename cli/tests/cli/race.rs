@@ -15,6 +15,10 @@ fn play_all(sandbox: &Sandbox, url: &str, method: &str) -> Vec<String> {
     for race in list.as_array().unwrap().iter().filter(|it| it["name"] != "failover-loses-lock") {
         for case in race["cases"].as_array().unwrap() {
             let (name, library) = (&race["name"], &case["library"]["name"]);
+            // These need several servers, faults of a server, or SQL.
+            if ["Redlock", "watchdog", "lease-row"].iter().any(|model| library == model) {
+                continue;
+            }
             plays.push(format!("race show {name} --library {library} --store '{url}' --json"));
         }
     }
@@ -37,7 +41,7 @@ fn play_all(sandbox: &Sandbox, url: &str, method: &str) -> Vec<String> {
 fn lists_the_catalogue() {
     let sandbox = Sandbox::new();
     let list = sandbox.run("race list --json").exits(0).json();
-    assert_eq!(list.as_array().unwrap().len(), 19);
+    assert_eq!(list.as_array().unwrap().len(), 25);
     sandbox.run("race list").exits(0).prints("two-stale-breakers").prints("(s3-mutex, GcsLock)");
 }
 

@@ -16,7 +16,7 @@ fn pages_hold_the_results_of_real_runs() {
             && sim.ends_with("On a test machine.\n"),
         "{sim}"
     );
-    assert_eq!(sandbox.read("out/races.md").matches("\n## ").count(), 19);
+    assert_eq!(sandbox.read("out/races.md").matches("\n## ").count(), 25);
     assert!(sandbox.read("out/races/late-grant.svg").contains("<svg"));
     let torture = sandbox.read("out/torture.md");
     assert!(

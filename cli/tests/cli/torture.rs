@@ -128,7 +128,15 @@ fn what_cannot_work_is_refused_before_the_run() {
 async fn a_run_without_a_grant_is_not_called_clean() {
     let sandbox = Sandbox::new();
     let (store, duration) = (sandbox.store.clone(), Duration::from_millis(1));
-    let plan = Plan { store, duration, workers: 2, lease: None, seed: 1, store_fault: None };
+    let plan = Plan {
+        store,
+        duration,
+        workers: 2,
+        lease: None,
+        seed: 1,
+        store_fault: None,
+        servers: Vec::new(),
+    };
     let idler = || {
         let mut sleep = Command::new("sleep");
         sleep.arg("600");

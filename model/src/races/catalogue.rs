@@ -213,9 +213,9 @@ pub(super) static RACES: &[Race] = &[
             asynchronously replicated Redis has this race.",
         remedy: "No recipe on one Redis key mends it. Use a single server with `appendfsync \
             always` and no failover, or a store that is linearizable through failures.",
-        leasehold: "leasehold does not prevent this. Its guarantees assume a store that never \
-            rolls back: after such a failover, two clients can hold the lock, and a token can \
-            be issued twice.",
+        leasehold: "With `max_lease` and `min_replicas` in the Redis URL, nobody is granted a \
+            lock after a failover until every earlier lease is over. With a plain URL, two \
+            clients can hold the lock, and a token can be issued twice.",
         cases: setups::FAILOVER_LOSES_LOCK,
     },
     Race {
@@ -228,5 +228,67 @@ pub(super) static RACES: &[Race] = &[
         leasehold: "Release keeps the record. Cleanup first raises a floor for the whole \
             namespace, and a new record grants only tokens above it.",
         cases: setups::TOKEN_RESTARTS,
+    },
+    Race {
+        name: "watchdog-cut-off",
+        summary: "the watchdog cannot reach Redis, and the holder is never told",
+        cause: "The holder learns of a loss only from a renewal that is refused. While \
+            renewals fail, it learns nothing, and the key runs out.",
+        remedy: "Keep a deadline on the holder's own clock, move it with each renewal that \
+            succeeds, and stop at it.",
+        leasehold: "A guard has such a deadline, and reports the loss before anyone else can be \
+            granted the lock.",
+        cases: setups::WATCHDOG_CUT_OFF,
+    },
+    Race {
+        name: "restart-forgets-lock",
+        summary: "a server restarts without the lock's key",
+        cause: "A server that comes back empty gives the lock again. Under Redlock one is \
+            enough, if the holder had only a bare majority.",
+        remedy: "Keep a server that has lost its keys down for the longest lease, or have it \
+            sync every write to disk.",
+        leasehold: "With `max_lease` in the Redis URL, clients notice a restart and wait that long \
+            before any grant. With a plain URL, the race is there.",
+        cases: setups::RESTART_FORGETS_LOCK,
+    },
+    Race {
+        name: "server-clock-jumps",
+        summary: "a server's clock jumps ahead, and ends a lease early",
+        cause: "The server ends a lease by its wall clock, which an operator or a time daemon \
+            can set. The holder's own clock says that it still has time.",
+        remedy: "No recipe that lets a server time the lease mends it. Slew the servers' clocks \
+            and never step them, and have the resource check a token.",
+        leasehold: "No server times a lease. A waiter watches an unchanged record for a whole \
+            lease, on its own monotonic clock.",
+        cases: setups::SERVER_CLOCK_JUMPS,
+    },
+    Race {
+        name: "slow-clock-overstays",
+        summary: "a holder's clock runs slower than the margin allows for",
+        cause: "The holder counts its lease on its own clock, and the servers on theirs. If it \
+            runs slow by more than the margin, the keys end first.",
+        remedy: "Make the margin at least the lease times the worst drift.",
+        leasehold: "The same limit holds: clock rates must differ by no more than `max_drift`, \
+            which is 1% unless you raise it.",
+        cases: setups::SLOW_CLOCK_OVERSTAYS,
+    },
+    Race {
+        name: "work-outlasts-lease",
+        summary: "the work takes longer than a lease that nobody renews",
+        cause: "The row expires at a fixed time, and nothing tells the holder. The lease is a \
+            guess at how long the work can take.",
+        remedy: "Stop at a deadline counted from when the statement was sent, and renew to go \
+            on longer.",
+        leasehold: "A guard renews its lease for as long as it lives, and reports a loss.",
+        cases: setups::WORK_OUTLASTS_LEASE,
+    },
+    Race {
+        name: "row-timed-by-client",
+        summary: "a client with a fast clock finds a live row expired",
+        cause: "Each client puts its own time in the statement, so the row's expiry is \
+            compared across two clocks.",
+        remedy: "Use the database's clock for both the expiry and the comparison.",
+        leasehold: "Wall clocks are not compared, unless you declare a bound on their skew.",
+        cases: setups::ROW_TIMED_BY_CLIENT,
     },
 ];

@@ -8,11 +8,16 @@
 //! ```
 
 mod catalogue;
+mod custom;
 mod libraries;
 mod setups;
 
 use std::time::Duration;
 
+#[doc(hidden)]
+pub use custom::Custom;
+#[doc(hidden)]
+pub use libraries::{Algorithm, Design};
 use libraries::{Mends, Record};
 use serde::Serialize;
 

@@ -4,8 +4,10 @@
 //! the checker's. Each is narrow enough that no other race comes first, so that its own mend is
 //! enough to pass it.
 
-use super::libraries::{Counter, GcsLock, Lockedb, Mend, Record, RedisReservation, S3Mutex, Sema};
-use super::{Case, Library};
+use super::libraries::{
+    Counter, GcsLock, Lockedb, Mend, Mends, Record, RedisReservation, S3Mutex, Sema,
+};
+use super::{Algorithm, Case, Design, Library};
 use crate::recipe::{Check, Client, Fault, Property, Recipe, Seconds};
 
 const S3_MUTEX: Library = Library { name: "s3-mutex", version: Some("1.1.0") };
@@ -14,6 +16,21 @@ const GCS_LOCK: Library = Library { name: "GcsLock", version: Some("2.0.2") };
 const SEMA: Library = Library { name: "sema", version: Some("0.1.0") };
 const LOCKEDB: Library = Library { name: "Lockedb", version: Some("c8a36fb") };
 const TEXTBOOK: Library = Library { name: "textbook", version: None };
+const WATCHDOG: Library = Library { name: "watchdog", version: None };
+const REDLOCK: Library = Library { name: "Redlock", version: None };
+const LEASE_ROW: Library = Library { name: "lease-row", version: None };
+
+/// The algorithm with a lease of 30s.
+fn published(algorithm: Algorithm, mends: Mends) -> Design {
+    let mut design = Design::published(algorithm, 30);
+    if mends.contains(&Mend::LocalDeadline) {
+        design.margin = Some(0);
+    }
+    if mends.contains(&Mend::WiderMargin) {
+        design.margin = Some(3);
+    }
+    design
+}
 
 fn at(time: Seconds, name: &'static str) -> Client {
     Client::new(name).starting(time..=time)
@@ -267,16 +284,32 @@ pub(super) const CHECK_THEN_SET: &[Case] = &[Case {
     mends: &[Mend::NoPlainSet],
 }];
 
-pub(super) const PAUSED_HOLDER: &[Case] = &[Case {
-    library: REDIS_RESERVATION,
-    setup: "A and B each add one to a counter under a 30s lease. A may be paused as it does.",
-    check: |mends| {
-        let a = at(0, "A").acquire().update().suffering(Fault::Pause).release();
-        let b = Client::new("B").acquire().update().release();
-        check(RedisReservation::new(mends), [a, b]).property(Property::NoLostUpdate).time(30, 10)
+pub(super) const PAUSED_HOLDER: &[Case] = &[
+    Case {
+        library: REDIS_RESERVATION,
+        setup: "A and B each add one to a counter under a 30s lease. A may be paused as it does.",
+        check: |mends| {
+            let a = at(0, "A").acquire().update().suffering(Fault::Pause).release();
+            let b = Client::new("B").acquire().update().release();
+            check(RedisReservation::new(mends), [a, b])
+                .property(Property::NoLostUpdate)
+                .time(30, 10)
+        },
+        mends: &[Mend::Token],
     },
-    mends: &[Mend::Token],
-}];
+    Case {
+        library: REDLOCK,
+        setup: "The same, on three nodes. Redlock has no token to give the resource.",
+        check: |mends| {
+            let a = at(0, "A").acquire().update().suffering(Fault::Pause).release();
+            let b = at(30, "B").acquire().update().release();
+            check(published(Algorithm::Redlock, mends), [a, b])
+                .property(Property::NoLostUpdate)
+                .time(30, 30)
+        },
+        mends: &[],
+    },
+];
 
 pub(super) const FAILOVER_LOSES_LOCK: &[Case] = &[Case {
     library: REDIS_RESERVATION,
@@ -293,4 +326,96 @@ pub(super) const TOKEN_RESTARTS: &[Case] = &[Case {
     setup: "A and B each take the lock for up to 10s. No fault.",
     check: |mends| two_visitors(Counter(mends)).property(Property::Fencing),
     mends: &[Mend::KeepRecord],
+}];
+
+pub(super) const WATCHDOG_CUT_OFF: &[Case] = &[Case {
+    library: WATCHDOG,
+    setup: "A works for up to 40s, renewing a 30s lease. Redis cannot be reached for a while.",
+    check: |mends| {
+        let clients = [visit(at(0, "A"), 40), visit(Client::new("B").starting(10..=40), 0)];
+        check(published(Algorithm::Watchdog, mends), clients).fault(Fault::Outage).time(40, 10)
+    },
+    mends: &[Mend::LocalDeadline],
+}];
+
+fn one_restart(algorithm: Algorithm, mends: Mends) -> Check<Record> {
+    // B could not win a majority if A had written to every node.
+    let a = at(0, "A").acquire();
+    let a = if algorithm == Algorithm::Redlock { a.suffering(Fault::LostRequest) } else { a };
+    let clients = [a.work(10).release(), visit(at(10, "B"), 0)];
+    let delay = if mends.contains(&Mend::DelayedRestart) { 30 } else { 0 };
+    check(published(algorithm, mends), clients)
+        .fault(Fault::Restart)
+        .restart_delay(delay)
+        .time(10, 10)
+}
+
+pub(super) const RESTART_FORGETS_LOCK: &[Case] = &[
+    Case {
+        library: REDLOCK,
+        setup: "A's request to one of three nodes is lost. A node restarts without its keys.",
+        check: |mends| one_restart(Algorithm::Redlock, mends),
+        mends: &[Mend::DelayedRestart],
+    },
+    Case {
+        library: WATCHDOG,
+        setup: "A holds the lock for up to 10s. Redis restarts without its keys.",
+        check: |mends| one_restart(Algorithm::Watchdog, mends),
+        mends: &[Mend::DelayedRestart],
+    },
+];
+
+pub(super) const SERVER_CLOCK_JUMPS: &[Case] = &[
+    Case {
+        library: REDLOCK,
+        setup: "A's request to one of three nodes is lost. One node's clock jumps 30s ahead.",
+        check: |mends| {
+            let a = at(0, "A").acquire().suffering(Fault::LostRequest).work(10).release();
+            let check = check(published(Algorithm::Redlock, mends), [a, visit(at(10, "B"), 0)]);
+            check.fault(Fault::ClockJump).clock_jump(30).time(10, 10)
+        },
+        mends: &[],
+    },
+    Case {
+        library: LEASE_ROW,
+        setup: "A and B each take a 30s lease for up to 10s. The database's clock jumps 30s ahead.",
+        check: |mends| {
+            two_visitors(published(Algorithm::LeaseRow, mends))
+                .fault(Fault::ClockJump)
+                .clock_jump(30)
+        },
+        mends: &[],
+    },
+];
+
+pub(super) const SLOW_CLOCK_OVERSTAYS: &[Case] = &[Case {
+    library: REDLOCK,
+    setup: "A's clock runs 10% slow, and it stops 1s before the end of its 30s lease.",
+    check: |mends| {
+        let clients = [visit(at(0, "A").clock_rate(90), 30), visit(at(30, "B"), 0)];
+        check(published(Algorithm::Redlock, mends), clients).time(30, 30)
+    },
+    mends: &[Mend::WiderMargin],
+}];
+
+pub(super) const WORK_OUTLASTS_LEASE: &[Case] = &[Case {
+    library: LEASE_ROW,
+    setup: "A works for up to 40s under a 30s lease, and does not renew. No fault.",
+    check: |mends| {
+        let clients = [visit(at(0, "A"), 40), visit(Client::new("B"), 0)];
+        check(published(Algorithm::LeaseRow, mends), clients).time(40, 10)
+    },
+    mends: &[Mend::LocalDeadline],
+}];
+
+pub(super) const ROW_TIMED_BY_CLIENT: &[Case] = &[Case {
+    library: LEASE_ROW,
+    setup: "Each client puts its own time in the statement. B's clock is 20s ahead.",
+    check: |mends| {
+        let client_clock = !mends.contains(&Mend::ServerClock);
+        let design = Design { client_clock, ..published(Algorithm::LeaseRow, mends) };
+        check(design, [visit(at(0, "A"), 20), visit(Client::new("B").clock_ahead(20), 0)])
+            .time(20, 10)
+    },
+    mends: &[Mend::ServerClock],
 }];

@@ -1,8 +1,10 @@
 //! The bounds of one search: clients, faults, properties and time.
 
 use std::fmt;
+use std::io::Write;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
 
 use super::world::{Action, World};
 use super::{Calls, Client, Recipe, Report, Seconds, Value};
@@ -10,6 +12,7 @@ use crate::search::{Options, Order, Outcome, search};
 
 /// Clients and faults are each counted in the bits of a word.
 const MAX_PARTS: usize = 64;
+const PROGRESS_EVERY: Duration = Duration::from_secs(5);
 
 /// Something that may go wrong, at any step where it can.
 ///
@@ -35,8 +38,14 @@ pub enum Fault {
     LostNotification,
     /// The replica may be behind by any length of time, for the whole run.
     ReplicaLag,
-    /// As `ReplicaLag`, and the replica takes the primary's place while it is behind.
+    /// As `ReplicaLag`, and one node's replica takes its place while it is behind.
     Failover,
+    /// A node restarts with no keys, after [`Check::restart_delay`].
+    Restart,
+    /// Every request to one node fails, for any length of time. It keeps its keys.
+    Outage,
+    /// A node's clock jumps ahead by [`Check::clock_jump`], so that its TTLs run out early.
+    ClockJump,
 }
 
 /// What must be true in every state.
@@ -73,6 +82,8 @@ pub struct Check<V> {
     pub(super) tick: Seconds,
     horizon: Seconds,
     pub(super) calm_until: Seconds,
+    pub(super) restart_delay: Seconds,
+    clock_jump: Option<Seconds>,
     max_states: usize,
     /// The clients that were granted a lock, and the faults that struck, in any run so far.
     pub(super) ever_granted: AtomicU64,
@@ -100,6 +111,8 @@ impl<V: Value> Check<V> {
             tick: 10,
             horizon: 60,
             calm_until: 0,
+            restart_delay: 0,
+            clock_jump: None,
             max_states: 2_000_000,
             ever_granted: AtomicU64::new(0),
             ever_struck: AtomicU64::new(0),
@@ -132,6 +145,16 @@ impl<V: Value> Check<V> {
         Self { calm_until, ..self }
     }
 
+    /// Keeps a node down for this long in a [`Fault::Restart`]. By default it is back at once.
+    pub fn restart_delay(self, restart_delay: Seconds) -> Self {
+        Self { restart_delay, ..self }
+    }
+
+    /// Sets the size of a [`Fault::ClockJump`]. The default is the whole length of the run.
+    pub fn clock_jump(self, length: Seconds) -> Self {
+        Self { clock_jump: Some(length), ..self }
+    }
+
     /// Adds a property. The first replaces the default.
     pub fn property(mut self, property: Property) -> Self {
         self.properties.push(property);
@@ -148,7 +171,8 @@ impl<V: Value> Check<V> {
         Self { max_states, ..self }
     }
 
-    /// Searches breadth first, so that a violation comes with a shortest run.
+    /// Searches breadth first, so that a violation comes with a shortest run. A long search prints its
+    /// progress on stderr.
     ///
     /// # Panics
     ///
@@ -156,11 +180,30 @@ impl<V: Value> Check<V> {
     /// a name, or there are more than 64 clients or faults. Also if the check could not fail,
     /// because a client cannot start in time, or no recipe could violate one of its properties.
     pub fn run(self) -> Report {
-        let (check, outcome) = self.search();
+        let (title, mut told) = (self.title.clone(), Instant::now());
+        self.run_with_progress(|states| {
+            if told.elapsed() >= PROGRESS_EVERY {
+                told = Instant::now();
+                // Not `eprintln`, which a test holds back until it ends.
+                let _ = writeln!(std::io::stderr(), "{title}: {states} states so far");
+            }
+        })
+    }
+
+    /// As [`run`](Self::run), but tells `progress` the number of states, and prints nothing.
+    ///
+    /// # Panics
+    ///
+    /// As `run` does.
+    pub fn run_with_progress(self, mut progress: impl FnMut(usize)) -> Report {
+        let (check, outcome) = self.search(&mut progress);
         Report::new(&check, outcome)
     }
 
-    pub(super) fn search(mut self) -> (Arc<Self>, Outcome<Rules<V>>) {
+    pub(super) fn search(
+        mut self,
+        progress: &mut dyn FnMut(usize),
+    ) -> (Arc<Self>, Outcome<Rules<V>>) {
         if self.clients.is_empty() {
             let plain =
                 ["A", "B"].map(|name| Client::new(name).acquire().work(self.tick).release());
@@ -169,29 +212,71 @@ impl<V: Value> Check<V> {
         if self.properties.is_empty() {
             self.properties.push(Property::Exclusion);
         }
-        self.validate();
+        if let Some(mistake) = self.mistake() {
+            panic!("{mistake}");
+        }
         let max_states = Some(self.max_states);
         let options = Options { order: Order::BreadthFirst, threads: 1, max_states };
         let check = Arc::new(self);
-        let outcome = search(&Arc::new(Rules(Arc::clone(&check))), options, &mut |_| ());
+        let outcome = search(&Arc::new(Rules(Arc::clone(&check))), options, progress);
         (check, outcome)
     }
 
-    fn validate(&self) {
-        assert!(self.tick > 0, "a tick must last at least one second");
-        let parts = self.clients.len().max(self.faults.len());
-        assert!(parts <= MAX_PARTS, "a check has at most {MAX_PARTS} clients and as many faults");
-        for (index, client) in self.clients.iter().enumerate() {
-            let repeated = self.clients[..index].iter().any(|other| other.name == client.name);
-            assert!(!repeated, "two clients are named {:?}", client.name);
-            let starts = *client.start.start();
-            assert!(starts <= self.end(), "time ends before {:?} can start", client.name);
+    /// Why this check cannot run, or could not fail.
+    pub(crate) fn mistake(&self) -> Option<String> {
+        if self.tick == 0 {
+            return Some("a tick must last at least one second".into());
         }
-        for property in &self.properties {
-            if let Some(lack) = self.lack(*property) {
-                panic!("{property:?} cannot be violated without {lack}");
+        if self.clients.len().max(self.faults.len()) > MAX_PARTS {
+            return Some(format!("a check has at most {MAX_PARTS} clients and as many faults"));
+        }
+        let of_clients = self.clients.iter().enumerate().find_map(|(index, client)| {
+            let name = client.name;
+            if self.clients[..index].iter().any(|other| other.name == name) {
+                Some(format!("two clients are named {name:?}"))
+            } else if *client.start.start() > self.end() {
+                Some(format!("time ends before {name:?} can start"))
+            } else {
+                (client.clock.rate == 0).then(|| format!("the clock of {name:?} stands still"))
             }
-        }
+        });
+        of_clients.or_else(|| {
+            self.properties.iter().find_map(|property| {
+                Some(format!("{property:?} cannot be violated without {}", self.lack(*property)?))
+            })
+        })
+    }
+
+    /// What a pass covers, a line for each part.
+    pub(super) fn bounds(&self) -> Vec<String> {
+        let listed =
+            |items: Vec<String>| if items.is_empty() { "none".into() } else { items.join(", ") };
+        let faults = self.faults.iter().map(|Allowance { fault, during }| {
+            let size = match fault {
+                Fault::Restart => format!(" after {}s", self.restart_delay),
+                Fault::ClockJump => format!(" of {}s", self.jump()),
+                _ => String::new(),
+            };
+            let step = during
+                .map(|(client, step)| format!(" in step {step} of {}", self.clients[client].name));
+            format!("{fault:?}{size}{}", step.unwrap_or_default())
+        });
+        let calm = (self.calm_until > 0).then(|| format!("none before {}s", self.calm_until));
+        let mut lines = vec![
+            format!(
+                "properties: {}",
+                listed(self.properties.iter().map(|it| format!("{it:?}")).collect())
+            ),
+            format!("faults: {}", listed(faults.chain(calm).collect())),
+            format!("time: {}s, in ticks of {}s", self.end(), self.tick),
+            format!("nodes: {}", self.recipe.nodes()),
+        ];
+        lines.extend(self.clients.iter().map(Client::describe));
+        lines
+    }
+
+    pub(super) fn jump(&self) -> Seconds {
+        self.clock_jump.unwrap_or(self.horizon)
     }
 
     /// The time of the last tick.

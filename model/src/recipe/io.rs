@@ -4,10 +4,12 @@ use std::cell::RefCell;
 use std::fmt;
 use std::future::pending;
 use std::pin::Pin;
+use std::sync::Arc;
 
-use super::store::{Answer, Condition, Edit, Entry, Key, Request, Version};
+use super::script::Clock;
+use super::store::{Answer, Condition, Edit, Entry, Key, Place, Request, Statement, Version};
 use super::tape::{Effect, Input, Tape, Wait};
-use super::{Failed, Seconds, Value};
+use super::{Call, Failed, Seconds, Value};
 
 const NOT_REPEATABLE: &str = "a recipe must do the same again when given the same replies";
 
@@ -15,13 +17,16 @@ const NOT_REPEATABLE: &str = "a recipe must do the same again when given the sam
 ///
 /// # Cancel safety
 ///
-/// Await each future to its end. There is no `select` or `join` between them.
+/// Await each future to its end. There is no `select` or `join` between them, but
+/// [`all`](Self::all) sends writes in parallel.
 pub struct Io<V> {
     pub(super) client: &'static str,
     pub(super) lock: Key,
     pub(super) held: Vec<Key>,
     pub(super) now: Seconds,
-    pub(super) clock_ahead: Seconds,
+    pub(super) call: Call,
+    pub(super) clock: Clock,
+    pub(super) nodes: usize,
     pub(super) last_written: Option<Entry<V>>,
     pub(super) tape: RefCell<Tape<V>>,
 }
@@ -48,7 +53,16 @@ impl<V: Value> Io<V> {
     ///
     /// It must be awaited to its end.
     pub async fn get(&self, key: &'static str) -> Result<Option<Entry<V>>, Failed> {
-        self.read(key, false).await
+        self.get_on(0, key).await
+    }
+
+    /// Reads a key on one of the recipe's [`nodes`](super::Recipe::nodes), counted from zero.
+    ///
+    /// # Cancel safety
+    ///
+    /// It must be awaited to its end.
+    pub async fn get_on(&self, node: usize, key: &'static str) -> Result<Option<Entry<V>>, Failed> {
+        self.read(self.place(node, key), false).await
     }
 
     /// Reads a key from the replica, which is behind only if a [`Fault`](super::Fault) says so.
@@ -57,12 +71,43 @@ impl<V: Value> Io<V> {
     ///
     /// It must be awaited to its end.
     pub async fn get_from_replica(&self, key: &'static str) -> Result<Option<Entry<V>>, Failed> {
-        self.read(key, true).await
+        self.read(self.place(0, key), true).await
     }
 
     /// Writes a key, replacing its value and any TTL.
     pub fn set(&self, key: &'static str, value: V) -> Write<'_, V> {
         self.write(key, Edit::Set(value))
+    }
+
+    /// Has the store run `rule` in one step, as it would a SQL statement or a Redis script.
+    ///
+    /// The rule is given the key's value and the time by the store's own clock. It returns the new
+    /// value, or `None` to refuse the write.
+    pub fn update(
+        &self,
+        key: &'static str,
+        rule: impl Fn(Option<&V>, Seconds) -> Option<V> + Send + Sync + 'static,
+    ) -> Write<'_, V> {
+        let origin = self.tape.borrow_mut().origin((self.call, self.lock, &self.held));
+        self.write(key, Edit::Update(Statement { origin, rule: Arc::new(rule) }))
+    }
+
+    /// Sends these writes at once. They arrive in any order, and each can fail by itself.
+    /// None counts as [`last_written`](Self::last_written).
+    ///
+    /// # Cancel safety
+    ///
+    /// It must be awaited to its end.
+    pub async fn all<'a>(
+        &'a self,
+        writes: impl IntoIterator<Item = Write<'a, V>>,
+    ) -> Vec<Result<bool, Failed>> {
+        let requests = writes.into_iter().map(Write::into_request).collect();
+        self.tape.borrow_mut().together = requests;
+        match self.wait(Wait::Answers).await {
+            Input::Answers(answers) => answers,
+            _ => panic!("{NOT_REPEATABLE}"),
+        }
     }
 
     /// Deletes a key, if it is there.
@@ -100,9 +145,9 @@ impl<V: Value> Io<V> {
         }
     }
 
-    /// This client's monotonic clock, which runs true, also during a pause.
+    /// This client's monotonic clock, which goes on during a pause, at [`Client::clock_rate`](super::Client::clock_rate).
     pub fn monotonic(&self) -> Seconds {
-        match self.sample(|| Input::Time(self.now)) {
+        match self.sample(|| Input::Time(self.clock.reading(self.now))) {
             Input::Time(now) => now,
             _ => panic!("{NOT_REPEATABLE}"),
         }
@@ -110,16 +155,17 @@ impl<V: Value> Io<V> {
 
     /// This client's wall clock, which is wrong by [`Client::clock_ahead`](super::Client::clock_ahead).
     pub fn wall_clock(&self) -> Seconds {
-        self.monotonic().saturating_add(self.clock_ahead)
+        self.monotonic().saturating_add(self.clock.ahead)
     }
 
-    /// Sleeps until the first tick that is at least `length` away.
+    /// Sleeps until the first tick that is at least `length` away, by this client's clock.
     ///
     /// # Cancel safety
     ///
     /// It must be awaited to its end.
     pub async fn sleep(&self, length: Seconds) {
-        self.wait(Wait::Sleep { until: self.now.saturating_add(length) }).await;
+        self.wait(Wait::Sleep { until: self.now.saturating_add(self.clock.true_length(length)) })
+            .await;
     }
 
     /// In `release`, waits for a renewal that is under way.
@@ -153,15 +199,20 @@ impl<V: Value> Io<V> {
         Ok(())
     }
 
-    async fn read(&self, key: Key, from_replica: bool) -> Result<Option<Entry<V>>, Failed> {
-        match self.request(Request::Get { key, from_replica }).await? {
+    fn place(&self, node: usize, key: Key) -> Place {
+        assert!(node < self.nodes, "there is no node {node}: `Recipe::nodes` is {}", self.nodes);
+        Place { node, key }
+    }
+
+    async fn read(&self, place: Place, from_replica: bool) -> Result<Option<Entry<V>>, Failed> {
+        match self.request(Request::Get { place, from_replica }).await? {
             Answer::Found(entry) => Ok(entry),
             _ => panic!("{NOT_REPEATABLE}"),
         }
     }
 
     fn write(&self, key: Key, edit: Edit<V>) -> Write<'_, V> {
-        Write { io: self, key, edit, only_if: Condition::Always, ttl: None }
+        Write { io: self, place: self.place(0, key), edit, only_if: Condition::Always, ttl: None }
     }
 
     async fn request(&self, request: Request<V>) -> Result<Answer<V>, Failed> {
@@ -203,7 +254,7 @@ impl<V> fmt::Debug for Io<V> {
 #[must_use = "a write is sent only when it is awaited"]
 pub struct Write<'a, V> {
     io: &'a Io<V>,
-    key: Key,
+    place: Place,
     edit: Edit<V>,
     only_if: Condition<V>,
     ttl: Option<Seconds>,
@@ -239,13 +290,35 @@ impl<V> Write<'_, V> {
     }
 }
 
+impl<V: Value> Write<'_, V> {
+    /// Sends it to one of the recipe's [`nodes`](super::Recipe::nodes), counted from zero.
+    pub fn on(self, node: usize) -> Self {
+        Self { place: self.io.place(node, self.place.key), ..self }
+    }
+
+    /// Sends it, and returns the value that it stored, if any.
+    ///
+    /// # Cancel safety
+    ///
+    /// It must be awaited to its end.
+    pub async fn returning(self) -> Result<Option<V>, Failed> {
+        Ok(match self.io.request(self.into_request()).await? {
+            Answer::Stored { entry, .. } => Some(entry.value),
+            _ => None,
+        })
+    }
+
+    fn into_request(self) -> Request<V> {
+        let Self { place, edit, only_if, ttl, .. } = self;
+        Request::Write { place, edit, only_if, ttl }
+    }
+}
+
 impl<'a, V: Value> IntoFuture for Write<'a, V> {
     type Output = Result<bool, Failed>;
     type IntoFuture = Pin<Box<dyn Future<Output = Self::Output> + 'a>>;
 
     fn into_future(self) -> Self::IntoFuture {
-        let Self { io, key, edit, only_if, ttl } = self;
-        let request = Request::Write { key, edit, only_if, ttl };
-        Box::pin(async move { Ok(io.request(request).await? != Answer::Refused) })
+        Box::pin(async move { Ok(self.io.request(self.into_request()).await? != Answer::Refused) })
     }
 }

@@ -1,7 +1,7 @@
 //! The properties.
 
 use super::script::Op;
-use super::store::Key;
+use super::store::{Key, Place, Slot};
 use super::world::{Status, World};
 use super::{Check, Property, Value};
 
@@ -68,13 +68,26 @@ impl<V: Value> World<V> {
                     format!("the resource accepted {updates} updates, but counts {count}.")
                 })
             }
-            Property::NoOrphan => self.orphan(check).map(|client| {
-                format!("the lock stays taken by {}, who will never release it.", name(client))
+            Property::NoOrphan => self.orphan(check).map(|(place, slot)| {
+                let what = if place.key == slot.writer.lock { "the lock" } else { place.key };
+                format!(
+                    "{what} stays taken by {}, who will never release it.",
+                    name(slot.writer.client)
+                )
             }),
             Property::FullLease => clients.find_map(|client| {
-                let gone = self.held(client).filter(|lock| self.store.entry(lock).is_none());
-                let promised = gone.map(|lock| self.clients[client].claims[lock].promised_until);
-                let early = promised.max()?.checked_sub(self.now).filter(|early| *early > 0)?;
+                let gone = self.held(client).flat_map(|lock| {
+                    let promised = self.clients[client].claims[lock].promised_until.iter();
+                    promised.filter(move |(place, _)| {
+                        self.is_part_of(check, lock, place.key)
+                            && self.store.entry(**place).is_none()
+                    })
+                });
+                let early = gone
+                    .map(|(_, until)| *until)
+                    .max()?
+                    .checked_sub(self.now)
+                    .filter(|early| *early > 0)?;
                 Some(format!(
                     "{} holds the lock, but its key is gone {early}s early.",
                     name(client)
@@ -112,8 +125,28 @@ impl<V: Value> World<V> {
         }
     }
 
+    fn is_part_of(&self, check: &Check<V>, lock: Key, key: Key) -> bool {
+        key == lock || !self.store.self_named.contains(lock) && check.recipe.is_lock_key(key)
+    }
+
+    fn taken(&self, check: &Check<V>) -> impl Iterator<Item = (&Place, &Slot<V>)> {
+        self.store.keys.iter().filter(|(place, slot)| {
+            self.is_part_of(check, slot.writer.lock, place.key)
+                && !check.recipe.is_free(&slot.entry.value)
+        })
+    }
+
+    /// Whether a majority of the nodes have no taken key that `counts`.
+    fn majority_without(&self, check: &Check<V>, counts: impl Fn(&Slot<V>) -> bool) -> bool {
+        let nodes = self.store.nodes.len();
+        let is_clear = |node: &usize| {
+            !self.taken(check).any(|(place, slot)| place.node == *node && counts(slot))
+        };
+        (0..nodes).filter(is_clear).count() > nodes / 2
+    }
+
     fn is_free(&self, check: &Check<V>, lock: Key) -> bool {
-        self.store.entry(lock).is_none_or(|entry| check.recipe.is_free(&entry.value))
+        self.majority_without(check, |slot| slot.writer.lock == lock)
     }
 
     /// Another client that holds `lock`.
@@ -127,14 +160,18 @@ impl<V: Value> World<V> {
         chain.take(self.clients.len()).any(|blocker| blocker == client)
     }
 
-    fn orphan(&self, check: &Check<V>) -> Option<usize> {
-        let taken = self.store.keys.iter().filter(|(key, _)| !self.is_free(check, key));
-        taken.map(|(key, slot)| (*key, slot.writer)).find_map(|(key, writer)| {
-            let process = &self.clients[writer];
-            let let_go = process.claims.get(key)?.grant.is_none();
-            let calling = process.tasks.iter().any(|task| task.lock == key)
-                || self.strays.iter().any(|(sender, _)| *sender == writer);
-            (let_go && !calling && process.status != Status::Crashed).then_some(writer)
+    fn orphan(&self, check: &Check<V>) -> Option<(&Place, &Slot<V>)> {
+        let is_abandoned = |Slot { writer, .. }: &Slot<V>| {
+            let process = &self.clients[writer.client];
+            let let_go = process.claims.get(writer.lock).is_some_and(|it| it.grant.is_none());
+            let calling = process.tasks.iter().any(|task| task.lock == writer.lock)
+                || self.strays.iter().any(|(sender, _)| sender.client == writer.client);
+            let_go && !calling && process.status != Status::Crashed
+        };
+        self.taken(check).filter(|(_, slot)| is_abandoned(slot)).find(|(_, slot)| {
+            !self.majority_without(check, |it| {
+                it.writer.lock == slot.writer.lock && is_abandoned(it)
+            })
         })
     }
 }

@@ -59,7 +59,7 @@ pub type Seconds = u32;
 ///
 /// Each method is a state machine whose steps are its awaits. The checker returns to a step by
 /// running the method again on the same replies, so a method must depend only on `self` and
-/// [`Io`], await only `Io`, and have one request out at a time.
+/// [`Io`], await only `Io`, and await one thing at a time.
 ///
 /// # Cancel safety
 ///
@@ -95,6 +95,19 @@ pub trait Recipe: Send + Sync + 'static {
         let _ = value;
         false
     }
+
+    /// Whether `key` is part of a lock, unlike a counter of tokens. By default every key is.
+    ///
+    /// It is not asked about a recipe that uses [`Io::lock`] as a key: that key alone is the lock.
+    fn is_lock_key(&self, key: &str) -> bool {
+        let _ = key;
+        true
+    }
+
+    /// How many servers the store has. Each has its own keys, clock and replica, and fails alone.
+    fn nodes(&self) -> usize {
+        1
+    }
 }
 
 /// Anything that a key can hold. Timelines show it with `Display`.
@@ -103,7 +116,7 @@ pub trait Value: Clone + Eq + Hash + Display + Send + Sync + 'static {}
 impl<T: Clone + Eq + Hash + Display + Send + Sync + 'static> Value for T {}
 
 /// A request got no answer. It may have been applied, and may yet be.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, thiserror::Error)]
 #[error("the request got no answer")]
 pub struct Failed;
 
@@ -149,6 +162,8 @@ type Running<'a> = Pin<Box<dyn Future<Output = Result<Option<Grant>, Failed>> + 
 trait Calls<V>: Send + Sync {
     fn start<'a>(&'a self, call: Call, io: &'a Io<V>) -> Running<'a>;
     fn is_free(&self, value: &V) -> bool;
+    fn is_lock_key(&self, key: &str) -> bool;
+    fn nodes(&self) -> usize;
 }
 
 impl<R: Recipe> Calls<R::Value> for R {
@@ -167,5 +182,13 @@ impl<R: Recipe> Calls<R::Value> for R {
 
     fn is_free(&self, value: &R::Value) -> bool {
         Recipe::is_free(self, value)
+    }
+
+    fn is_lock_key(&self, key: &str) -> bool {
+        Recipe::is_lock_key(self, key)
+    }
+
+    fn nodes(&self) -> usize {
+        Recipe::nodes(self)
     }
 }

@@ -37,7 +37,12 @@ impl<V: Value> World<V> {
         }
         moves.prompt.append(&mut moves.held_up);
         moves.prompt.extend((0..self.strays.len()).map(|stray| Action::LandStray { stray }));
-        moves.prompt.extend(self.store.replica_lags().then_some(Action::Replicate));
+        for (node, state) in self.store.nodes.iter().enumerate() {
+            moves
+                .prompt
+                .extend(self.store.replica_lags(node).then_some(Action::Replicate { node }));
+            moves.prompt.extend(state.is_cut_off.then_some(Action::Reconnect { node }));
+        }
         moves.prompt
     }
 
@@ -64,7 +69,12 @@ impl<V: Value> World<V> {
     fn can_wake(&self, client: usize, task: &Task<V>) -> bool {
         let renews = |other: &Task<V>| other.call == Call::KeepAlive && other.lock == task.lock;
         match task.wait {
-            Wait::Reply(_) => true,
+            // Parts are heard all at once, by their call. One wakes alone only to end its delay.
+            Wait::Reply(_) => task.part.is_none() || task.slow,
+            Wait::Answers => {
+                let mut parts = self.clients[client].tasks.iter().filter(|it| it.is_part_of(task));
+                parts.all(|part| matches!(part.wait, Wait::Reply(_)) && !part.slow)
+            }
             Wait::Sleep { until } => until <= self.now,
             Wait::Change => task.change.is_some(),
             Wait::KeepAliveEnd => !self.clients[client].tasks.iter().any(renews),
@@ -79,7 +89,7 @@ impl<V: Value> World<V> {
                 if allowed.during.is_some_and(|during| during != (client, process.begun)) {
                     continue;
                 }
-                let strike = |task| Action::Strike { allowance, client, task };
+                let strike = |target| Action::Strike { allowance, client, target };
                 match allowed.fault {
                     Fault::Crash | Fault::Pause => {
                         let unfinished = process.begun < check.clients[client].ops.len()
@@ -87,7 +97,15 @@ impl<V: Value> World<V> {
                         let busy = process.status == Status::Running && process.begun > 0;
                         actions.extend((busy && unfinished).then(|| strike(0)));
                     }
-                    Fault::Failover => actions.extend(self.store.replica_lags().then(|| strike(0))),
+                    fault @ (Fault::Failover
+                    | Fault::Restart
+                    | Fault::Outage
+                    | Fault::ClockJump) => {
+                        let nodes = (0..self.store.nodes.len()).filter(|node| {
+                            fault != Fault::Failover || self.store.replica_lags(*node)
+                        });
+                        actions.extend(nodes.map(strike));
+                    }
                     fault => {
                         let tasks = process.tasks.iter().enumerate();
                         let exposed = tasks.filter(|(_, task)| task.is_exposed_to(fault));
@@ -100,6 +118,11 @@ impl<V: Value> World<V> {
 }
 
 impl<V> Task<V> {
+    pub(super) fn is_part_of(&self, whole: &Self) -> bool {
+        self.part.is_some()
+            && (self.call, self.lock, self.stopping) == (whole.call, whole.lock, whole.stopping)
+    }
+
     fn is_exposed_to(&self, fault: Fault) -> bool {
         match (fault, &self.wait) {
             (_, Wait::Reply(Answer::Failed)) => false,

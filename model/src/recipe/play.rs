@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::store::{Answer, Condition, Edit, Entry, Key, Request, Version};
+use super::store::{Answer, Condition, Edit, Entry, Key, Place, Request, Version};
 use super::story::{Story, describe, hear};
 use super::world::Action;
 use super::{Check, Fault, Seconds, Value};
@@ -115,7 +115,14 @@ impl<V: Value + Serialize + DeserializeOwned> Check<V> {
         if self.allows(Fault::Failover) || self.allows(Fault::ReplicaLag) {
             return Ok(Played::Unplayable("it needs a replica to be cut off and promoted".into()));
         }
-        let (check, outcome) = self.search();
+        let strikes_servers =
+            [Fault::Restart, Fault::Outage, Fault::ClockJump].into_iter().any(|it| self.allows(it));
+        if strikes_servers || self.recipe.nodes() > 1 {
+            return Ok(Played::Unplayable(
+                "it needs servers that can be made to fail, one by one".into(),
+            ));
+        }
+        let (check, outcome) = self.search(&mut |_| ());
         let Some(found) = outcome.violation else {
             return Ok(Played::Unplayable("the checker found no run to play".into()));
         };
@@ -153,15 +160,15 @@ impl<V: Value + Serialize + DeserializeOwned, S: Stage> Player<'_, V, S> {
             self.stage.sleep(self.second * check.tick).await;
             return self.read_back().await;
         }
-        let Some((client, request)) = before.arriving(action) else { return Ok(()) };
-        let modelled = before.store.clone().apply(request, client, before.now);
+        let Some((sender, request)) = before.arriving(action) else { return Ok(()) };
+        let modelled = before.store.clone().apply(request, sender, before.now);
         let real = self.perform(request, &modelled).await?;
         if real != modelled {
-            let (who, what) = (check.clients[client].name, describe(request));
+            let (who, what) = (check.clients[sender.client].name, describe(request));
             let (real, modelled) = (hear(&real), hear(&modelled));
             return diverged(format!("after {what}, {who} {real}; in the model, it {modelled}"));
         }
-        if let Action::Arrive { task, .. } = action {
+        if let Action::Arrive { client, task } = action {
             self.story.world.client_mut(client).tasks[task].answer(real);
         }
         if request.is_write() { self.read_back().await } else { Ok(()) }
@@ -173,10 +180,12 @@ impl<V: Value + Serialize + DeserializeOwned, S: Stage> Player<'_, V, S> {
         modelled: &Answer<V>,
     ) -> Result<Answer<V>, Stop<S::Error>> {
         match request {
-            Request::Get { key, .. } => Ok(Answer::Found(self.get(key).await?)),
-            Request::Write { key, edit, only_if, ttl } => {
+            Request::Get { place: Place { key, .. }, .. } => {
+                Ok(Answer::Found(self.get(key).await?))
+            }
+            Request::Write { place: Place { key, .. }, edit, only_if, ttl } => {
                 self.keys.insert(key);
-                let change = self.change(key, edit, only_if, *ttl);
+                let change = self.change(key, edit, only_if, *ttl)?;
                 let written = self.stage.change(&change).await.map_err(Stop::Store)?;
                 Ok(match (written, modelled) {
                     (None, _) => Answer::Refused,
@@ -207,11 +216,16 @@ impl<V: Value + Serialize + DeserializeOwned, S: Stage> Player<'_, V, S> {
         edit: &Edit<V>,
         only_if: &Condition<V>,
         ttl: Option<Seconds>,
-    ) -> Change {
+    ) -> Result<Change, Stop<S::Error>> {
         let body =
             |value| serde_json::to_string(value).expect("the catalogue's values are plain data");
         let kind = match edit {
             Edit::Set(value) => ChangeKind::Set(body(value)),
+            Edit::Update(_) => {
+                return Err(Stop::Ended(Played::Unplayable(
+                    "it needs a store that runs SQL statements".into(),
+                )));
+            }
             Edit::Delete => ChangeKind::Delete,
             Edit::Expire => ChangeKind::Expire,
         };
@@ -221,7 +235,7 @@ impl<V: Value + Serialize + DeserializeOwned, S: Stage> Player<'_, V, S> {
             Condition::Version(version) => OnlyIf::Version(self.versions[&version.0].clone()),
             Condition::Value(value) => OnlyIf::Body(body(value)),
         };
-        Change { key: key.into(), kind, only_if, ttl: ttl.map(|ttl| self.second * ttl) }
+        Ok(Change { key: key.into(), kind, only_if, ttl: ttl.map(|ttl| self.second * ttl) })
     }
 
     async fn read<T: DeserializeOwned>(
@@ -243,7 +257,8 @@ impl<V: Value + Serialize + DeserializeOwned, S: Stage> Player<'_, V, S> {
 
     async fn get(&mut self, key: Key) -> Result<Option<Entry<V>>, Stop<S::Error>> {
         let Some((value, version)) = self.read(key).await? else { return Ok(None) };
-        let modelled = self.story.world.store.entry(key).map(|entry| entry.version.0);
+        let modelled =
+            self.story.world.store.entry(Place { node: 0, key }).map(|entry| entry.version.0);
         // Where a version is a hash of the body, several of the model's go by one name.
         let mut known = modelled.into_iter().chain(self.versions.keys().copied());
         match known.find(|number| self.versions.get(number) == Some(&version)) {
@@ -255,7 +270,7 @@ impl<V: Value + Serialize + DeserializeOwned, S: Stage> Player<'_, V, S> {
     async fn read_back(&mut self) -> Result<(), Stop<S::Error>> {
         for key in self.keys.clone() {
             let real = self.get(key).await?;
-            let modelled = self.story.world.store.entry(key).cloned();
+            let modelled = self.story.world.store.entry(Place { node: 0, key }).cloned();
             if real != modelled {
                 let (real, modelled) = (hear(&Answer::Found(real)), hear(&Answer::Found(modelled)));
                 return diverged(format!("a read of {key} {real}; in the model, it {modelled}"));

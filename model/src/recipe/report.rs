@@ -27,6 +27,8 @@ pub struct Report {
     pub seconds: f64,
     /// A shortest run that violates a property.
     pub timeline: Option<Timeline>,
+    /// The properties, faults, time and clients that the search covers, a line for each.
+    pub bounds: Vec<String>,
     /// The clients that were granted a lock in some run.
     pub granted: Vec<&'static str>,
     /// The faults that were allowed, but found no step to strike at.
@@ -54,6 +56,7 @@ impl Report {
             collision_odds: collision_odds(outcome.states),
             seconds: outcome.seconds,
             timeline,
+            bounds: check.bounds(),
             granted: granted.map(|(_, client)| client.name).collect(),
             unused_faults: unused.map(|(_, fault)| fault).collect(),
         }
@@ -86,8 +89,9 @@ impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let states = self.states;
         if let Some(timeline) = &self.timeline {
-            f.write_str(&timeline.to_text(100))
-        } else if self.verdict == Verdict::Incomplete {
+            return f.write_str(&timeline.to_text(100));
+        }
+        if self.verdict == Verdict::Incomplete {
             write!(
                 f,
                 "incomplete: stopped after {states} states; raise `max_states` or narrow the check"
@@ -98,6 +102,7 @@ impl fmt::Display for Report {
             write!(f, "empty: {fault:?} cannot strike in any of {states} states")
         } else {
             write!(f, "exhaustive: no violation in {states} states")
-        }
+        }?;
+        self.bounds.iter().try_for_each(|line| write!(f, "\n  {line}"))
     }
 }

@@ -6,15 +6,16 @@ use std::sync::atomic::Ordering;
 use std::task::{Context, Poll, Waker};
 
 use super::script::Op;
-use super::store::{Answer, Edit, Key, Request};
+use super::store::{Answer, Edit, Key, Place, Request, Sender};
 use super::tape::{Effect, Input, Tape, Wait};
 use super::world::{Action, BadToken, Status, Task, World};
-use super::{Call, Check, Fault, Grant, Io, Property, Value};
+use super::{Call, Check, Failed, Fault, Grant, Io, Property, Value};
 
 /// What happened in a step, for the timeline.
 pub(super) enum Event<V> {
     Began(Op),
     Sent(Call, Key, Request<V>),
+    SentTogether(Call, Key, Vec<Request<V>>),
     Answered(Answer<V>),
     Noted(&'static str),
     Slept(Wait<V>),
@@ -30,9 +31,10 @@ impl<V: Value> World<V> {
             Action::Begin { client } => step.begin(client),
             Action::Arrive { .. } | Action::LandStray { .. } => step.arrive(action),
             Action::Wake { client, task } => step.wake(client, task),
-            Action::Strike { allowance, client, task } => step.strike(allowance, client, task),
+            Action::Strike { allowance, client, target } => step.strike(allowance, client, target),
             Action::Thaw { client } => step.world.client_mut(client).status = Status::Running,
-            Action::Replicate => step.world.store.replica = Some(step.world.store.keys.clone()),
+            Action::Replicate { node } => step.world.store.replicate(node),
+            Action::Reconnect { node } => step.world.store.nodes[node].is_cut_off = false,
             Action::Tick => {
                 step.world.count_waiting(check);
                 step.world.now += check.tick;
@@ -81,6 +83,7 @@ impl<V: Value> Step<'_, V> {
         let task = Task {
             call,
             lock,
+            part: None,
             held: self.world.held(client).filter(|held| *held != lock).collect(),
             inputs: Vec::new(),
             wait: Wait::Forever,
@@ -95,9 +98,24 @@ impl<V: Value> Step<'_, V> {
 
     fn wake(&mut self, client: usize, index: usize) {
         let process = self.world.client_mut(client);
+        if process.tasks[index].part.is_some() {
+            process.tasks[index].slow = false;
+            return;
+        }
         let mut task = process.tasks.remove(index);
         let input = match mem::replace(&mut task.wait, Wait::Forever) {
             Wait::Reply(answer) => Input::Answer(answer),
+            Wait::Answers => {
+                let parts = process.tasks.extract_if(.., |it| it.is_part_of(&task));
+                Input::Answers(
+                    parts
+                        .map(|part| match part.wait {
+                            Wait::Reply(Answer::Failed) => Err(Failed),
+                            wait => Ok(wait != Wait::Reply(Answer::Refused)),
+                        })
+                        .collect(),
+                )
+            }
             Wait::Change => Input::Changed(task.change.take().flatten()),
             _ => Input::Woke,
         };
@@ -119,7 +137,9 @@ impl<V: Value> Step<'_, V> {
             lock: task.lock,
             held: task.held.clone(),
             now: self.world.now,
-            clock_ahead: script.clock_ahead,
+            call: task.call,
+            clock: script.clock,
+            nodes: self.world.store.nodes.len(),
             last_written: self.world.client_mut(client).claim(task.lock).last_written.clone(),
             tape: RefCell::new(Tape::new(mem::take(&mut task.inputs))),
         };
@@ -133,12 +153,26 @@ impl<V: Value> Step<'_, V> {
         match result {
             Poll::Pending if task.has_stopped() => {}
             Poll::Pending => {
+                let together = tape.together.iter().filter(|_| matches!(task.wait, Wait::Answers));
+                let parts: Vec<_> = together
+                    .enumerate()
+                    .map(|(part, request)| Task {
+                        part: Some(part),
+                        inputs: Vec::new(),
+                        wait: Wait::Request(request.clone()),
+                        watching: None,
+                        change: None,
+                        ..task.clone()
+                    })
+                    .collect();
                 self.events.push(match &task.wait {
+                    Wait::Answers => Event::SentTogether(task.call, task.lock, tape.together),
                     Wait::Request(request) => Event::Sent(task.call, task.lock, request.clone()),
                     wait => Event::Slept(wait.clone()),
                 });
                 let tasks = &mut self.world.client_mut(client).tasks;
                 tasks.insert(index.min(tasks.len()), task);
+                tasks.extend(parts);
             }
             Poll::Ready(Ok(Some(grant))) => self.grant(client, task.lock, grant),
             Poll::Ready(_) if task.call == Call::Acquire => self.deny(client, task.lock),
@@ -154,7 +188,7 @@ impl<V: Value> Step<'_, V> {
             Effect::Extend(deadline) => {
                 if let Some(grant) = self.world.grant(client, task.lock) {
                     self.world.client_mut(client).claim(task.lock).grant =
-                        Some(grant.until(deadline));
+                        Some(grant.until(self.check.clients[client].clock.true_length(deadline)));
                 }
             }
             Effect::Lose => {
@@ -171,7 +205,8 @@ impl<V: Value> Step<'_, V> {
         let now = self.world.now;
         let process = self.world.client_mut(client);
         process.starved_for = 0;
-        process.claim(lock).grant = Some(grant);
+        let until = grant.until.map(|it| self.check.clients[client].clock.true_length(it));
+        process.claim(lock).grant = Some(Grant { until, ..grant });
         let floor = process.claim(lock).token_floor.take();
         // Work begins with the grant, which spares every timeline a step.
         if let Some(Op::Work(at_most)) = self.check.clients[client].ops.get(process.begun) {
@@ -220,47 +255,52 @@ impl<V: Value> Step<'_, V> {
             if let Wait::Request(request) = task.wait
                 && request.is_write()
             {
-                self.world.strays.push((client, request));
+                self.world.strays.push((Sender { client, lock: task.lock }, request));
             }
         }
     }
 
     fn arrive(&mut self, action: Action) {
-        let Some((client, request)) = self.world.arriving(action) else { return };
+        let Some((sender, request)) = self.world.arriving(action) else { return };
         let (request, now) = (request.clone(), self.world.now);
-        let answer = self.world.store.apply(&request, client, now);
-        if let Request::Write { key, edit, ttl, .. } = &request
-            && answer != Answer::Refused
+        let answer = self.world.store.apply(&request, sender, now);
+        if let Request::Write { place, edit, ttl, .. } = &request
+            && !matches!(answer, Answer::Refused | Answer::Failed)
         {
-            if let Some(claim) = self.world.client_mut(client).claims.get_mut(key) {
-                claim.promised_until = ttl.map_or(0, |ttl| now.saturating_add(ttl));
+            if let Some(claim) = self.world.client_mut(sender.client).claims.get_mut(sender.lock)
+                && self.check.properties.contains(&Property::FullLease)
+            {
+                claim.promised_until.remove(place);
+                claim.promised_until.extend(ttl.map(|ttl| (*place, now.saturating_add(ttl))));
             }
             if *edit != Edit::Expire {
-                self.notify(key);
+                self.notify(*place);
             }
         }
         self.events.push(Event::Answered(answer.clone()));
         match action {
-            Action::Arrive { task, .. } => self.world.client_mut(client).tasks[task].answer(answer),
+            Action::Arrive { client, task } => {
+                self.world.client_mut(client).tasks[task].answer(answer)
+            }
             Action::LandStray { stray } => drop(self.world.strays.remove(stray)),
             _ => {}
         }
     }
 
-    fn notify(&mut self, key: Key) {
-        let value = self.world.store.entry(key).map(|entry| entry.value.clone());
+    fn notify(&mut self, place: Place) {
+        let value = self.world.store.entry(place).map(|entry| entry.value.clone());
         for client in 0..self.world.clients.len() {
             for task in 0..self.world.clients[client].tasks.len() {
-                if self.world.clients[client].tasks[task].watching == Some(key) {
+                if self.world.clients[client].tasks[task].watching == Some(place.key) {
                     self.world.client_mut(client).tasks[task].change = Some(value.clone());
                 }
             }
         }
     }
 
-    fn strike(&mut self, allowance: usize, client: usize, task: usize) {
+    fn strike(&mut self, allowance: usize, client: usize, target: usize) {
         self.world.faults_used |= 1 << allowance;
-        let world = &mut *self.world;
+        let (world, task, node) = (&mut *self.world, target, target);
         match self.check.faults[allowance].fault {
             Fault::Crash => self.crash(client),
             Fault::Pause => world.client_mut(client).status = Status::Paused,
@@ -272,12 +312,24 @@ impl<V: Value> Step<'_, V> {
             }
             Fault::LateWrite => {
                 let request = world.arriving(Action::Arrive { client, task });
-                let stray = request.map(|(client, request)| (client, request.clone()));
+                let stray = request.map(|(sender, request)| (sender, request.clone()));
                 world.strays.extend(stray);
                 world.client_mut(client).tasks[task].answer(Answer::Failed);
             }
             Fault::LostNotification => world.client_mut(client).tasks[task].change = None,
-            Fault::Failover => world.store.keys = world.store.replica.clone().unwrap_or_default(),
+            Fault::Failover => world.store.fail_over(node),
+            Fault::Restart => {
+                world.store.wipe(node);
+                let delay = self.check.restart_delay;
+                world.store.nodes[node].restarts_at =
+                    if delay > 0 { world.now.saturating_add(delay) } else { 0 };
+            }
+            Fault::Outage => world.store.nodes[node].is_cut_off = true,
+            Fault::ClockJump => {
+                let ahead = &mut world.store.nodes[node].clock_ahead;
+                *ahead = ahead.saturating_add(self.check.jump());
+                world.store.expire(world.now);
+            }
             Fault::ReplicaLag => {}
         }
     }
@@ -285,11 +337,12 @@ impl<V: Value> Step<'_, V> {
 
 impl<V> Task<V> {
     pub(super) fn answer(&mut self, answer: Answer<V>) {
-        self.wait = Wait::Reply(answer);
+        let is_summed_up = self.part.is_some() && matches!(answer, Answer::Stored { .. });
+        self.wait = Wait::Reply(if is_summed_up { Answer::Applied } else { answer });
         self.slow = false;
     }
 
     fn has_stopped(&self) -> bool {
-        self.stopping && !matches!(self.wait, Wait::Request(_) | Wait::Reply(_))
+        self.stopping && !matches!(self.wait, Wait::Request(_) | Wait::Reply(_) | Wait::Answers)
     }
 }

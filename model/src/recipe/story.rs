@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::script::Op;
 use super::step::Event;
-use super::store::{Answer, Condition, Edit, Key, Request};
+use super::store::{Answer, Condition, Edit, Key, Request, Sender};
 use super::tape::Wait;
 use super::world::{Action, World};
 use super::{Call, Check, Fault, Seconds, Value};
@@ -17,7 +17,7 @@ pub(super) struct Story<'a, V> {
     timeline: Timeline,
     store_lane: usize,
     /// The step that sent each task's request or reply.
-    in_flight: HashMap<(usize, Call, Key), usize>,
+    in_flight: HashMap<(usize, Call, Key, Option<usize>), usize>,
     /// When the latest step began, if all that it says is that time passes.
     quiet_since: Option<Seconds>,
 }
@@ -27,12 +27,17 @@ impl<'a, V: Value> Story<'a, V> {
         let mut timeline = Timeline::new(&check.title);
         for client in &check.clients {
             let lane = timeline.lane(client.name, LaneKind::Client);
-            if client.clock_ahead > 0 {
-                let text = format!("has a wall clock {}s ahead", client.clock_ahead);
+            for text in client.clock_faults() {
                 timeline.push(Step::new(Duration::ZERO, lane, text).fault());
             }
         }
-        let store_lane = timeline.lane("store", LaneKind::Store);
+        let (store_lane, nodes) = (timeline.lanes.len(), check.recipe.nodes());
+        for node in 0..nodes {
+            timeline.lane(
+                if nodes == 1 { "store".into() } else { format!("node {node}") },
+                LaneKind::Store,
+            );
+        }
         if check.clients.iter().flat_map(|it| &it.ops).any(|op| matches!(op, Op::Update(_))) {
             timeline.lane("resource", LaneKind::Resource);
         }
@@ -48,19 +53,32 @@ impl<'a, V: Value> Story<'a, V> {
         match action {
             Action::Begin { client } => self.client_step(client, None, &events),
             Action::Wake { client, task } => {
-                let task = &before.clients[client].tasks[task];
-                let sent = self.in_flight.remove(&(client, task.call, task.lock));
-                self.client_step(client, Some(woken(task.call, &task.wait)), &events);
+                let tasks = &before.clients[client].tasks;
+                let (task, parts) =
+                    (&tasks[task], tasks.iter().filter(|it| it.is_part_of(&tasks[task])));
+                let heard: Vec<_> =
+                    if task.wait == Wait::Answers { parts.collect() } else { vec![task] };
+                let sent: Vec<_> = heard
+                    .iter()
+                    .filter_map(|it| self.in_flight.remove(&(client, it.call, it.lock, it.part)))
+                    .collect();
+                let words: Vec<_> = heard.iter().map(|it| woken(it.call, &it.wait)).collect();
+                self.client_step(client, Some(words.join(", ")), &events);
                 sent.into_iter().for_each(|sent| self.timeline.arrive(sent));
             }
             Action::Arrive { .. } | Action::LandStray { .. } => {
                 self.store_step(&before, action, &events)
             }
-            Action::Strike { allowance, client, task } => {
-                self.fault_step(&before, self.check.faults[allowance].fault, client, task);
+            Action::Strike { allowance, client, target } => {
+                self.fault_step(&before, self.check.faults[allowance].fault, client, target);
             }
             Action::Thaw { client } => self.push(self.at(client, "runs again")),
-            Action::Replicate => self.push(self.at(self.store_lane, "the replica catches up")),
+            Action::Replicate { node } => {
+                self.push(self.at(self.store_lane + node, "the replica catches up"))
+            }
+            Action::Reconnect { node } => {
+                self.push(self.at(self.store_lane + node, "can be reached again"))
+            }
             Action::Tick => self.time_step(&before, quiet_since),
         }
         self.draw_leases(&before);
@@ -86,7 +104,7 @@ impl<'a, V: Value> Story<'a, V> {
     }
 
     fn lane_for(&self, request: &Request<V>) -> usize {
-        self.store_lane + usize::from(matches!(request, Request::Counter { .. }))
+        self.store_lane + request.place().map_or(self.world.store.nodes.len(), |place| place.node)
     }
 
     fn client_step(&mut self, client: usize, opening: Option<String>, events: &[Event<V>]) {
@@ -95,9 +113,15 @@ impl<'a, V: Value> Story<'a, V> {
         let mut step = self.at(client, text);
         if let Some(Event::Sent(call, lock, request)) = events.last() {
             step = step.to(self.lane_for(request));
-            self.in_flight.insert((client, *call, lock), self.timeline.steps.len());
+            self.in_flight.insert((client, *call, lock, None), self.timeline.steps.len());
         }
         self.push(if matches!(events, [Event::Began(Op::Crash)]) { step.fault() } else { step });
+        if let Some(Event::SentTogether(call, lock, requests)) = events.last() {
+            for (part, request) in requests.iter().enumerate() {
+                self.in_flight.insert((client, *call, lock, Some(part)), self.timeline.steps.len());
+                self.push(self.at(client, describe(request)).to(self.lane_for(request)));
+            }
+        }
     }
 
     fn phrase(&self, client: usize, event: &Event<V>) -> Option<String> {
@@ -113,6 +137,9 @@ impl<'a, V: Value> Story<'a, V> {
             Event::Began(Op::Work(_)) => "works".into(),
             Event::Began(Op::Crash) => "crashes".into(),
             Event::Sent(_, _, request) => describe(request),
+            Event::SentTogether(_, _, requests) => {
+                format!("sends {} requests at once", requests.len())
+            }
             Event::Noted(text) => (*text).into(),
             Event::Slept(Wait::Sleep { until }) => format!("sleeps {}s", until - self.world.now),
             Event::Slept(Wait::Change) => "waits for a notification".into(),
@@ -130,7 +157,7 @@ impl<'a, V: Value> Story<'a, V> {
     }
 
     fn store_step(&mut self, before: &World<V>, action: Action, events: &[Event<V>]) {
-        let (Some((client, request)), [Event::Answered(answer)]) =
+        let (Some((Sender { client, .. }, request)), [Event::Answered(answer)]) =
             (before.arriving(action), events)
         else {
             return;
@@ -139,30 +166,29 @@ impl<'a, V: Value> Story<'a, V> {
         let text = match answer {
             Answer::Found(_) | Answer::Count(_) => format!("serves {who}'s {}", verb(request)),
             Answer::Refused => format!("refuses {who}'s {}", verb(request)),
+            Answer::Failed => format!("does not answer {who}'s {}", verb(request)),
             _ => format!("applies {who}'s {}", verb(request)),
         };
         let mut step = self.at(self.lane_for(request), text);
-        if before.store.keys != self.world.store.keys {
-            step = step.holding(self.contents());
+        if let Some(place) = request.place().filter(|_| before.store.keys != self.world.store.keys)
+        {
+            step = step.holding(contents(&self.world, place.node));
         } else if before.store.counter.updates != self.world.store.counter.updates {
             step = step.holding(format!("count {}", self.world.store.counter.count));
         }
         let Action::Arrive { task, .. } = action else { return self.push(step) };
         let task = &before.clients[client].tasks[task];
         let index = self.timeline.push(step.to(client));
-        if let Some(sent) = self.in_flight.insert((client, task.call, task.lock), index) {
+        if let Some(sent) = self.in_flight.insert((client, task.call, task.lock, task.part), index)
+        {
             self.timeline.arrive(sent);
         }
     }
 
-    fn fault_step(&mut self, before: &World<V>, fault: Fault, client: usize, task: usize) {
-        if matches!(fault, Fault::LostRequest | Fault::LostReply | Fault::LateWrite) {
-            let task = &before.clients[client].tasks[task];
-            let sent = self.in_flight.remove(&(client, task.call, task.lock));
-            sent.filter(|_| fault != Fault::LateWrite)
-                .into_iter()
-                .for_each(|it| self.timeline.lose(it));
-        }
+    fn fault_step(&mut self, before: &World<V>, fault: Fault, client: usize, target: usize) {
+        let node = |text: &str| {
+            self.at(self.store_lane + target, text).holding(contents(&self.world, target))
+        };
         let step = match fault {
             Fault::Crash => self.at(client, "crashes"),
             Fault::Pause => self.at(client, "is paused"),
@@ -172,10 +198,18 @@ impl<'a, V: Value> Story<'a, V> {
             Fault::LostReply => self.at(client, "its reply is lost"),
             Fault::LateWrite => self.at(client, "its write times out, still on its way"),
             Fault::LostNotification => self.at(client, "its notification is lost"),
-            Fault::Failover | Fault::ReplicaLag => self
-                .at(self.store_lane, "fails over to a replica that is behind")
-                .holding(self.contents()),
+            Fault::Failover | Fault::ReplicaLag => node("fails over to a replica that is behind"),
+            Fault::Restart => node("restarts, and forgets its keys"),
+            Fault::Outage => node("cannot be reached"),
+            Fault::ClockJump => node(&format!("its clock jumps {}s ahead", self.check.jump())),
         };
+        if matches!(fault, Fault::LostRequest | Fault::LostReply | Fault::LateWrite) {
+            let task = &before.clients[client].tasks[target];
+            let sent = self.in_flight.remove(&(client, task.call, task.lock, task.part));
+            sent.filter(|_| fault != Fault::LateWrite)
+                .into_iter()
+                .for_each(|it| self.timeline.lose(it));
+        }
         self.push(step.fault());
     }
 
@@ -187,9 +221,12 @@ impl<'a, V: Value> Story<'a, V> {
         let since = quiet_since.unwrap_or(before.now);
         self.push(Step::everyone(self.now(), format!("{}s pass", self.world.now - since)));
         self.quiet_since = Some(since);
-        if before.store.keys != self.world.store.keys {
-            self.push(self.at(self.store_lane, "a TTL runs out").holding(self.contents()));
-            self.quiet_since = None;
+        for node in 0..self.world.store.nodes.len() {
+            let left = contents(&self.world, node);
+            if left != contents(before, node) {
+                self.push(self.at(self.store_lane + node, "a TTL runs out").holding(left));
+                self.quiet_since = None;
+            }
         }
     }
 
@@ -208,15 +245,16 @@ impl<'a, V: Value> Story<'a, V> {
             }
         }
     }
+}
 
-    fn contents(&self) -> String {
-        let keys = self.world.store.keys.iter().map(|(key, slot)| {
+fn contents<V: Value>(world: &World<V>, node: usize) -> String {
+    let keys =
+        world.store.keys.iter().filter(|(place, _)| place.node == node).map(|(place, slot)| {
             let ttl = slot.expires.map(|at| format!(", TTL ends at {at}s")).unwrap_or_default();
-            format!("{key}: {}{ttl}", slot.entry.value)
+            format!("{}: {}{ttl}", place.key, slot.entry.value)
         });
-        let keys: Vec<_> = keys.collect();
-        if keys.is_empty() { "nothing".into() } else { keys.join(" | ") }
-    }
+    let keys: Vec<_> = keys.collect();
+    if keys.is_empty() { "nothing".into() } else { keys.join(" | ") }
 }
 
 fn woken<V: Value>(call: Call, wait: &Wait<V>) -> String {
@@ -243,6 +281,7 @@ fn verb<V>(request: &Request<V>) -> &'static str {
     match request {
         Request::Get { .. } => "GET",
         Request::Write { edit: Edit::Set(_), .. } => "SET",
+        Request::Write { edit: Edit::Update(_), .. } => "UPDATE",
         Request::Write { edit: Edit::Delete, .. } => "DELETE",
         Request::Write { edit: Edit::Expire, .. } => "EXPIRE",
         Request::Counter { count: None, .. } => "READ",
@@ -253,12 +292,12 @@ fn verb<V>(request: &Request<V>) -> &'static str {
 pub(super) fn describe<V: Value>(request: &Request<V>) -> String {
     let mut words = vec![verb(request).to_owned()];
     match request {
-        Request::Get { key, from_replica } => {
-            words.push((*key).into());
+        Request::Get { place, from_replica } => {
+            words.push(place.key.into());
             words.extend(from_replica.then(|| "from the replica".into()));
         }
-        Request::Write { key, only_if, ttl, .. } => {
-            words.push((*key).into());
+        Request::Write { place, only_if, ttl, .. } => {
+            words.push(place.key.into());
             words.extend(ttl.map(|ttl| format!("for {ttl}s")));
             words.extend(match only_if {
                 Condition::Always => None,

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::store::{Entry, Key, Request, Store};
+use super::store::{Entry, Key, Place, Request, Sender, Store};
 use super::tape::{Input, Wait};
 use super::{Call, Check, Fault, Grant, Seconds, Value};
 
@@ -14,7 +14,7 @@ pub(super) struct World<V> {
     pub(super) clients: Vec<Arc<Process<V>>>,
     pub(super) store: Store<V>,
     /// Writes whose senders no longer wait for them.
-    pub(super) strays: Vec<(usize, Request<V>)>,
+    pub(super) strays: Vec<(Sender, Request<V>)>,
     /// One bit for each of the check's allowances.
     pub(super) faults_used: u64,
     /// Every token granted, if Fencing is checked.
@@ -53,11 +53,12 @@ pub(super) enum Status {
 /// A client's dealings with one lock.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct Claim<V> {
-    /// Set from the grant to the release or loss, even once its deadline has passed.
+    /// Set from the grant to the release or loss, even once its deadline has passed. The deadline is
+    /// in true time.
     pub(super) grant: Option<Grant>,
     pub(super) last_written: Option<Entry<V>>,
-    /// When the TTL that this client last gave the key runs out.
-    pub(super) promised_until: Seconds,
+    /// When the TTL that this client last gave each key runs out, if FullLease is checked.
+    pub(super) promised_until: BTreeMap<Place, Seconds>,
     /// The highest token granted when its `acquire` began.
     pub(super) token_floor: Option<u32>,
 }
@@ -67,6 +68,8 @@ pub(super) struct Claim<V> {
 pub(super) struct Task<V> {
     pub(super) call: Call,
     pub(super) lock: Key,
+    /// If it only carries one of several requests that the call sent together, which.
+    pub(super) part: Option<usize>,
     pub(super) held: Vec<Key>,
     pub(super) inputs: Vec<Input<V>>,
     pub(super) wait: Wait<V>,
@@ -95,11 +98,11 @@ pub(super) enum Action {
         client: usize,
         task: usize,
     },
-    /// A fault strikes, at this task if it is one that strikes tasks.
+    /// A fault strikes, at the task or the node numbered `target` if it is one that strikes those.
     Strike {
         allowance: usize,
         client: usize,
-        task: usize,
+        target: usize,
     },
     Thaw {
         client: usize,
@@ -107,7 +110,12 @@ pub(super) enum Action {
     LandStray {
         stray: usize,
     },
-    Replicate,
+    Replicate {
+        node: usize,
+    },
+    Reconnect {
+        node: usize,
+    },
     Tick,
 }
 
@@ -124,7 +132,10 @@ impl<V: Value> World<V> {
         Self {
             now: 0,
             clients: check.clients.iter().map(|it| Arc::new(process(*it.start.end()))).collect(),
-            store: Store::new(check.allows(Fault::ReplicaLag) || check.allows(Fault::Failover)),
+            store: Store::new(
+                check.recipe.nodes(),
+                check.allows(Fault::ReplicaLag) || check.allows(Fault::Failover),
+            ),
             strays: Vec::new(),
             faults_used: 0,
             tokens: BTreeMap::new(),
@@ -149,10 +160,12 @@ impl<V: Value> World<V> {
     }
 
     /// The request that `action` brings to the store, and its sender.
-    pub(super) fn arriving(&self, action: Action) -> Option<(usize, &Request<V>)> {
+    pub(super) fn arriving(&self, action: Action) -> Option<(Sender, &Request<V>)> {
         match action {
-            Action::Arrive { client, task } => match &self.clients[client].tasks[task].wait {
-                Wait::Request(request) => Some((client, request)),
+            Action::Arrive { client, task } => match &self.clients[client].tasks[task] {
+                Task { wait: Wait::Request(request), lock, .. } => {
+                    Some((Sender { client, lock }, request))
+                }
                 _ => None,
             },
             Action::LandStray { stray } => Some((self.strays[stray].0, &self.strays[stray].1)),
@@ -163,7 +176,12 @@ impl<V: Value> World<V> {
 
 impl<V: Value> Process<V> {
     pub(super) fn claim(&mut self, lock: Key) -> &mut Claim<V> {
-        let new = Claim { grant: None, last_written: None, promised_until: 0, token_floor: None };
+        let new = Claim {
+            grant: None,
+            last_written: None,
+            promised_until: BTreeMap::new(),
+            token_floor: None,
+        };
         self.claims.entry(lock).or_insert(new)
     }
 

@@ -16,7 +16,9 @@ fn finds(name: &str, library: &str, violated: &str, expected: &[&str]) {
         let (lane, words) = wanted.split_once([':', '!']).unwrap();
         let found = steps.any(|step| {
             let name = step.lane.map_or("time", |lane| &timeline.lanes[lane].name);
-            name == lane && step.text.contains(words.trim()) && step.fault == wanted.contains('!')
+            name.starts_with(lane)
+                && step.text.contains(words.trim())
+                && step.fault == wanted.contains('!')
         });
         assert!(found, "no {wanted:?} in its place in\n{report}");
     }
@@ -32,12 +34,12 @@ macro_rules! races {
         })*
 
         #[test]
-        fn every_case_of_the_nineteen_races_has_its_steps_asserted() {
+        fn every_case_of_every_race_has_its_steps_asserted() {
             let cases = races::all().iter().flat_map(|race| {
                 race.cases.iter().map(|case| (race.name, case.library.name))
             });
             assert_eq!(cases.collect::<Vec<_>>(), [$(($name, $library)),*]);
-            assert_eq!(races::all().len(), 19);
+            assert_eq!(races::all().len(), 25);
         }
     };
 }
@@ -123,11 +125,38 @@ races! {
         "resource: serves A's READ", "A! is paused", "store: TTL runs out", "B: HOLDS",
         "resource: applies B's WRITE", "A: runs again", "resource: applies A's WRITE",
     ];
+    paused_holder_of_redlock: "paused-holder" in "Redlock" violates "NoLostUpdate" [
+        "A: HOLDS", "A! is paused", "node 0: TTL runs out", "B: HOLDS", "resource: applies A's WRITE",
+    ];
     failover_loses_lock: "failover-loses-lock" in "redis-reservation" violates "Exclusion" [
         "A: HOLDS", "store! fails over", "B: HOLDS",
     ];
     token_restarts: "token-restarts" in "textbook" violates "Fencing" [
         "A: HOLDS", "store: applies A's DELETE", "B: sees nothing", "B: HOLDS",
+    ];
+    watchdog_cut_off: "watchdog-cut-off" in "watchdog" violates "Exclusion" [
+        "store! cannot be reached", "store: does not answer A's EXPIRE", "store: TTL runs out", "B: HOLDS",
+    ];
+    one_of_three_restarts: "restart-forgets-lock" in "Redlock" violates "Exclusion" [
+        "A! request is lost", "node! restarts", "B: HOLDS",
+    ];
+    the_only_server_restarts: "restart-forgets-lock" in "watchdog" violates "Exclusion" [
+        "store: applies A's SET", "store! restarts", "B: HOLDS",
+    ];
+    one_of_three_clocks_jumps: "server-clock-jumps" in "Redlock" violates "Exclusion" [
+        "A! request is lost", "node! jumps 30s", "B: HOLDS",
+    ];
+    the_databases_clock_jumps: "server-clock-jumps" in "lease-row" violates "Exclusion" [
+        "store: applies A's UPDATE", "store! jumps 30s", "store: applies B's UPDATE",
+    ];
+    slow_clock_overstays: "slow-clock-overstays" in "Redlock" violates "Exclusion" [
+        "A! run at 90%", "A: HOLDS", "node 2: TTL runs out", "B: HOLDS",
+    ];
+    work_outlasts_lease: "work-outlasts-lease" in "lease-row" violates "Exclusion" [
+        "A: HOLDS", "time: 30s pass", "B: HOLDS",
+    ];
+    row_timed_by_client: "row-timed-by-client" in "lease-row" violates "Exclusion" [
+        "B! 20s ahead", "A: HOLDS", "time: 10s pass", "B: HOLDS",
     ];
 }
 
@@ -145,5 +174,8 @@ fn every_mended_recipe_passes_and_still_grants_the_lock() {
             assert!(granted.iter().all(|client| mended.granted.contains(client)), "{}", race.name);
         }
     }
-    assert_eq!(unmended, ["failover-loses-lock"]);
+    assert_eq!(
+        unmended,
+        ["paused-holder", "failover-loses-lock", "server-clock-jumps", "server-clock-jumps"]
+    );
 }

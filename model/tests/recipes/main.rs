@@ -3,4 +3,5 @@
 mod catalogue;
 mod checker;
 mod drawing;
+mod nodes;
 mod playing;

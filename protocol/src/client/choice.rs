@@ -119,8 +119,12 @@ impl Endpoint {
         going.take(if none_is_free { usize::MAX } else { room })
     }
 
+    /// A lock for which its call queues locally is as good as taken. If all do, the choice has seen nothing yet.
     fn none_is_free(&self, choice: &Choice) -> bool {
-        choice.calls.keys().all(|call| self.is_free(*call) == Some(false))
+        let has_claim = |call: &&CallId| matches!(self.calls.get(call).map(|it| &it.phase), Some(Phase::Waiting(wait)) if wait.claim.is_some());
+        let mut looks =
+            choice.calls.keys().filter(has_claim).map(|call| self.is_free(*call)).peekable();
+        (choice.has_failed || looks.peek().is_some()) && looks.all(|is_free| is_free == Some(false))
     }
 
     /// Whether a call's lock is free for it, if that is known.

@@ -24,7 +24,9 @@ pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
 
 fn at_most(facts: &Facts<'_>, guard: &Guard<'_>, span: &CallSpan<'_>) -> Verdict {
     let (from, until, most) = (span.granted?, guard.valid_until(), span.call.hold_at_most);
-    if let Some(most) = most.filter(|most| until.min(facts.end()) > from + *most + ROUNDING) {
+    if let Some(most) = most
+        .filter(|most| until > guard.granted() && until.min(facts.end()) > from + *most + ROUNDING)
+    {
         return Some((from + most, "outlasts its maximum"));
     }
     let (_, LostReason::HeldTooLong) = guard.ended? else { return None };

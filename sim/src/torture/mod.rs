@@ -3,9 +3,9 @@
 //! [`run`] starts the processes with a command of the caller's, which must call [`work`].
 
 mod log;
+mod member;
 mod nemesis;
 mod page;
-mod process;
 mod report;
 mod set;
 mod wire;
@@ -13,7 +13,7 @@ mod worker;
 
 use std::io;
 use std::pin::pin;
-use std::process::{Command, ExitStatus};
+use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -29,6 +29,7 @@ pub use self::set::Updates;
 use self::wire::LOCKS;
 pub use self::worker::work;
 use crate::Property;
+use crate::harness::resolve;
 
 const MAX_WORKERS: usize = 64;
 const MAX_DURATION: Duration = Duration::from_secs(6 * 3600);
@@ -49,6 +50,8 @@ pub struct Plan {
     pub seed: u64,
     /// A shell command that restarts the store or fails it over, to be run again and again.
     pub store_fault: Option<String>,
+    /// Each `HOST:PORT` of the URL that workers are to reach through a proxy, for network faults.
+    pub servers: Vec<String>,
 }
 
 /// Why a run could not be judged.
@@ -69,7 +72,10 @@ pub enum Error {
     Process(#[from] io::Error),
     /// The plan's command failed, so the run would pass without the fault that it was to test.
     #[error("the command that disturbs the store has failed ({0})")]
-    StoreFault(ExitStatus),
+    StoreFault(io::Error),
+    /// One of the plan's servers cannot be reached.
+    #[error("cannot reach {0}: {1}")]
+    Server(String, io::Error),
     /// A worker crashed, or somebody else killed it.
     #[error("a worker ended that this run had not killed")]
     WorkerDied,
@@ -93,6 +99,12 @@ pub async fn run(
     interrupt: impl Future<Output = ()>,
 ) -> Result<Report, Error> {
     plan.check()?;
+    let mut servers = Vec::new();
+    for server in &plan.servers {
+        let address =
+            resolve(server).await.map_err(|error| Error::Server(server.clone(), error))?;
+        servers.push((server.clone(), address));
+    }
     let prefix = format!("torture-{:012x}.", fastrand::u64(..1 << 48));
     let store = Prefixed::new(leasehold::stores::open(&plan.store).await?, &prefix);
     let lease = plan.lease.unwrap_or_else(|| default_lease(store.limits()));
@@ -107,7 +119,7 @@ pub async fn run(
             taken = take_each(&locker, longest) => taken.map(|()| false)?,
             () = &mut interrupt => true,
         };
-        let mut nemesis = Nemesis::new(plan, &prefix, (lease, max_lease), &worker);
+        let mut nemesis = Nemesis::new(plan, (&prefix, &servers), (lease, max_lease), &worker);
         let mut ran = Ok(());
         if !interrupted {
             tokio::select! {
@@ -115,10 +127,10 @@ pub async fn run(
                 () = &mut interrupt => interrupted = true,
             }
         }
-        let (log, faults) = nemesis.disband().await;
+        let (log, faults, disturbed) = nemesis.disband().await;
         let mut report = Report::new(plan, &store, lease, log, faults);
         if !interrupted && report.violations.is_empty() {
-            ran?;
+            ran.and(disturbed)?;
             tokio::select! {
                 judged = judge_progress(&locker, longest, &mut report) => judged?,
                 () = &mut interrupt => interrupted = true,
@@ -179,6 +191,10 @@ impl Plan {
             "a run's lease must be at most ten minutes".into()
         } else if self.store.trim().to_ascii_lowercase().starts_with("memory:") {
             "processes cannot share a memory store".into()
+        } else if let Some(server) = self.servers.iter().find(|it| !self.store.contains(*it)) {
+            format!(
+                "the store's URL must name the server {server} in just that way, so that it can be replaced"
+            )
         } else {
             return Ok(());
         };

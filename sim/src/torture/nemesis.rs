@@ -1,16 +1,19 @@
-//! Runs the workers, and kills, freezes and skews them. Has the store disturbed too.
+//! Runs the workers, kills, freezes and skews them, and upsets their connections. Has the store disturbed too.
 
-use std::process::{Command, Stdio};
+use std::io;
+use std::net::SocketAddr;
+use std::process::Command;
 use std::time::Duration;
 
-use tokio::process::Child;
 use tokio::sync::mpsc;
+use tokio::task::JoinHandle;
 use tokio::time::sleep;
 
 use super::log::Log;
-use super::process::{Notes, Process};
+use super::member::{Member, Notes};
 use super::wire::{Brief, Note, Order};
 use super::{Error, Fault, FaultKind, Plan};
+use crate::harness::{Trap, shell};
 
 const HOUR_MS: i64 = 3_600_000;
 /// Any two clocks' rates then differ by less than the default `max_drift` of 1%.
@@ -21,23 +24,25 @@ pub(super) struct Nemesis<'a> {
     faults: Vec<Fault>,
     plan: &'a Plan,
     prefix: &'a str,
+    servers: &'a [(String, SocketAddr)],
     lease: Duration,
     max_lease: Option<Duration>,
     command: &'a dyn Fn() -> Command,
     rng: fastrand::Rng,
-    workers: Vec<Process>,
+    workers: Vec<Member>,
     freezes: Vec<Freeze>,
     /// The faults yet to come in this round, so that a short run has every kind.
     deck: Vec<FaultKind>,
     /// The next holder to read a set is frozen before it gets its answer.
     ambush: bool,
     /// The command that is disturbing the store, and its place in `faults`.
-    disturbance: Option<(Child, usize)>,
+    disturbance: Option<(JoinHandle<io::Result<()>>, usize)>,
     next_disturbance: Duration,
     sender: Notes,
     notes: mpsc::UnboundedReceiver<(usize, Option<Note>)>,
 }
 
+/// A worker that is frozen, or whose connections are upset.
 struct Freeze {
     worker: usize,
     /// Its place in `faults`.
@@ -50,7 +55,7 @@ struct Freeze {
 impl<'a> Nemesis<'a> {
     pub(super) fn new(
         plan: &'a Plan,
-        prefix: &'a str,
+        (prefix, servers): (&'a str, &'a [(String, SocketAddr)]),
         (lease, max_lease): (Duration, Option<Duration>),
         command: &'a dyn Fn() -> Command,
     ) -> Self {
@@ -65,6 +70,7 @@ impl<'a> Nemesis<'a> {
             ambush: false,
             plan,
             prefix,
+            servers,
             lease,
             max_lease,
             disturbance: None,
@@ -91,8 +97,8 @@ impl<'a> Nemesis<'a> {
                 () = sleep(wake.saturating_sub(self.log.now())) => {}
             }
             let now = self.log.now();
-            self.thaw(|freeze| freeze.until <= now)?;
-            self.disturb_store(now)?;
+            self.thaw(|freeze| freeze.until <= now);
+            self.disturb_store(now).await?;
             if now >= next_fault {
                 self.strike().await?;
                 next_fault = now + self.lease.mul_f64(0.25 + self.rng.f64());
@@ -104,24 +110,22 @@ impl<'a> Nemesis<'a> {
 
     /// Kills every worker, and hears their last notes: a release that went unheard would look like
     /// an overlap.
-    pub(super) async fn disband(mut self) -> (Log, Vec<Fault>) {
-        for mut process in std::mem::take(&mut self.workers) {
+    pub(super) async fn disband(mut self) -> (Log, Vec<Fault>, Result<(), Error>) {
+        for mut worker in std::mem::take(&mut self.workers) {
             // It can only fail for a process that is gone.
-            let _ = process.kill().await;
+            let _ = worker.process.kill().await;
         }
-        let _ = self.thaw(|_| true);
+        self.thaw(|_| true);
         // Cut short, it might leave the store down.
-        if let Some((mut command, _)) = self.disturbance.take() {
-            let _ = command.wait().await;
-        }
+        let disturbed = self.end_disturbance().await;
         drop(self.sender);
         while let Some((process, note)) = self.notes.recv().await {
             note.and_then(|note| self.log.record(process, note));
         }
-        (self.log, self.faults)
+        (self.log, self.faults, disturbed)
     }
 
-    async fn start(&mut self, worker: usize) -> Result<Process, Error> {
+    async fn start(&mut self, worker: usize) -> Result<Member, Error> {
         let brief = Brief {
             store: self.plan.store.clone(),
             prefix: self.prefix.to_owned(),
@@ -130,7 +134,8 @@ impl<'a> Nemesis<'a> {
             seed: self.rng.u64(..),
         };
         let number = self.log.history.client(format!("worker {worker}"));
-        Ok(Process::start((self.command)(), number, &brief, self.sender.clone()).await?)
+        Ok(Member::start((self.command)(), (number, brief), self.servers, self.sender.clone())
+            .await?)
     }
 
     async fn hear(&mut self, process: usize, note: Option<Note>) -> Result<(), Error> {
@@ -140,10 +145,10 @@ impl<'a> Nemesis<'a> {
             return Ok(());
         };
         let lock = self.log.lock_of(process);
-        self.thaw(|freeze| freeze.lock == lock)?;
+        self.thaw(|freeze| freeze.lock == lock);
         if self.ambush && self.may_freeze(worker) {
             self.ambush = false;
-            self.freeze(worker, FaultKind::PauseHolder, self.lease * 5, lock)?;
+            self.freeze(worker, FaultKind::PauseHolder, self.lease * 5, lock);
         }
         self.workers[worker].tell(&Order::Contents(reading)).await;
         Ok(())
@@ -152,6 +157,7 @@ impl<'a> Nemesis<'a> {
     async fn strike(&mut self) -> Result<(), Error> {
         if self.deck.is_empty() {
             self.deck = FaultKind::OF_WORKERS.to_vec();
+            self.deck.extend(FaultKind::OF_NETWORKS.iter().filter(|_| !self.servers.is_empty()));
             self.rng.shuffle(&mut self.deck);
         }
         let worker = self.victim();
@@ -159,11 +165,7 @@ impl<'a> Nemesis<'a> {
             Some(FaultKind::Kill) => {
                 let successor = self.start(worker).await?;
                 self.note(worker, FaultKind::Kill);
-                std::mem::replace(&mut self.workers[worker], successor).kill().await?;
-            }
-            Some(FaultKind::Freeze) if self.may_freeze(worker) => {
-                let length = self.lease.mul_f64(self.rng.f64() * 2.0);
-                self.freeze(worker, FaultKind::Freeze, length, None)?;
+                std::mem::replace(&mut self.workers[worker], successor).process.kill().await?;
             }
             Some(FaultKind::PauseHolder) => self.ambush = true,
             Some(FaultKind::Skew) => {
@@ -175,29 +177,35 @@ impl<'a> Nemesis<'a> {
                 self.note(worker, FaultKind::Skew).skew_ms = Some(millis);
                 self.workers[worker].tell(&Order::Skew(millis)).await;
             }
-            Some(FaultKind::Freeze | FaultKind::Store) | None => {}
+            Some(kind) if self.may_freeze(worker) => {
+                let length = self.lease.mul_f64(self.rng.f64() * 2.0);
+                self.freeze(worker, kind, length, None);
+            }
+            _ => {}
         }
         Ok(())
     }
 
     /// Runs the plan's command, and then leaves time for a pause and some grants.
-    fn disturb_store(&mut self, now: Duration) -> Result<(), Error> {
-        if let Some((command, fault)) = &mut self.disturbance {
-            let Some(status) = command.try_wait()? else { return Ok(()) };
-            self.faults[*fault].seconds = now.as_secs_f64() - self.faults[*fault].at;
-            let calm = self.lease.mul_f64(2.0 + self.rng.f64() * 3.0);
-            self.next_disturbance = now + self.max_lease.unwrap_or_default() + calm;
-            self.disturbance = None;
-            return if status.success() { Ok(()) } else { Err(Error::StoreFault(status)) };
+    async fn disturb_store(&mut self, now: Duration) -> Result<(), Error> {
+        if let Some((command, _)) = &self.disturbance {
+            return if command.is_finished() { self.end_disturbance().await } else { Ok(()) };
         }
         if let Some(text) = self.plan.store_fault.as_ref().filter(|_| now >= self.next_disturbance)
         {
-            let mut shell = tokio::process::Command::new("sh");
-            shell.args(["-c", text]).stdin(Stdio::null()).stdout(Stdio::null());
-            self.disturbance = Some((shell.spawn()?, self.faults.len()));
+            self.disturbance = Some((tokio::spawn(shell(text)?), self.faults.len()));
             self.note(self.plan.workers, FaultKind::Store);
         }
         Ok(())
+    }
+
+    async fn end_disturbance(&mut self) -> Result<(), Error> {
+        let Some((command, fault)) = self.disturbance.take() else { return Ok(()) };
+        let (ended, now) = (command.await.map_err(io::Error::from)?, self.log.now());
+        self.faults[fault].seconds = now.as_secs_f64() - self.faults[fault].at;
+        let calm = self.lease.mul_f64(2.0 + self.rng.f64() * 3.0);
+        self.next_disturbance = now + self.max_lease.unwrap_or_default() + calm;
+        ended.map_err(Error::StoreFault)
     }
 
     /// A worker that runs; half the time, if there is one, a holder.
@@ -219,14 +227,16 @@ impl<'a> Nemesis<'a> {
         !self.is_frozen(worker) && self.freezes.len() < self.workers.len() / 2
     }
 
-    fn freeze(
-        &mut self,
-        worker: usize,
-        kind: FaultKind,
-        length: Duration,
-        lock: Option<usize>,
-    ) -> Result<(), Error> {
-        self.workers[worker].freeze()?;
+    fn freeze(&mut self, worker: usize, kind: FaultKind, length: Duration, lock: Option<usize>) {
+        let Member { process, proxy, .. } = &self.workers[worker];
+        match kind {
+            FaultKind::Partition => proxy.partition(),
+            FaultKind::DelayedRequest => proxy.lay(Trap::DelayRequest, 0),
+            FaultKind::DelayedReply => proxy.lay(Trap::DelayReply, 0),
+            FaultKind::LostRequest => proxy.lay(Trap::LoseRequest, 0),
+            FaultKind::LostReply => proxy.lay(Trap::LoseReply, 0),
+            _ => process.freeze(),
+        }
         self.freezes.push(Freeze {
             worker,
             fault: self.faults.len(),
@@ -234,16 +244,17 @@ impl<'a> Nemesis<'a> {
             lock,
         });
         self.note(worker, kind);
-        Ok(())
     }
 
-    fn thaw(&mut self, is_over: impl Fn(&Freeze) -> bool) -> Result<(), Error> {
+    fn thaw(&mut self, is_over: impl Fn(&Freeze) -> bool) {
         for freeze in self.freezes.extract_if(.., |freeze| is_over(freeze)) {
             let fault = &mut self.faults[freeze.fault];
             fault.seconds = self.log.now().as_secs_f64() - fault.at;
-            self.workers.get(freeze.worker).map_or(Ok(()), Process::thaw)?;
+            if let Some(Member { process, proxy, .. }) = self.workers.get(freeze.worker) {
+                process.thaw();
+                proxy.heal();
+            }
         }
-        Ok(())
     }
 
     fn note(&mut self, worker: usize, kind: FaultKind) -> &mut Fault {

@@ -152,6 +152,11 @@ fn class(kind: FaultKind) -> &'static str {
         FaultKind::PauseHolder => "pause",
         FaultKind::Skew => "skew",
         FaultKind::Store => "store",
+        FaultKind::Partition
+        | FaultKind::DelayedRequest
+        | FaultKind::DelayedReply
+        | FaultKind::LostRequest
+        | FaultKind::LostReply => "network",
     }
 }
 

@@ -93,6 +93,16 @@ pub enum FaultKind {
     Skew,
     /// The plan's command against the store.
     Store,
+    /// Nothing passes between the worker and the store, for up to two leases.
+    Partition,
+    /// Its next request is held up for as long.
+    DelayedRequest,
+    /// The reply to that is.
+    DelayedReply,
+    /// Its next request is lost, with its connection.
+    LostRequest,
+    /// The reply to that is.
+    LostReply,
 }
 
 /// The grants of one stretch of the run.
@@ -121,6 +131,15 @@ impl FaultKind {
     /// The kinds that every run has.
     pub const OF_WORKERS: [Self; 4] = [Self::Kill, Self::Freeze, Self::PauseHolder, Self::Skew];
 
+    /// The kinds that a run has if its workers have proxies.
+    pub const OF_NETWORKS: [Self; 5] = [
+        Self::Partition,
+        Self::DelayedRequest,
+        Self::DelayedReply,
+        Self::LostRequest,
+        Self::LostReply,
+    ];
+
     /// What it makes of a worker, in a few words.
     pub fn label(self) -> &'static str {
         match self {
@@ -129,14 +148,20 @@ impl FaultKind {
             Self::PauseHolder => "paused while holding",
             Self::Skew => "clock stepped",
             Self::Store => "store disturbed",
+            Self::Partition => "cut off",
+            Self::DelayedRequest => "request delayed",
+            Self::DelayedReply => "reply delayed",
+            Self::LostRequest => "request lost",
+            Self::LostReply => "reply lost",
         }
     }
 }
 
 impl Report {
     pub(super) fn kinds(&self) -> impl Iterator<Item = FaultKind> {
-        let has_store_faults = self.faults.iter().any(|fault| fault.kind == FaultKind::Store);
-        FaultKind::OF_WORKERS.into_iter().chain(has_store_faults.then_some(FaultKind::Store))
+        let optional = FaultKind::OF_NETWORKS.into_iter().chain([FaultKind::Store]);
+        let seen = optional.filter(|kind| self.faults.iter().any(|fault| fault.kind == *kind));
+        FaultKind::OF_WORKERS.into_iter().chain(seen)
     }
 
     /// The outcome, in a sentence.

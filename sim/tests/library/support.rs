@@ -21,7 +21,7 @@ pub(crate) const fn millis(count: u64) -> Duration {
 
 pub(crate) fn on<T>(store: Character, test: impl AsyncFnOnce(&Sim) -> T) -> T {
     println!("on {store:?}");
-    Simulation::new(1).store(store).run(async |sim| test(&sim).await)
+    Simulation::new(1).store(store).time_limit(HOUR * 48).run(async |sim| test(&sim).await)
 }
 
 pub(crate) fn on_redis(test: impl AsyncFnOnce(&Sim)) {

@@ -1,7 +1,5 @@
 //! `leasehold check`.
 
-mod junit;
-
 use std::num::NonZero;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -13,7 +11,7 @@ use serde::Serialize;
 
 use crate::exit::{Exit, Failure, Outcome};
 use crate::output::{self, BAD, BOLD, DIM, GOOD, Output, WARN};
-use crate::{args, files, progress};
+use crate::{args, files, junit, progress};
 
 /// A search keeps a fingerprint of each state. This is over four times the largest of the suites.
 const DEFAULT_MAX_STATES: usize = 200_000_000;
@@ -132,7 +130,13 @@ pub(super) fn run(args: &Args, out: Output) -> Outcome {
             summary.seconds
         ),
     )?;
-    files::save(args.junit.as_deref(), || junit::render(&summary))?;
+    files::save(args.junit.as_deref(), || {
+        junit::render(
+            "check",
+            summary.seconds,
+            &summary.runs.iter().map(test_case).collect::<Vec<_>>(),
+        )
+    })?;
     if let Some(violation) = violation {
         files::save(args.save.as_deref(), || violation.scenario.clone())?;
         files::save(args.html.as_deref(), || violation.timeline.to_html())?;
@@ -206,6 +210,22 @@ fn describe(run: &Run) -> String {
         run.collision_odds,
         details.join("\n"),
     )
+}
+
+fn test_case(run: &Run) -> junit::Case {
+    let result = match &run.violation {
+        Some(it) => junit::Verdict::Violated {
+            property: it.property.clone(),
+            text: it.timeline.to_text(120),
+        },
+        None if run.verdict == Verdict::Exhaustive => junit::Verdict::Passed,
+        None => junit::Verdict::Incomplete(format!(
+            "the search is incomplete after {} states",
+            run.states
+        )),
+    };
+    let output = format!("{} states\n{}", run.states, run.bounds.join("\n"));
+    junit::Case { name: run.name.clone(), seconds: run.seconds, result, output }
 }
 
 fn styled(verdict: Verdict) -> String {

@@ -8,6 +8,7 @@ mod replay;
 mod show;
 
 use leasehold_model::races;
+pub(super) use show::remedy;
 
 use crate::exit::{Exit, Outcome};
 use crate::output::{BOLD, DIM, Output};

@@ -87,9 +87,13 @@ fn choose(args: &Args) -> Outcome<(&'static Race, &'static Case)> {
     Ok((race, case))
 }
 
-fn remedy(race: &Race, mended: Option<&Report>) -> String {
+pub(crate) fn remedy(race: &Race, mended: Option<&Report>) -> String {
     match mended {
-        Some(report) => format!("{} With that change, the search is {report}.", race.remedy),
+        Some(report) => {
+            let text = report.to_string();
+            let verdict = text.lines().next().unwrap_or_default();
+            format!("{} With that change, the search is {verdict}.", race.remedy)
+        }
         None => race.remedy.into(),
     }
 }

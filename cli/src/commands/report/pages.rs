@@ -116,18 +116,15 @@ pub(super) fn races(pictures: &Path) -> Outcome<String> {
         let timeline =
             found.timeline.ok_or_else(|| Failure::system(format_args!("{name} was not found")))?;
         files::save(Some(&pictures.join(name).with_extension("svg")), || timeline.to_svg())?;
-        let mended =
-            case.check_mended().map(|report| format!(" With that change, the search is {report}."));
         page += &format!(
             "\n## {name}\n\nFound in {}, after {} states. {}\n\n![{}](races/{name}.svg)\n\n\
-             - **Cause.** {}\n- **Remedy.** {}{}\n- **With leasehold.** {}\n",
+             - **Cause.** {}\n- **Remedy.** {}\n- **With leasehold.** {}\n",
             case.library,
             HumanCount(found.states as u64),
             case.setup,
             race.summary,
             race.cause,
-            race.remedy,
-            mended.unwrap_or_default(),
+            crate::commands::race::remedy(race, case.check_mended().as_ref()),
             race.leasehold,
         );
     }

@@ -53,7 +53,8 @@ fn cause(lease: &Lease, about: About<'_>) -> (String, String) {
             (lost.to_string(), "if it needs longer, raise --hold-at-most".to_owned())
         }
         _ if let Some(forced) = lease.forced() => {
-            (format!("the release of {which} was forced {forced}"), about.see_status())
+            let how = if lease.is_revoked() { "revoked" } else { "removed" };
+            (format!("{which} was {how} {forced}"), about.see_status())
         }
         _ if lease.is_revoked() => (
             format!("{which} was revoked by a forced release, a preemption or a takeover"),

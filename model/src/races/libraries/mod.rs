@@ -2,6 +2,7 @@
 //!
 //! Each takes a list of [`Mend`]s. With none, it behaves as the version that it names.
 
+mod common;
 mod counter;
 mod gcs_lock;
 mod lockedb;
@@ -11,6 +12,7 @@ mod sema;
 
 use std::fmt;
 
+pub use common::{Algorithm, Design};
 pub(super) use counter::Counter;
 pub(super) use gcs_lock::GcsLock;
 pub(super) use lockedb::Lockedb;
@@ -56,6 +58,12 @@ pub(crate) enum Mend {
     Token,
     /// Release marks the record free and leaves it there.
     KeepRecord,
+    /// A server that has lost its keys stays down for a whole lease.
+    DelayedRestart,
+    /// The holder stops early enough for the slowest clock.
+    WiderMargin,
+    /// Expiry is set and judged by the server's clock.
+    ServerClock,
 }
 
 pub(super) type Mends = &'static [Mend];
@@ -63,7 +71,7 @@ pub(super) type Mends = &'static [Mend];
 /// The fields that any of the libraries stores. A record without an owner is free.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct Record {
+pub struct Record {
     #[serde(skip_serializing_if = "Option::is_none")]
     owner: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]

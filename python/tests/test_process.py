@@ -1,0 +1,49 @@
+import ctypes
+import signal
+
+from conftest import until
+
+
+def test_renewal_goes_on_while_the_interpreter_lock_is_held(locks, name):
+    with locks.lock(name, lease=1) as guard:
+        ctypes.PyDLL(None).sleep(3)
+        assert guard.is_valid()
+
+
+def test_ctrl_c_ends_a_wait_and_withdraws_the_claim(locks, name, script):
+    with locks.lock(name):
+        waiter = script(
+            "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+            "try: locks.lock(name).acquire()\n"
+            "except KeyboardInterrupt: print('interrupted', flush=True); time.sleep(60)"
+        )
+        until(lambda: locks.status(name).waiters)
+        waiter.send_signal(signal.SIGINT)
+        assert waiter.stdout.readline() == "interrupted\n"
+        until(lambda: not locks.status(name).waiters)
+
+
+def test_a_lock_outlives_its_references_and_is_released_at_exit(locks, name, script):
+    process = script(
+        "locks.lock(name, lease=600).acquire(); del locks; import gc; gc.collect()\n"
+        "print(flush=True); time.sleep(2)"
+    )
+    process.stdout.readline()
+    assert locks.lock(name).try_acquire() is None
+    assert (process.communicate()[1], process.returncode) == ("", 0)
+    assert not locks.status(name).locked
+
+
+def test_a_child_uses_its_parents_locker_but_not_its_locks(script):
+    process = script("""
+with locks.lock(name) as guard:
+    for _ in range(20):
+        if os.fork() == 0:
+            assert not guard.is_valid() and locks.lock(name).try_acquire() is None
+            locks.lock(name + "/child", lease=600, timeout=10).acquire()
+            raise SystemExit
+    assert [os.wait()[1] for _ in range(20)] == [0] * 20
+    assert [it.token for it in locks.status(name).holders] == [guard.token]
+""")
+    complaint = process.communicate(timeout=60)[1]
+    assert process.returncode == 0, complaint
