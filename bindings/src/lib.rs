@@ -4,9 +4,9 @@
 //! seconds, and moments are seconds since 1970. A reply is `{"ok": …}` or `{"error": {"kind", "message"}}`.
 
 mod call;
+mod engine;
 mod holds;
 mod options;
-mod park;
 mod reply;
 mod session;
 

@@ -11,10 +11,10 @@ use futures_util::FutureExt;
 use leasehold::Locker;
 use serde::de::DeserializeOwned;
 use serde_json::json;
-use tokio::runtime::{self, Handle};
 use tokio::sync::oneshot;
 
 use crate::call::Call;
+use crate::engine::Engine;
 use crate::holds::Holds;
 use crate::options::LockerOptions;
 use crate::reply::{self, Failure, Reply};
@@ -25,7 +25,7 @@ pub type Deliver = Box<dyn Fn(u32, String) + Send + Sync>;
 /// Dropping it releases its locks in the background. In a forked child it does nothing, and no call works.
 pub struct Session {
     pid: u32,
-    runtime: Handle,
+    engine: Arc<Engine>,
     shared: Arc<Shared>,
     stop: Option<oneshot::Sender<()>>,
 }
@@ -62,16 +62,16 @@ impl Session {
     fn try_open(url: &str, options: &str, deliver: Deliver) -> Result<Self, Failure> {
         let no_thread =
             |error| Failure::new("Unavailable", format_args!("cannot start a thread: {error}"));
-        let runtime =
-            runtime::Builder::new_current_thread().enable_all().build().map_err(no_thread)?;
-        let locks = runtime.block_on(parse::<LockerOptions>(options)?.builder().connect(url))?;
+        let engine = Arc::new(Engine::new().map_err(no_thread)?);
+        let locks =
+            engine.runtime.block_on(parse::<LockerOptions>(options)?.builder().connect(url))?;
         let mut events = locks.events();
         let shared =
             Arc::new(Shared { locks, holds: Holds::default(), deliver, started: Mutex::default() });
         let (stop, stopped) = oneshot::channel();
         let session = Self {
             pid: process::id(),
-            runtime: runtime.handle().clone(),
+            engine: Arc::clone(&engine),
             shared: Arc::clone(&shared),
             stop: Some(stop),
         };
@@ -89,7 +89,7 @@ impl Session {
         };
         thread::Builder::new()
             .name("leasehold".into())
-            .spawn(move || runtime.block_on(serve))
+            .spawn(move || engine.serve(serve))
             .map_err(no_thread)?;
         Ok(session)
     }
@@ -108,11 +108,10 @@ impl Session {
     /// Makes a call on this thread. It asks `go_on` at each `interval`, and is cancelled by a no.
     pub fn call(&self, call: &str, interval: Duration, mut go_on: impl FnMut() -> bool) -> String {
         reply::text(self.shared().and_then(|shared| {
-            let _context = self.runtime.enter();
+            let _context = self.engine.runtime.enter();
             let mut answer = Box::pin(shared.answer(0, call));
             loop {
-                // A timer would wake the runtime's thread, at a cost to every call.
-                if let Some(reply) = crate::park::poll_for(answer.as_mut(), interval) {
+                if let Some(reply) = self.engine.wait(interval, &mut answer) {
                     return reply;
                 }
                 if !go_on() {
@@ -127,7 +126,7 @@ impl Session {
         let Ok(shared) = self.shared().cloned() else { return };
         let (cancel, cancelled) = oneshot::channel();
         shared.started().insert(number, cancel);
-        self.runtime.spawn(async move {
+        self.engine.runtime.spawn(async move {
             // The call goes first, so that a release is under way before it can be cancelled.
             let reply = tokio::select! { biased; reply = shared.answer(number, &call) => reply, _ = cancelled => Err(interrupted()) };
             if shared.started().remove(&number).is_none() {
