@@ -11,7 +11,6 @@ use std::time::Duration;
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::Notify;
 
-/// A renewal is delayed by at most twice this.
 const STAND_BACK_FOR: Duration = Duration::from_millis(1);
 
 pub(crate) struct Engine {
@@ -34,6 +33,8 @@ impl Engine {
         }) {
             while self.has_new_call.swap(false, Ordering::Relaxed) {
                 thread::sleep(STAND_BACK_FOR);
+                // A call that is answered at once turns nothing, and a loop of them must not stop renewals.
+                self.runtime.block_on(tokio::task::yield_now());
             }
         }
     }

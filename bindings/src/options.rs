@@ -29,7 +29,11 @@ impl From<Seconds> for Duration {
 
 /// A struct of optional settings, each passed to the method of the same name.
 macro_rules! settings {
-    ($name:ident for $target:ty { $($setting:ident: $type:ty,)* } flags { $($flag:ident,)* } others { $($other:ident: $other_type:ty,)* }) => {
+    (
+        $name:ident for $target:ty { $($setting:ident: $type:ty,)* }
+        flags { $($flag:ident,)* }
+        others { $($other:ident: $other_type:ty,)* }
+    ) => {
         #[derive(Default, Deserialize)]
         #[serde(default, deny_unknown_fields)]
         pub(crate) struct $name {

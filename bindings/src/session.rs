@@ -128,10 +128,14 @@ impl Session {
         shared.started().insert(number, cancel);
         self.engine.runtime.spawn(async move {
             // The call goes first, so that a release is under way before it can be cancelled.
-            let reply = tokio::select! { biased; reply = shared.answer(number, &call) => reply, _ = cancelled => Err(interrupted()) };
+            let reply = tokio::select! {
+                biased;
+                reply = shared.answer(number, &call) => reply,
+                _ = cancelled => Err(interrupted()),
+            };
             if shared.started().remove(&number).is_none() {
- shared.holds.undo(number);
-}
+                shared.holds.undo(number);
+            }
             (shared.deliver)(number, reply::text(reply));
         });
     }

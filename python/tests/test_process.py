@@ -1,5 +1,6 @@
 import ctypes
 import signal
+import time
 
 from conftest import until
 
@@ -8,6 +9,24 @@ def test_renewal_goes_on_while_the_interpreter_lock_is_held(locks, name):
     with locks.lock(name, lease=1) as guard:
         ctypes.PyDLL(None).sleep(3)
         assert guard.is_valid()
+
+
+def test_renewal_goes_on_during_a_loop_of_calls_that_need_no_request(locks, name):
+    released = locks.lock(name).acquire()
+    released.release()
+    with locks.lock(name, lease=1) as guard:
+        end = time.monotonic() + 3
+        while time.monotonic() < end:
+            released.release()
+        assert guard.is_valid()
+
+
+def test_a_signal_handler_can_release_during_a_wait(locks, name):
+    guard = locks.lock(name).acquire()
+    before = signal.signal(signal.SIGALRM, lambda *_: guard.release())
+    signal.alarm(1)
+    assert locks.lock(name, timeout=10).acquire().token > guard.token
+    signal.signal(signal.SIGALRM, before)
 
 
 def test_ctrl_c_ends_a_wait_and_withdraws_the_claim(locks, name, script):
