@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::fmt;
 use std::future::pending;
+use std::panic::AssertUnwindSafe;
 use std::pin::Pin;
 use std::sync::Arc;
 
@@ -89,7 +90,10 @@ impl<V: Value> Io<V> {
         rule: impl Fn(Option<&V>, Seconds) -> Option<V> + Send + Sync + 'static,
     ) -> Write<'_, V> {
         let origin = self.tape.borrow_mut().origin((self.call, self.lock, &self.held));
-        self.write(key, Edit::Update(Statement { origin, rule: Arc::new(rule) }))
+        self.write(
+            key,
+            Edit::Update(Statement { origin, rule: Arc::new(AssertUnwindSafe(Box::new(rule))) }),
+        )
     }
 
     /// Sends these writes at once. They arrive in any order, and each can fail by itself.

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::hash::{Hash, Hasher};
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use super::{Seconds, Value};
@@ -71,7 +72,8 @@ type Rule<V> = dyn Fn(Option<&V>, Seconds) -> Option<V> + Send + Sync;
 pub(super) struct Statement<V> {
     /// A hash of all that the recipe knew when it made the rule, since code cannot be compared.
     pub(super) origin: u64,
-    pub(super) rule: Arc<Rule<V>>,
+    /// Wrapped so that `Io` stays `UnwindSafe`.
+    pub(super) rule: Arc<AssertUnwindSafe<Box<Rule<V>>>>,
 }
 
 impl<V> PartialEq for Statement<V> {
@@ -194,7 +196,7 @@ impl<V: Value> Store<V> {
         let applied = |found: bool| if found { Answer::Applied } else { Answer::Refused };
         let value = match edit {
             Edit::Set(value) => Some(value.clone()),
-            Edit::Update(it) => (it.rule)(self.entry(place).map(|entry| &entry.value), clock),
+            Edit::Update(it) => (it.rule.0)(self.entry(place).map(|entry| &entry.value), clock),
             Edit::Delete => return applied(self.keys.remove(&place).is_some()),
             Edit::Expire => {
                 return applied(self.keys.get_mut(&place).map(|it| it.expires = expires).is_some());
