@@ -17,6 +17,7 @@ pub(crate) enum Verdict {
     },
     /// A search that was cut short is an error, never a pass or a skip.
     Incomplete(String),
+    #[cfg_attr(not(unix), expect(dead_code, reason = "only an audit skips, and it needs Unix"))]
     Skipped(String),
 }
 
