@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 use stateright::{Checker, Expectation, Model, Path, Property};
 
-const PROGRESS_EVERY: Duration = Duration::from_millis(100);
+pub(crate) const PROGRESS_EVERY: Duration = Duration::from_millis(100);
 const GO_ON: &str = "no violation, and within the limit";
 /// Breadth-first search keeps whole states, so shortening a path must not go on for ever.
 const MAX_STATES_TO_SHORTEN: usize = 20_000_000;
@@ -52,6 +52,8 @@ pub(crate) struct Outcome<M: Model> {
     pub(crate) verdict: Verdict,
     /// Distinct states examined, not counting the search for a shorter path.
     pub(crate) states: usize,
+    /// They are states of single clients, which were compared whole and not by fingerprint.
+    pub(crate) reduced: bool,
     pub(crate) seconds: f64,
     pub(crate) violation: Option<Violation<M>>,
 }
@@ -103,7 +105,7 @@ where
         }
         Stop::Finished | Stop::AtLimit => None,
     };
-    Outcome { verdict, states, seconds: began.elapsed().as_secs_f64(), violation }
+    Outcome { verdict, states, reduced: false, seconds: began.elapsed().as_secs_f64(), violation }
 }
 
 enum Stop<M: Model> {

@@ -82,7 +82,7 @@ pub(super) struct Stepped {
 }
 
 /// A guard or detached lease that its owner takes to be valid.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Valid {
     pub(super) claim: u8,
     pub(super) mode: Mode,
@@ -113,6 +113,11 @@ impl Client {
             reserved: false,
             guess: Guess::None,
         }
+    }
+
+    /// One that takes no further part.
+    pub(super) fn ended(node: usize, bounds: &Bounds) -> Self {
+        Self { core: None, phases: [Phase::Over; _], ..Self::new(node, bounds) }
     }
 
     pub(super) fn id(&self, claim: usize, bounds: &Bounds) -> ClaimId {

@@ -24,7 +24,7 @@ pub(super) struct Ticks {
 }
 
 /// The clocks of one run. Sets of clients are bit masks.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) struct Clocks {
     pub(super) fast: u8,
     pub(super) ahead: u8,

@@ -8,6 +8,9 @@ use super::bounds::{Bounds, Contender, Fault, LEASE, MAX_CLIENTS};
 use super::state::MAX_FAULTS;
 use super::{Config, InvalidConfig, Subject};
 
+pub(super) const CUSTOM_FAULTS: &[Fault] =
+    &[Fault::Crash, Fault::Cancel, Fault::LostRequest, Fault::LostReply, Fault::LateWrite];
+
 /// The settings of a deployment, and how bad its world really is. [`Config::custom`] checks them.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
@@ -95,13 +98,7 @@ impl Config {
         let roles = (0..custom.clients)
             .map(|node| Contender::on(Terms { priority: priority(node), ..terms.clone() }));
         let walls_matter = custom.max_skew.is_some() || !custom.skew.is_zero();
-        let mut kinds = vec![
-            Fault::Crash,
-            Fault::Cancel,
-            Fault::LostRequest,
-            Fault::LostReply,
-            Fault::LateWrite,
-        ];
+        let mut kinds = CUSTOM_FAULTS.to_vec();
         kinds.extend(walls_matter.then_some(Fault::WallStep));
         let bounds = Bounds {
             lease: custom.lease,

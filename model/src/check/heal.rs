@@ -20,7 +20,8 @@ const POLL: Duration = Duration::from_secs(4);
 /// Far more than any healthy run takes, so that a loop that takes no time ends too.
 const MAX_REQUESTS: usize = 1_000;
 
-/// A world with no faults, where requests take no time and holders release at once.
+/// A world with no faults, where requests take no time and holders release at once. Nobody renews
+/// a detached lease, and an operator that has not finished is as good as dead.
 struct Healed {
     record: Option<Arc<Record>>,
     /// Counts writes, and is the record's version while there is one.
@@ -87,9 +88,13 @@ impl Runner {
 
     fn release_grants(&mut self) {
         for event in self.core.events() {
-            if let Event::Granted { id, .. } = event {
-                self.core.leave(&id, ReleaseReason::Release);
-                self.was_granted = true;
+            match event {
+                Event::Granted { id, .. } => {
+                    self.core.leave(&id, ReleaseReason::Release);
+                    self.was_granted = true;
+                }
+                Event::Detached(id, _) => self.core.hand_over(&id),
+                _ => {}
             }
         }
     }
@@ -111,10 +116,13 @@ impl Healed {
             Version::Stale => Some(0),
         };
         let mut runner = Runner::new(core, version);
-        for (claim, _) in
-            client.phases.iter().enumerate().filter(|(_, phase)| **phase == Phase::Holding)
-        {
-            runner.core.leave(&client.id(claim, &tables.bounds), ReleaseReason::Release);
+        for (claim, phase) in client.phases.iter().enumerate() {
+            let id = client.id(claim, &tables.bounds);
+            match phase {
+                Phase::Holding => runner.core.leave(&id, ReleaseReason::Release),
+                Phase::Offered => runner.core.hand_over(&id),
+                _ => {}
+            }
         }
         runner.release_grants();
         self.runners.push(runner);

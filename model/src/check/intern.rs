@@ -67,8 +67,8 @@ impl<K: Copy + Eq + Hash + Send, V: Copy + Send> Memo<K, V> {
         let known = self.all.get(&key).map(|known| *known);
         let value = known.unwrap_or_else(|| {
             let value = compute();
-            self.all.insert(key, value);
-            value
+            // If two threads race, both must go on with one result.
+            *self.all.entry(key).or_insert(value)
         });
         slot.set(Some((key, value)));
         value

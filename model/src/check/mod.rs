@@ -23,6 +23,7 @@ mod ledger;
 mod moves;
 mod phrases;
 mod property;
+mod reduced;
 mod ring;
 mod scenario;
 mod state;
@@ -41,6 +42,7 @@ use std::sync::Arc;
 use bounds::Bounds;
 pub use custom::Custom;
 use endpoints::{Endpoints, Setup};
+use reduced::Reduced;
 use ring::Ring;
 use serde::Serialize;
 use stateright::Model;
@@ -48,7 +50,7 @@ use witness::{Seen, Witness};
 use world::World;
 
 use crate::Verdict;
-use crate::search::{self, Options, Order, collision_odds};
+use crate::search::{self, Options, Order, Outcome, collision_odds};
 use crate::timeline::Timeline;
 
 /// One bounded world to search.
@@ -97,6 +99,9 @@ pub struct Run {
     pub properties: Vec<&'static str>,
     /// Distinct states examined.
     pub states: usize,
+    /// The search was reduced: it examined each client's states apart, and so covered every combination
+    /// of them. `states` then counts those of single clients.
+    pub reduced: bool,
     /// How long that took.
     pub seconds: f64,
     /// The chance that two states had one 64-bit fingerprint, so that one went unexplored.
@@ -136,6 +141,14 @@ trait Narrated:
 {
     fn tell(&self, title: &str, steps: &scenario::Steps<Self>) -> Timeline;
     fn seen(&self) -> &Seen;
+
+    fn search(
+        self: &Arc<Self>,
+        options: Options,
+        progress: &mut dyn FnMut(usize),
+    ) -> Outcome<Self> {
+        search::search(self, options, progress)
+    }
 }
 
 impl Narrated for World {
@@ -145,6 +158,18 @@ impl Narrated for World {
 
     fn seen(&self) -> &Seen {
         &self.seen
+    }
+
+    fn search(
+        self: &Arc<Self>,
+        options: Options,
+        progress: &mut dyn FnMut(usize),
+    ) -> Outcome<Self> {
+        // Two clients have too few interleavings for the reduction to pay.
+        let reduced = Reduced::of(self).filter(|_| self.nodes().len() > 2);
+        reduced
+            .and_then(|mut reduced| reduced.search(options.max_states, progress))
+            .unwrap_or_else(|| search::search(self, options, progress))
     }
 }
 
@@ -249,7 +274,7 @@ impl Config {
     ) -> Run {
         let Limits { threads, max_states } = limits;
         let options = Options { order: Order::DepthFirst, threads, max_states };
-        let outcome = search::search(model, options, progress);
+        let outcome = model.search(options, progress);
         let seen = model.seen().all();
         let texts = |witnesses: &[Witness], were_seen| {
             witnesses
@@ -284,7 +309,8 @@ impl Config {
             properties: self.properties(),
             states: outcome.states,
             seconds: outcome.seconds,
-            collision_odds: collision_odds(outcome.states),
+            reduced: outcome.reduced,
+            collision_odds: if outcome.reduced { 0.0 } else { collision_odds(outcome.states) },
             verdict: outcome.verdict.max(if missing_witnesses.is_empty() {
                 Verdict::Exhaustive
             } else {

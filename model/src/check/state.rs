@@ -29,7 +29,7 @@ pub(super) struct State {
     pub(super) violated: Option<Property>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Node {
     pub(super) client: Id,
     pub(super) wire: Wire,
@@ -48,7 +48,7 @@ pub(super) enum Version {
     Stale,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) enum Wire {
     #[default]
     Idle,
@@ -72,7 +72,7 @@ pub(super) enum Call {
     },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) enum Answer {
     Read(Sight),
     Floor(Token),
@@ -82,7 +82,7 @@ pub(super) enum Answer {
     Unknown,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Sight {
     pub(super) record: Option<Id>,
     pub(super) changed: bool,
@@ -98,7 +98,7 @@ pub(super) struct Late {
 }
 
 /// Actions about one client carry its node.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Action {
     SetClocks { fast: u8, ahead: u8 },
     Tick,
@@ -156,20 +156,26 @@ impl Hash for State {
     }
 }
 
-impl State {
-    /// The record has been written or deleted, so every version of it that anyone has is stale.
-    pub(super) fn outdate(&mut self) {
+impl Node {
+    /// After somebody has written or deleted the record.
+    pub(super) fn outdated(mut self) -> Self {
         let outdate = |version: &mut Version| {
             if *version == Version::Current {
                 *version = Version::Stale;
             }
         };
-        for node in &mut self.nodes {
-            outdate(&mut node.version);
-            if let Wire::Answered(_, Some(version)) = &mut node.wire {
-                outdate(version);
-            }
+        outdate(&mut self.version);
+        if let Wire::Answered(_, Some(version)) = &mut self.wire {
+            outdate(version);
         }
+        self
+    }
+}
+
+impl State {
+    /// The record has been written or deleted, so every version of it that anyone has is stale.
+    pub(super) fn outdate(&mut self) {
+        self.nodes = self.nodes.map(Node::outdated);
         for late in &mut self.late {
             late.take_if(|late| late.expects == Version::Current);
         }

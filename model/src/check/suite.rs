@@ -6,6 +6,7 @@ use leasehold_protocol::{AdminOp, Backoff, Drift, Intent, Mode, Terms};
 
 use super::bounds::Fault::{self, *};
 use super::bounds::{Bounds, Contender, LEASE, Role, claim_id};
+use super::custom::CUSTOM_FAULTS;
 use super::witness::Witness as W;
 use super::{Config, Subject, endpoints};
 
@@ -72,6 +73,14 @@ fn beside(first: Contender, second: Contender, third: impl Into<Role>) -> Bounds
     Bounds::of([first.into(), second.into(), third.into()])
 }
 
+fn three_ranks() -> Bounds {
+    beside(ranked(0), ranked(1), ranked(2))
+}
+
+fn three_permits() -> Bounds {
+    beside(permits(1, 2), permits(1, 2), permits(1, 3))
+}
+
 fn with_cleanup(first: Contender, second: Contender) -> Bounds {
     Bounds { starts_absent: true, ..beside(first, second, Role::Operator(AdminOp::Sweep)) }
 }
@@ -91,6 +100,12 @@ fn renewer() -> Role {
         max_drift: Drift::default(),
         label: None,
     })
+}
+
+/// Also lets a client die, and demands that the others go on.
+fn healing(bounds: Bounds) -> Bounds {
+    let kinds = [&[Crash], &bounds.kinds[..]].concat();
+    Bounds { checks_progress: true, faults: bounds.faults.max(1), kinds, ..bounds }
 }
 
 fn world(name: &str, bounds: Bounds, required: &[W]) -> Config {
@@ -142,19 +157,17 @@ pub(super) fn quick() -> Vec<Config> {
         ),
         world(
             "priorities",
-            beside(ranked(0), ranked(1), ranked(2)),
+            Bounds { checks_progress: true, ..three_ranks() },
             &[W::Contention, W::PriorityJump, W::Handover, W::Eviction],
         ),
         world(
             "progress",
-            Bounds { checks_progress: true, slow_reads: false, ..pair() }
-                .with_faults(2, &[Crash, Cancel, LateWrite]),
+            healing(Bounds { slow_reads: false, ..pair() }.with_faults(2, &[Cancel, LateWrite])),
             &[W::Crash, W::Cancel],
         ),
         world(
             "dead-queue",
-            Bounds { checks_progress: true, ..beside(plain(), plain(), plain()) }
-                .with_faults(2, &[Crash]),
+            healing(beside(plain(), plain(), plain()).with_faults(2, &[])),
             &[W::Crash, W::Eviction],
         ),
         world(
@@ -186,8 +199,11 @@ pub(super) fn quick() -> Vec<Config> {
         ),
         world(
             "preempt",
-            Bounds { renewals: 1, ..Bounds::of([plain(), preemptor()]) }.with_faults(1, UNKNOWN),
-            &[W::Revocation, W::Eviction],
+            healing(
+                Bounds { renewals: 1, ..Bounds::of([plain(), preemptor()]) }
+                    .with_faults(1, UNKNOWN),
+            ),
+            &[W::Crash, W::Revocation, W::Eviction],
         ),
         world("takeover", beside(plain(), plain(), usurper()), &[W::Takeover, W::Revocation]),
         world(
@@ -198,12 +214,12 @@ pub(super) fn quick() -> Vec<Config> {
         world("break", beside(plain(), plain(), Role::Operator(AdminOp::Break(None))), &[W::Break]),
         world(
             "shared",
-            beside(in_mode(Mode::Shared), in_mode(Mode::Shared), plain()),
-            &[W::Sharing, W::Handover],
+            healing(beside(in_mode(Mode::Shared), in_mode(Mode::Shared), plain())),
+            &[W::Crash, W::Sharing, W::Handover],
         ),
         world(
             "permits",
-            beside(permits(1, 2), permits(1, 2), permits(1, 3)),
+            Bounds { checks_progress: true, ..three_permits() },
             &[W::Sharing, W::Handover],
         ),
         world(
@@ -251,18 +267,24 @@ pub(super) fn quick() -> Vec<Config> {
         ),
         world(
             "detach",
-            Bounds {
-                skew: SECOND,
-                wall_ticks: Some(2),
-                slow_reads: false,
-                ..Bounds::of([detacher(), plain()])
-            }
-            .with_faults(1, &[Cancel, LostReply]),
-            &[W::Detached, W::Cancel, W::WallEviction],
+            healing(
+                Bounds {
+                    skew: SECOND,
+                    wall_ticks: Some(2),
+                    slow_reads: false,
+                    ..Bounds::of([detacher(), plain()])
+                }
+                .with_faults(1, &[Cancel, LostReply]),
+            ),
+            &[W::Crash, W::Detached, W::Cancel, W::WallEviction],
         ),
         world("resume", with_heir(resumer()), &[W::Inherited]),
         world("renew-detached", with_heir(renewer()), &[W::Inherited]),
-        world("cleanup", with_cleanup(twice(), plain()), &[W::Deletion, W::Rebirth]),
+        world(
+            "cleanup",
+            healing(with_cleanup(twice(), plain())),
+            &[W::Crash, W::Deletion, W::Rebirth],
+        ),
         world(
             "floor",
             Bounds { starts_absent: true, ..pair() }.with_faults(1, &[OtherCleanup]),
@@ -369,6 +391,13 @@ pub(super) fn deep() -> Vec<Config> {
             "faulty-permits",
             beside(permits(1, 2), permits(1, 2), permits(2, 3)).with_faults(1, UNKNOWN),
             &[W::Sharing, W::Handover, W::LateWrite],
+        ),
+        world("dead-ranks", healing(three_ranks()), &[W::Crash, W::PriorityJump, W::Eviction]),
+        world("dead-permits", healing(three_permits()), &[W::Crash, W::Sharing, W::Eviction]),
+        world(
+            "four-clients",
+            Bounds::of([plain(), plain(), plain(), plain()]).with_faults(1, CUSTOM_FAULTS),
+            &[W::Crash, W::Cancel, W::LostRequest, W::LostReply, W::LateWrite, W::Eviction],
         ),
         ring("ranked-deadlock", &[1, 0, 2, 0], 2),
     ]

@@ -1,5 +1,6 @@
 //! Every interleaving of real machines, a store, time and faults, as a stateright model.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use leasehold_protocol::{AdminOp, Intent, Token, WallTime};
@@ -17,7 +18,7 @@ use super::tables::{Step, Tables};
 use super::witness::{Seen, Witness};
 
 pub(super) struct World {
-    pub(super) tables: Tables,
+    pub(super) tables: Arc<Tables>,
     pub(super) ticks: Ticks,
     pub(super) seen: Seen,
     /// The nodes of the clients that try.
@@ -34,8 +35,14 @@ impl World {
             ticks: Ticks::measure(&bounds),
             seen: Seen::default(),
             triers,
-            tables: Tables::new(bounds),
+            tables: Arc::new(Tables::new(bounds)),
         }
+    }
+
+    /// The same world, with witnesses of its own.
+    pub(super) fn twin(&self) -> Self {
+        let (tables, triers) = (Arc::clone(&self.tables), self.triers.clone());
+        Self { tables, ticks: self.ticks, seen: Seen::default(), triers }
     }
 
     pub(super) fn nodes(&self) -> std::ops::Range<usize> {
@@ -52,7 +59,7 @@ impl World {
         })
     }
 
-    fn node_actions(&self, state: &State, node: usize, actions: &mut Vec<Action>) {
+    pub(super) fn node_actions(&self, state: &State, node: usize, actions: &mut Vec<Action>) {
         let (Node { client, wire, .. }, at) = (state.nodes[node], node as u8);
         let open = self
             .tables
@@ -81,6 +88,29 @@ impl World {
         if !self.tables.bounds.trusts_wall() && !self.tables.clients.facts(client).finished {
             actions.extend([Action::StepWall(at, 1), Action::StepWall(at, -1)]);
         }
+    }
+
+    pub(super) fn can_afford(&self, state: &State, action: Action) -> bool {
+        let bounds = &self.tables.bounds;
+        action
+            .fault()
+            .is_none_or(|fault| state.faults_used < bounds.faults && bounds.kinds.contains(&fault))
+    }
+
+    pub(super) fn allows_renewals(&self, state: &State, renewals: u64) -> bool {
+        let Bounds { renewals: allowed, resends_are_extra, .. } = self.tables.bounds;
+        renewals <= allowed + if resends_are_extra { state.faults_used.into() } else { 0 }
+    }
+
+    /// The state after an action, even if that is no different.
+    pub(super) fn step(&self, state: &State, action: Action) -> Option<State> {
+        let mut next = *state;
+        self.act(&mut next, action)?;
+        if let Some(fault) = action.fault() {
+            next.faults_used += 1;
+            fault.witness().into_iter().for_each(|witness| self.seen.note_if(true, witness));
+        }
+        Some(next)
     }
 
     fn act(&self, state: &mut State, action: Action) -> Option<()> {
@@ -162,9 +192,7 @@ impl World {
                 .nodes()
                 .map(|node| self.tables.clients.facts(state.nodes[node].client).renewals)
                 .sum();
-            let Bounds { renewals: allowed, resends_are_extra, .. } = self.tables.bounds;
-            let resends = if resends_are_extra { state.faults_used } else { 0 };
-            (renewals <= allowed + u64::from(resends)).then_some(())?;
+            self.allows_renewals(state, renewals).then_some(())?;
         }
         Some(())
     }
@@ -210,6 +238,14 @@ impl World {
     }
 
     pub(super) fn violated(&self, state: &State) -> Option<Property> {
+        self.unsafety(state).or_else(|| {
+            (self.tables.bounds.checks_progress && !heal::makes_progress(self, state))
+                .then_some(Property::Progress)
+        })
+    }
+
+    /// The property other than Progress that this state breaks.
+    pub(super) fn unsafety(&self, state: &State) -> Option<Property> {
         let facts = || self.nodes().map(|node| self.tables.clients.facts(state.nodes[node].client));
         if facts().map(|facts| facts.valid.len()).sum::<usize>() > 1
             && self.tables.bounds.checks_exclusion()
@@ -224,10 +260,7 @@ impl World {
         if gone & self.tables.ledgers.facts(state.ledger).unreleased & !state.excused != 0 {
             return Some(Property::NoOrphan);
         }
-        state.violated.or_else(|| {
-            (self.tables.bounds.checks_progress && !heal::makes_progress(self, state))
-                .then_some(Property::Progress)
-        })
+        state.violated
     }
 }
 
@@ -268,22 +301,11 @@ impl Model for World {
             (0u8..).zip(state.late).filter_map(|(index, late)| late.map(|_| Action::Land(index))),
         );
         actions.extend([Action::Tick, Action::StepAllWalls, Action::OtherCleanup]);
-        let bounds = &self.tables.bounds;
-        actions.retain(|action| {
-            action.fault().is_none_or(|fault| {
-                state.faults_used < bounds.faults && bounds.kinds.contains(&fault)
-            })
-        });
+        actions.retain(|action| self.can_afford(state, *action));
     }
 
     fn next_state(&self, state: &State, action: Action) -> Option<State> {
-        let mut next = *state;
-        self.act(&mut next, action)?;
-        if let Some(fault) = action.fault() {
-            next.faults_used += 1;
-            fault.witness().into_iter().for_each(|witness| self.seen.note_if(true, witness));
-        }
-        (next != *state).then_some(next)
+        self.step(state, action).filter(|next| next != state)
     }
 
     fn properties(&self) -> Vec<stateright::Property<Self>> {

@@ -201,13 +201,16 @@ fn describe(run: &Run) -> String {
         .initial_indent("  ")
         .subsequent_indent("    ");
     let details: Vec<String> = details.iter().map(|line| textwrap::fill(line, &wrapping)).collect();
+    let note = match run.reduced {
+        true => "reduced: states of single clients, in every combination".to_owned(),
+        false => format!("odds of a fingerprint collision {:.0e}", run.collision_odds),
+    };
     format!(
-        "{BOLD}{}{BOLD:#}: {}, {} states in {:.2} s (odds of a fingerprint collision {:.0e})\n{DIM}{}{DIM:#}\n",
+        "{BOLD}{}{BOLD:#}: {}, {} states in {:.2} s ({note})\n{DIM}{}{DIM:#}\n",
         run.name,
         styled(run.verdict),
         HumanCount(run.states as u64),
         run.seconds,
-        run.collision_odds,
         details.join("\n"),
     )
 }

@@ -18,7 +18,8 @@ pub(super) fn check(command: &str, result: &Value) -> String {
     let suites = [("Quick suite", &runs[..quick]), ("Deep suite", &runs[quick..])];
     let mut page = format!(
         "# Model checking\n\n`leasehold {command}`, on {BUILD} with {} threads: **{}**, {} states in {:.0} s. \
-         The odds that two states shared a fingerprint are {odds:.0e}.\n",
+         The odds that two states shared a fingerprint are {odds:.0e}. A reduced search counts the states \
+         of single clients, and covers every combination of them.\n",
         result["threads"],
         text(&result["verdict"]),
         count(&result["states"]),
@@ -31,7 +32,7 @@ pub(super) fn check(command: &str, result: &Value) -> String {
             [
                 text(&run["name"]),
                 text(&run["clients"]),
-                count(&run["states"]),
+                count(&run["states"]) + if run["reduced"] == true { " (reduced)" } else { "" },
                 seconds,
                 text(&run["verdict"]),
                 joined(&run["properties"]),
