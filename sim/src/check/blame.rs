@@ -5,7 +5,6 @@ use leasehold::ErrorKind;
 use super::disturbances::Disturbances;
 use super::facts::{CallSpan, Facts};
 use super::records::Form;
-use super::requests::requests;
 use super::{Property, Violation};
 use crate::Mishap;
 use crate::history::Pace;
@@ -28,7 +27,7 @@ pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
 
 /// A reply that was on its way when the call began may be older than a repair.
 fn met_damage(facts: &Facts<'_>, pace: Pace, span: &CallSpan<'_>) -> bool {
-    let delays = Disturbances::of(facts.history, span.client, &[], pace.latency);
+    let delays = Disturbances::of(facts, span.client, &[], pace.latency);
     let logs = facts.logs.iter().filter(|(name, _)| span.call.names.is_empty() || span.is_on(name));
     logs.map(|(_, log)| &log.writes).any(|writes| {
         let damages = writes.iter().enumerate().filter(|(_, it)| it.form == Form::Damaged);
@@ -44,7 +43,7 @@ fn met_silence(facts: &Facts<'_>, pace: Pace, span: &CallSpan<'_>) -> bool {
     // The client may still have been waiting for an earlier request when the call began.
     let during = span.began.saturating_sub(pace.recovery())..span.ended();
     let partitions = Disturbances::at(facts.hosts.partitions(span.client));
-    let went_wrong = requests(facts.history, span.client, during.end).iter().any(|request| {
+    let went_wrong = facts.requests(span.client, during.end).iter().any(|request| {
         let over = request.sent
             + request.mishap.and_then(Mishap::delay).unwrap_or_default()
             + pace.latency;

@@ -1,11 +1,13 @@
 //! When a client could be expected to get its work on one lock done.
 
-use std::collections::BTreeSet;
 use std::ops::Range;
 use std::time::Duration;
 
+use rustc_hash::FxHashSet;
+
+use super::facts::Facts;
 use crate::Fault;
-use crate::history::{Answer, Event, History, Pace};
+use crate::history::{Answer, Event, Pace};
 
 /// Timers stand still in a suspend, so the client reads its clock at least this often.
 pub(super) const TICK: Duration = Duration::from_secs(1);
@@ -28,12 +30,11 @@ impl Pace {
 
 impl Disturbances {
     /// Each fault counts for `recovery` longer than it lasts.
-    pub(super) fn of(history: &History, client: usize, keys: &[&str], recovery: Duration) -> Self {
-        let (mut disturbances, mut on_key) = (Vec::new(), BTreeSet::new());
-        let timeout = history.pace.map_or(Duration::ZERO, |pace| pace.request_timeout);
+    pub(super) fn of(facts: &Facts<'_>, client: usize, keys: &[&str], recovery: Duration) -> Self {
+        let (mut disturbances, mut on_key) = (Vec::new(), FxHashSet::default());
+        let timeout = facts.history.pace.map_or(Duration::ZERO, |pace| pace.request_timeout);
         let mut seems_slow_until = Duration::ZERO;
-        let own = history.entries.iter().filter(|entry| entry.client.is_none_or(|it| it == client));
-        for entry in own {
+        for entry in facts.entries_of(client) {
             let until = match &entry.event {
                 Event::Disturbed(until) => {
                     seems_slow_until = seems_slow_until.max(*until + timeout * 2);

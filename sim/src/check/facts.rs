@@ -9,7 +9,8 @@ use leasehold::{ErrorKind, LostReason};
 
 use super::hosts::Hosts;
 use super::records::{Claim, Form, Log, Write, logs};
-use crate::history::{Call, CallKind, Event, Grant, History, Outcome};
+use super::requests::{Request, requests};
+use crate::history::{Call, CallKind, Entry, Event, Grant, History, Outcome};
 
 pub(crate) struct Facts<'a> {
     pub(crate) history: &'a History,
@@ -17,8 +18,16 @@ pub(crate) struct Facts<'a> {
     pub(crate) calls: BTreeMap<u64, CallSpan<'a>>,
     pub(crate) logs: BTreeMap<Cow<'a, str>, Log<'a>>,
     pub(crate) hosts: Hosts,
+    clients: Vec<ClientEntries<'a>>,
     /// When each lock's token was taken from its holder by a break or a repair.
     broken: BTreeMap<(Cow<'a, str>, u64), Duration>,
+}
+
+/// The entries of one client, with those that are everyone's.
+#[derive(Default)]
+struct ClientEntries<'a> {
+    entries: Vec<&'a Entry>,
+    requests: Vec<Request<'a>>,
 }
 
 pub(crate) struct Guard<'a> {
@@ -51,11 +60,18 @@ pub(crate) struct CallSpan<'a> {
 impl<'a> Facts<'a> {
     pub(crate) fn gather(history: &'a History) -> Self {
         let (guards, calls, broken) = Default::default();
+        let (logs, hosts) = (logs(history), Hosts::of(history));
+        let last_client = history.entries.iter().filter_map(|entry| entry.client).max();
+        let clients = last_client.into_iter().flat_map(|last| 0..=last).map(|_| Default::default());
         let mut facts =
-            Self { history, guards, calls, logs: logs(history), hosts: Hosts::of(history), broken };
+            Self { history, guards, calls, logs, hosts, clients: clients.collect(), broken };
         for entry in &history.entries {
+            let concerned =
+                entry.client.map_or(0..facts.clients.len(), |client| client..client + 1);
+            facts.clients[concerned].iter_mut().for_each(|client| client.entries.push(entry));
             facts.note(entry.at, entry.client, &entry.event);
         }
+        facts.clients.iter_mut().for_each(|client| client.requests = requests(&client.entries));
         facts.broken = facts.find_broken();
         facts
     }
@@ -141,6 +157,17 @@ impl<'a> Facts<'a> {
         };
         removal.client.is_some_and(watched)
             || claim.max_skew().is_some_and(|skew| removal.finds_overdue(claim, skew))
+    }
+
+    /// A client's entries, with those that are everyone's.
+    pub(super) fn entries_of(&self, client: usize) -> &[&'a Entry] {
+        &self.clients[client].entries
+    }
+
+    /// The requests that a client had sent by `until`, in order.
+    pub(super) fn requests(&self, client: usize, until: Duration) -> &[Request<'a>] {
+        let all = &self.clients[client].requests;
+        &all[..all.partition_point(|request| request.sent <= until)]
     }
 
     pub(crate) fn call_of(&self, claim: &Claim<'_>) -> Option<&CallSpan<'a>> {

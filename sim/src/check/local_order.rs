@@ -73,8 +73,7 @@ fn is_passed(
     let by_the_queue = grant.claims.iter().any(|it| Some(it.writer) == writer && is_renewed(it));
     // Any client may grant from the record, so a call needs time to get there, or back there.
     let had_time = |since: Duration| {
-        let disturbances =
-            Disturbances::of(facts.history, other.client, &[log.key], pace.recovery());
+        let disturbances = Disturbances::of(facts, other.client, &[log.key], pace.recovery());
         by_the_queue && grant.sent > since
             || disturbances.undisturbed_for(since, |_| pace.slack()) < grant.at
     };

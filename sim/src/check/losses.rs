@@ -62,8 +62,7 @@ fn lapsed_before_the_guard(facts: &Facts<'_>, pace: Pace) -> Vec<Violation> {
                 stay.from.max(renewed + claim.renew_every()) + claim.lease() / 3 + trips(pace);
             let keys = facts.keys_of(span.call);
             if due < stay.until.min(span.answered()).min(facts.end())
-                && !Disturbances::of(facts.history, span.client, &keys, pace.recovery())
-                    .touch(renewed..due)
+                && !Disturbances::of(facts, span.client, &keys, pace.recovery()).touch(renewed..due)
             {
                 let detail = format!(
                     "{} does not renew {name:?} while it waits for another lock",
@@ -89,7 +88,7 @@ fn could_renew(facts: &Facts<'_>, pace: Pace, guard: &Guard<'_>) -> Option<bool>
     let write =
         writes.rfind(|it| !facts.history.can_forget || it.holder(guard.grant.token).is_some())?;
     let claim = write.holder(guard.grant.token).filter(|claim| !claim.revoked)?;
-    let disturbances = Disturbances::of(facts.history, guard.client?, &[log.key], Duration::ZERO);
+    let disturbances = Disturbances::of(facts, guard.client?, &[log.key], Duration::ZERO);
 
     let needed = |start| guard.promised.saturating_sub(start) / 2 + trips(pace);
     let due = guard.renewed + claim.renew_every();

@@ -41,7 +41,7 @@ fn over_at(facts: &Facts<'_>, pace: Pace, span: &CallSpan<'_>) -> Duration {
         return span.ended();
     }
     let keys = facts.keys_of(span.call);
-    let disturbances = Disturbances::of(facts.history, span.client, &keys, pace.recovery());
+    let disturbances = Disturbances::of(facts, span.client, &keys, pace.recovery());
     disturbances.undisturbed_for(span.ended(), |_| pace.slack())
 }
 
@@ -77,7 +77,7 @@ fn outlives_close(
         && !log.is_late_create(stay)
         && !facts.hosts.crashed(span.client, span.began..closed);
     // Losing a race for the record is no reason to stop closing.
-    let disturbances = || Disturbances::of(facts.history, span.client, &[], pace.recovery());
+    let disturbances = || Disturbances::of(facts, span.client, &[], pace.recovery());
     (is_left && !disturbances().touch(close.began..closed)).then_some(closed)
 }
 
@@ -99,7 +99,7 @@ fn left_behind(
     if is_meant_to_stay || until.saturating_sub(from) <= pace.slack() || log.is_late_create(stay) {
         return None;
     }
-    let disturbances = Disturbances::of(facts.history, span.client, &[log.key], pace.recovery());
+    let disturbances = Disturbances::of(facts, span.client, &[log.key], pace.recovery());
     // It gives way to a renewal for five of the round trips that its claim declares, which a pause inflates.
     let others = log.writes[stay.start..stay.end].iter().flat_map(|write| &write.claims);
     let declared = others.map(Claim::round_trip).max().unwrap_or_default();

@@ -116,7 +116,7 @@ fn overdue(
         return None;
     }
     let disturbances =
-        Disturbances::of(facts.history, span.client, &facts.keys_of(span.call), pace.recovery());
+        Disturbances::of(facts, span.client, &facts.keys_of(span.call), pace.recovery());
     let seen = disturbances.undisturbed_for(from, |_| pace.slack());
     let due = obstacle
         .watch

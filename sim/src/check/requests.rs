@@ -1,10 +1,11 @@
 //! What became of one client's requests.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
+use rustc_hash::FxHashMap;
+
 use crate::Mishap;
-use crate::history::{Answer, Event, History};
+use crate::history::{Answer, Entry, Event};
 
 pub(super) struct Request<'a> {
     pub(super) key: &'a str,
@@ -22,23 +23,24 @@ impl Request<'_> {
     }
 }
 
-/// Those that were sent by `until`, in order.
-pub(super) fn requests(history: &History, client: usize, until: Duration) -> Vec<Request<'_>> {
-    let mut all = BTreeMap::new();
-    for entry in history.entries.iter().filter(|entry| entry.client == Some(client)) {
+/// The requests among one client's entries, in order.
+pub(super) fn requests<'a>(entries: &[&'a Entry]) -> Vec<Request<'a>> {
+    let (mut all, mut places) = (Vec::new(), FxHashMap::default());
+    for entry in entries {
         match &entry.event {
-            Event::Sent { request, key, mishap, .. } if entry.at <= until => {
+            Event::Sent { request, key, mishap, .. } => {
                 let (sent, mishap) = (entry.at, *mishap);
-                all.insert(*request, Request { key, sent, mishap, answer: None, delivered: None });
+                places.insert(request, all.len());
+                all.push(Request { key, sent, mishap, answer: None, delivered: None });
             }
-            Event::Served(request, answer) => {
-                all.entry(*request).and_modify(|it| it.answer = Some(*answer));
+            Event::Served(request, answer) if let Some(place) = places.get(request) => {
+                all[*place].answer = Some(*answer);
             }
-            Event::Delivered(request) => {
-                all.entry(*request).and_modify(|it| it.delivered = Some(entry.at));
+            Event::Delivered(request) if let Some(place) = places.get(request) => {
+                all[*place].delivered = Some(entry.at);
             }
             _ => {}
         }
     }
-    all.into_values().collect()
+    all
 }

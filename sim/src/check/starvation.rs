@@ -8,7 +8,6 @@ use leasehold::{LostReason, Mode};
 
 use super::facts::{CallSpan, Facts};
 use super::records::{Claim, Form, Log, Tenure, Write};
-use super::requests::requests;
 use super::{Property, Violation};
 use crate::history::{CallKind, Event, Pace};
 
@@ -104,7 +103,7 @@ fn kept_out(
     let is_prompt = pace.hints && pace.latency <= EVERYDAY_LATENCY && pace.write_interval.is_zero();
     // Nobody has a place until the store has been probed and the record is made.
     let until = span.answered().min(facts.end());
-    let sent = requests(facts.history, span.client, until);
+    let sent = facts.requests(span.client, until);
     let probed =
         sent.iter().filter(|it| it.key.starts_with("probe-")).filter_map(|it| it.delivered);
     let began = probed.fold(span.began.max(log.writes.get(1)?.at), Duration::max);

@@ -7,7 +7,6 @@ use leasehold::ErrorKind;
 
 use super::disturbances::Disturbances;
 use super::facts::{CallSpan, Facts};
-use super::requests::requests;
 use super::{Property, Violation};
 use crate::history::{CallKind, Pace};
 
@@ -56,8 +55,7 @@ fn overdue(facts: &Facts<'_>, pace: Pace, span: &CallSpan<'_>) -> Option<Duratio
         return None;
     }
     let look = (pace.latency * 12 + pace.write_interval * 4) * call.names.len() as u32;
-    let disturbances =
-        Disturbances::of(facts.history, span.client, &facts.keys_of(call), pace.recovery());
+    let disturbances = Disturbances::of(facts, span.client, &facts.keys_of(call), pace.recovery());
     let undisturbed = disturbances.undisturbed_for(deadline, |_| LAST_LOOK + look);
     // With no time at all it is a try, which bears a silent store for the connect timeout.
     let silent =
@@ -72,8 +70,7 @@ fn silence_borne(
     span: &CallSpan<'_>,
     deadline: Duration,
 ) -> Duration {
-    let (keys, sent) =
-        (facts.keys_of(span.call), requests(facts.history, span.client, span.answered()));
+    let (keys, sent) = (facts.keys_of(span.call), facts.requests(span.client, span.answered()));
     // A reply that arrives while the process is stopped is seen only when it runs again.
     let stops = Disturbances::at(facts.hosts.stops(span.client));
     let seen = |at| stops.undisturbed_for(at, |_| Duration::ZERO);

@@ -41,8 +41,7 @@ pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
         if let Some(from) =
             alone_from.map(|it| it.at.max(asked)).filter(|it| entry.at - *it > pace.slack())
         {
-            let disturbances =
-                Disturbances::of(facts.history, span.client, &[log.key], pace.recovery());
+            let disturbances = Disturbances::of(facts, span.client, &[log.key], pace.recovery());
             let due = disturbances.undisturbed_for(from, |_| pace.slack());
             if due < entry.at && during.iter().all(|it| it.form == super::records::Form::Sound) {
                 report(due, entry.client, "is still upgrading, although it is the only holder");
