@@ -13,7 +13,7 @@ pub enum Error {
     /// The lock was still held when the timeout ended.
     #[error("timed out waiting for the lock")]
     TimedOut,
-    /// The guard's file was broken as stale or released by force.
+    /// Somebody else removed the guard's file, because it was stale or by a forced release.
     #[error("the lock file was removed or replaced while it was held")]
     Lost,
     /// The path or the tag cannot be used, or the file system failed.

@@ -1,8 +1,12 @@
 //! A blocking lock file that shares its format with file-based-semaphore 0.1.0.
 //!
-//! The file exists exactly while the lock is held. Nothing renews it and it has no fencing token,
-//! so a holder that outlasts a contender's stale age loses the lock without being told. For
-//! leases and tokens, use the `leasehold` crate.
+//! The file exists exactly while the lock is held. So that a crash does not block the lock for
+//! ever, a file counts as *stale* after an hour by default, and the next process that wants the
+//! lock *breaks* it: it removes the file and takes the lock.
+//!
+//! Nothing renews the file, and it has no fencing token. So a holder that is still working when its
+//! file goes stale can lose the lock without being told. For leases that are renewed, and for
+//! tokens, use the `leasehold` crate.
 //!
 //! ```
 //! use std::time::Duration;

@@ -40,7 +40,9 @@ impl LockFile {
         Self { tag: Some(tag.into()), ..self }
     }
 
-    /// The age above which this contender breaks another's file; an hour by default. Zero is never.
+    /// How old somebody else's lock file must be before this process treats it as stale, removes it
+    /// and takes the lock. The default is an hour, and zero means never.
+    #[doc(alias = "ttl")]
     pub fn stale_after(self, stale_after: Duration) -> Self {
         Self { stale_after, ..self }
     }
@@ -61,16 +63,19 @@ impl LockFile {
     }
 
     /// Takes the lock if it is free or stale, and otherwise fails with [`Error::Held`].
+    #[doc(alias = "try_lock")]
     pub fn try_acquire(&self) -> Result<Guard, Error> {
         self.attempt().map_err(Error::at(&self.path))?.map_err(Error::Held)
     }
 
-    /// Takes the lock, blocking until it is free or stale. Waiters are served in no order.
+    /// Takes the lock, blocking until it is free or stale. The lock is not fair: waiters are served
+    /// in no particular order.
+    #[doc(alias = "lock")]
     pub fn acquire(&self) -> Result<Guard, Error> {
         self.retry(|| Ok(self.attempt()?.ok()))
     }
 
-    /// Blocks until the file is gone. It neither takes the lock nor breaks a stale file.
+    /// Blocks until the file is gone. It does not take the lock, and does not remove a stale file.
     pub fn wait(&self) -> Result<(), Error> {
         self.retry(|| Ok(self.read_holder()?.is_none().then_some(())))
     }
@@ -81,6 +86,7 @@ impl LockFile {
     }
 
     /// Removes the file whoever holds it, and says whether there was one. The holder is not told.
+    #[doc(alias = "force_unlock")]
     pub fn force_release(&self) -> Result<bool, Error> {
         let release = || {
             self.check_path()?;
@@ -188,7 +194,7 @@ fn unreadable_is_held(
     }
 }
 
-/// A held lock. Dropping it removes its own file, and never a successor's.
+/// A held lock. Dropping it removes its own file, and never that of a later holder.
 #[derive(Debug)]
 #[must_use = "the lock is released when the guard is dropped"]
 pub struct Guard {
@@ -206,12 +212,13 @@ impl Guard {
     }
 
     /// Releases the lock, or fails with [`Error::Lost`] if it had been taken away.
+    #[doc(alias = "unlock")]
     pub fn release(mut self) -> Result<(), Error> {
         self.armed = false;
         self.remove()
     }
 
-    /// Leaves the file in place, to be released by force or to go stale.
+    /// Drops the guard but leaves the lock held, until the file is released by force or goes stale.
     pub fn keep(mut self) {
         self.armed = false;
     }

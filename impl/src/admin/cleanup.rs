@@ -12,11 +12,13 @@ use super::list::{CONCURRENT_REQUESTS, Entry, Pages};
 use crate::runtime::Client;
 use crate::types::{Error, parse_name};
 
-/// A cleanup that has yet to run. [`Locker::cleanup`](crate::Locker::cleanup) and
-/// [`Locker::delete`](crate::Locker::delete) start it.
+/// Deletes the records that unused locks leave in the store.
+/// [`Locker::cleanup`](crate::Locker::cleanup) and [`Locker::delete`](crate::Locker::delete) make
+/// one, and [`run`](Self::run) carries it out.
 ///
-/// It never removes a live claim, and tokens keep rising after it. A claim that looks dead and did not
-/// declare `max_skew` is first watched for its lease; all such claims are watched at once.
+/// It never removes a live holder or waiter, and fencing tokens keep rising after it. If one looks
+/// dead, the cleanup first watches it for a whole lease to make sure, unless it had set `max_skew`.
+/// All of them are watched at the same time.
 #[derive(Clone, Debug)]
 #[must_use = "nothing is cleaned until this is run"]
 pub struct Cleanup {
@@ -38,11 +40,12 @@ enum Scope {
 pub struct CleanupReport {
     /// How many records it looked at.
     pub total: usize,
-    /// How many of those were old enough, and free or left with only dead claims.
+    /// How many of those were old enough, and had no live holder or waiter.
     pub stale: usize,
     /// How many of those it deleted. A dry run deletes none.
     pub cleaned: usize,
-    /// The records that it would not or could not delete. A dry run leaves out those that it would.
+    /// The records that it would not or could not delete. After a dry run, those that a real run
+    /// would delete are not listed.
     pub kept: Vec<Kept>,
 }
 
@@ -52,7 +55,7 @@ pub struct CleanupReport {
 pub struct Kept {
     /// The lock's name, or the key of a record that cannot be read or understood.
     pub name: String,
-    /// Why.
+    /// Why it was kept.
     pub reason: KeptBecause,
 }
 
@@ -60,11 +63,12 @@ pub struct Kept {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum KeptBecause {
-    /// It has a live claim.
+    /// It has a live holder or waiter.
     InUse,
-    /// It was written more recently than the cleanup's age.
+    /// It was written more recently than `older_than` allows.
     TooRecent,
-    /// It is free, but on this store a delete could remove a successor's claim.
+    /// The lock is free, but this store cannot delete safely: a delete could remove the record just
+    /// after somebody else has taken the lock.
     UnsafeDeletes,
     /// It cannot be read or understood.
     Unreadable(Error),
@@ -90,7 +94,8 @@ impl Cleanup {
         self
     }
 
-    /// Only counts, and changes nothing. Claims that look dead are taken for dead without watching.
+    /// Only counts, and changes nothing. Holders and waiters that look dead are counted as dead,
+    /// without being watched.
     pub fn dry_run(mut self) -> Self {
         self.dry_run = true;
         self

@@ -23,7 +23,8 @@ pub struct Diagnosis {
     pub store: String,
     /// Whether it honours conditional writes. If not, no guarantee holds and no lock is granted.
     pub conditional_writes: bool,
-    /// Whether it can delete safely. If not, free records stay, and every guarantee still holds.
+    /// Whether it can delete a record only if that is unchanged. If not, the records of free locks
+    /// are never cleaned up, but every guarantee still holds.
     pub safe_deletes: bool,
     /// What was examined, and the remedy for each risk.
     pub findings: Vec<Finding>,

@@ -12,9 +12,10 @@ use crate::types::Error;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Repaired {
-    /// The lock's record.
+    /// Whether it overwrote the lock's record.
     pub record: bool,
-    /// The namespace's floor, which keeps tokens rising across deletes.
+    /// Whether it overwrote the *floor*, the one extra record that keeps tokens rising after a
+    /// lock's record is deleted.
     pub floor: bool,
 }
 

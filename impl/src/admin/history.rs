@@ -7,18 +7,18 @@ use leasehold_protocol::{self as protocol, Ending, History, Name};
 use crate::runtime::Context;
 use crate::types::{Error, Forced, Token};
 
-/// One hold of a lock, from [`Locker::history`](crate::Locker::history). Its times are by the wall clocks of
-/// those who wrote them.
+/// One time that a lock was held, from [`Locker::history`](crate::Locker::history). Its times are
+/// by the wall clocks of the hosts that wrote them.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct HistoryEntry {
-    /// The id of its claim.
+    /// The id of this hold.
     pub id: String,
-    /// A label for people.
+    /// Who held it, as a label for people; the user's name by default.
     pub owner: String,
     /// The host that it was taken on.
     pub host: String,
-    /// Free text.
+    /// The free text that the holder gave as its `tag`.
     pub tag: Option<String>,
     /// The fencing token that it was granted.
     pub token: Token,
@@ -30,7 +30,7 @@ pub struct HistoryEntry {
     pub outcome: Option<HoldOutcome>,
     /// What its holder gave to [`Guard::finish`](crate::Guard::finish).
     pub exit_status: Option<i32>,
-    /// The period that it ran for.
+    /// The period that it ran for, if it was taken with `once` or `once_per`.
     pub period: Option<String>,
     /// Who ended it by force, and why.
     pub forced: Option<Forced>,
@@ -46,7 +46,7 @@ pub enum HoldOutcome {
     Revoked,
     /// Its lease ran out, as when its holder dies.
     Expired,
-    /// It was removed at once, by a break.
+    /// The lock was broken: its holder was removed at once.
     Broken,
 }
 

@@ -11,54 +11,59 @@ use crate::types::{Error, Forced, Mode, Token};
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Status {
-    /// The lock.
+    /// The lock's name.
     pub name: String,
     /// Where its record is, as the store's own tools would name it.
     pub key: String,
-    /// Whether anyone holds it. An overdue holder still does, since its clock may just be wrong, unless
-    /// it declared `max_skew` and that has passed too.
+    /// Whether anyone holds it. A holder whose lease has run out by the wall clock still counts,
+    /// since a clock may just be wrong. It stops counting only if it set `max_skew`, and that much
+    /// more time has passed.
     pub locked: bool,
-    /// The claims that have been granted.
+    /// Who holds it.
     pub holders: Vec<ClaimInfo>,
-    /// The claims that wait, in the order of their turn. Tasks that queue inside a process are not here.
+    /// Who waits for it, in the order of their turn. A `Locker` with many waiting tasks queues some
+    /// of them in its own process, and those are not shown.
     pub waiters: Vec<ClaimInfo>,
     /// Whether it has a record. A name that was never used, or was cleaned up, has none.
     pub exists: bool,
-    /// The last holder went without releasing, and nobody has been granted the lock since.
+    /// Whether the last holder went without releasing, as in a crash, and nobody has had the lock
+    /// since.
     pub unclean: bool,
     /// When the record was last written, by its writer's wall clock.
     pub updated_at: Option<SystemTime>,
 }
 
-/// One holder or waiter. Its times are by its own wall clock.
+/// A *claim*: one holder of a lock, or one waiter for it. Its times are by the wall clock of its
+/// own host.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ClaimInfo {
-    /// Names this acquisition.
+    /// The id of this hold or wait.
     pub id: String,
-    /// A label for people.
+    /// Who it is, as a label for people; the user's name by default.
     pub owner: String,
     /// The host that it was made on.
     pub host: String,
     /// The process that made it.
     pub pid: u32,
-    /// Free text.
+    /// The free text that it gave as its `tag`.
     pub tag: Option<String>,
-    /// Whom it can share the lock with.
+    /// Whether it is exclusive, shared, or for permits of a semaphore.
     pub mode: Mode,
-    /// Higher goes first.
+    /// Its priority in the queue. Higher goes first.
     pub priority: i32,
     /// A holder's fencing token.
     pub token: Option<Token>,
-    /// How long a renewal lasts.
+    /// Its lease (TTL): how long it lasts without a renewal.
     pub lease: Duration,
-    /// When a holder was granted, or a waiter joined.
+    /// When a holder got the lock, or a waiter joined the queue.
     pub since: SystemTime,
     /// When it was last renewed.
     pub renewed_at: SystemTime,
-    /// When that renewal runs out.
+    /// When its lease runs out, unless it is renewed again.
     pub expires_at: SystemTime,
-    /// Whether that has passed on this host's clock. A hint that it is dead, and no proof.
+    /// Whether `expires_at` has passed on this host's clock. That suggests that it is dead, but
+    /// does not prove it, since clocks can differ.
     pub overdue: bool,
     /// It has been asked to leave, and cannot renew.
     pub revoked: bool,
@@ -66,11 +71,12 @@ pub struct ClaimInfo {
     pub forced: Option<Forced>,
     /// It holds shared, and waits for the other holders to leave so as to become exclusive.
     pub upgrading: bool,
-    /// No process stands behind it, and its id controls it.
+    /// It is a detached lease: no process renews it, and whoever has its id controls it.
     pub detached: bool,
-    /// It has been released, and stays only for the rest of its minimum hold.
+    /// It has been released, but keeps the lock taken until its `hold_at_least` has passed.
     pub lingering: bool,
-    /// How far it trusts wall clocks, if at all.
+    /// The `max_skew` that it set: how much the hosts' wall clocks may differ. `None` if it does
+    /// not trust them.
     pub max_skew: Option<Duration>,
 }
 
@@ -120,7 +126,8 @@ impl Status {
         outline(self) != outline(other)
     }
 
-    /// Whether the claim with this id holds the lock, and is neither overdue nor released.
+    /// Whether the holder with this id still has the lock: it has not released it, and its lease
+    /// has not run out by this host's clock.
     pub fn is_held_by(&self, id: &str) -> bool {
         self.holders.iter().any(|claim| claim.id == id && !claim.overdue && !claim.lingering)
     }

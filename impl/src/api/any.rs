@@ -7,9 +7,11 @@ use super::{Guard, Lock};
 use crate::types::{Error, ErrorKind, require};
 
 impl Lock {
-    /// Waits until it holds one of the locks of [`lock_any`](crate::Locker::lock_any), and also takes those
-    /// that are free by then, up to `most` in all. Each has a guard of its own, whose minimum and maximum
-    /// holds count from its own grant.
+    /// Takes up to `most` of the locks that were given to [`lock_any`](crate::Locker::lock_any).
+    ///
+    /// It waits until it holds one, and also takes the others that are free by then. Each lock gets
+    /// a guard of its own, whose `hold_at_least` and `hold_at_most` count from when that lock was
+    /// granted.
     ///
     /// # Cancel safety
     ///
@@ -18,8 +20,8 @@ impl Lock {
         self.take_some(Intent::Wait, most).await
     }
 
-    /// [`acquire_up_to`](Self::acquire_up_to), in the manner of [`try_acquire`](Self::try_acquire). If all
-    /// the locks are taken, it returns none.
+    /// Like [`acquire_up_to`](Self::acquire_up_to), but only tries the locks, as
+    /// [`try_acquire`](Self::try_acquire) does. If all of them are taken, it returns no guards.
     ///
     /// # Cancel safety
     ///

@@ -1,4 +1,5 @@
-//! The same locks for programs with no async runtime. A thread of the locker's own renews them.
+//! The same locks for programs with no async runtime. Each `Locker` has a background thread that
+//! renews its leases.
 //!
 //! ```
 //! # fn main() -> Result<(), leasehold::Error> {
@@ -91,23 +92,24 @@ impl Locker {
         Ok(Self(Arc::new(Shared { locker: thread.block_on(connect)?, thread })))
     }
 
-    /// [`crate::Locker::lock`].
+    /// Names a lock, and returns a request for it. See [`crate::Locker::lock`].
     pub fn lock(&self, name: impl AsRef<str>) -> Lock {
         self.wrap(self.0.locker.lock(name))
     }
 
-    /// [`crate::Locker::lock_all`].
+    /// A request for several locks under one guard. See [`crate::Locker::lock_all`].
     pub fn lock_all(&self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Lock {
         self.wrap(self.0.locker.lock_all(names))
     }
 
-    /// [`crate::Locker::lock_any`].
+    /// A request for whichever lock is free first. See [`crate::Locker::lock_any`].
     pub fn lock_any(&self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Lock {
         self.wrap(self.0.locker.lock_any(names))
     }
 
-    /// Makes a blocking call of one that a [`Handle`](crate::Handle) or an [`Election`](crate::Election)
-    /// of [`as_async`](Self::as_async) has started.
+    /// Turns an async request into a blocking one. Use it for the requests of a
+    /// [`Handle`](crate::Handle) or an [`Election`](crate::Election), which you get through
+    /// [`as_async`](Self::as_async).
     pub fn wrap(&self, call: crate::Lock) -> Lock {
         Lock { call, locker: self.clone() }
     }
@@ -117,17 +119,18 @@ impl Locker {
         &self.0.locker
     }
 
-    /// [`crate::Locker::status`].
+    /// Who holds a lock and who waits for it. See [`crate::Locker::status`].
     pub fn status(&self, name: &str) -> Result<Status, Error> {
         self.finish(self.0.locker.status(name))
     }
 
-    /// [`crate::Locker::wait`].
+    /// Blocks until a lock is free, without taking it. See [`crate::Locker::wait`].
     pub fn wait(&self, name: &str, timeout: Option<Duration>) -> Result<(), Error> {
         self.finish(self.0.locker.wait(name, timeout))
     }
 
-    /// Runs any calls of the async locker to their end, on this thread.
+    /// Runs async code on this thread until it ends. Use it for the methods of the async locker
+    /// that have no blocking version.
     pub fn block_on<T>(&self, calls: impl AsyncFnOnce(&crate::Locker) -> T) -> T {
         self.finish(calls(&self.0.locker))
     }
@@ -145,12 +148,14 @@ impl Lock {
     shared_setters!();
     call_setters!();
 
-    /// [`crate::Lock::acquire`].
+    /// Blocks until it has the lock. See [`crate::Lock::acquire`].
+    #[doc(alias = "lock")]
     pub fn acquire(self) -> Result<Guard, Error> {
         Ok(self.locker.guard(self.locker.finish(self.call.acquire())?))
     }
 
-    /// [`crate::Lock::try_acquire`].
+    /// Takes the lock if it is free. See [`crate::Lock::try_acquire`].
+    #[doc(alias = "try_lock")]
     pub fn try_acquire(self) -> Result<Option<Guard>, Error> {
         Ok(self.locker.finish(self.call.try_acquire())?.map(|guard| self.locker.guard(guard)))
     }
@@ -161,7 +166,8 @@ impl Lock {
         self.locker.finish(self.call.with(|lease| async move { work(&lease) }))
     }
 
-    /// [`crate::Lock::run_once`], for work that is as in [`with`](Self::with).
+    /// Runs `work` unless it has already succeeded in this period. See [`crate::Lock::run_once`].
+    /// As in [`with`](Self::with), the work should check its lease as it goes.
     pub fn run_once<T, E: From<Error>>(
         self,
         work: impl FnOnce(&Lease) -> Result<T, E>,
@@ -169,29 +175,29 @@ impl Lock {
         self.locker.finish(self.call.run_once(|lease| async move { work(&lease) }))
     }
 
-    /// [`crate::Lock::acquire_up_to`].
+    /// Waits for one of several locks, and takes up to `most`. See [`crate::Lock::acquire_up_to`].
     pub fn acquire_up_to(self, most: usize) -> Result<Vec<Guard>, Error> {
         let guards = self.locker.finish(self.call.acquire_up_to(most))?;
         Ok(guards.into_iter().map(|guard| self.locker.guard(guard)).collect())
     }
 
-    /// [`crate::Lock::try_acquire_up_to`].
+    /// Takes up to `most` of the locks that are free. See [`crate::Lock::try_acquire_up_to`].
     pub fn try_acquire_up_to(self, most: usize) -> Result<Vec<Guard>, Error> {
         let guards = self.locker.finish(self.call.try_acquire_up_to(most))?;
         Ok(guards.into_iter().map(|guard| self.locker.guard(guard)).collect())
     }
 
-    /// [`crate::Lock::acquire_detached`].
+    /// Waits for the lock, and leaves it taken for `lease`. See [`crate::Lock::acquire_detached`].
     pub fn acquire_detached(self, lease: Duration) -> Result<DetachedLease, Error> {
         self.locker.finish(self.call.acquire_detached(lease))
     }
 
-    /// [`crate::Lock::try_acquire_detached`].
+    /// Takes a detached lease if the lock is free. See [`crate::Lock::try_acquire_detached`].
     pub fn try_acquire_detached(self, lease: Duration) -> Result<Option<DetachedLease>, Error> {
         self.locker.finish(self.call.try_acquire_detached(lease))
     }
 
-    /// [`crate::Lock::resume`].
+    /// Turns a detached lease back into a guard. See [`crate::Lock::resume`].
     pub fn resume(self, id: &str) -> Result<Guard, Error> {
         Ok(self.locker.guard(self.locker.finish(self.call.resume(id))?))
     }
@@ -202,57 +208,58 @@ impl Lock {
 }
 
 impl Guard {
-    /// [`crate::Guard::lease`].
+    /// A view of this guard for other threads. See [`crate::Guard::lease`].
     pub fn lease(&self) -> Lease {
         self.guard.lease()
     }
 
-    /// [`crate::Guard::release`].
+    /// Releases the lock. See [`crate::Guard::release`].
+    #[doc(alias = "unlock")]
     pub fn release(self) -> Result<(), Error> {
         self.locker.finish(self.guard.release())
     }
 
-    /// [`crate::Guard::finish`].
+    /// Releases the lock, and gives the work's exit status. See [`crate::Guard::finish`].
     pub fn finish(self, exit_status: i32) -> Result<(), Error> {
         self.locker.finish(self.guard.finish(exit_status))
     }
 
-    /// [`crate::Guard::upgrade`].
+    /// Turns a read lock into a write lock. See [`crate::Guard::upgrade`].
     pub fn upgrade(&mut self, timeout: Option<Duration>) -> Result<(), Error> {
         self.locker.finish(self.guard.upgrade(timeout))
     }
 
-    /// [`crate::Guard::downgrade`].
+    /// Turns a write lock into a read lock. See [`crate::Guard::downgrade`].
     pub fn downgrade(&mut self) -> Result<(), Error> {
         self.locker.finish(self.guard.downgrade())
     }
 
-    /// [`crate::Value::get`], on its lock's value.
+    /// Reads the value that is stored with the lock. See [`crate::Value::get`].
     pub fn get(&self) -> Result<Option<Vec<u8>>, Error> {
         self.locker.finish(self.guard.value().get())
     }
 
-    /// [`crate::Value::put`], on its lock's value.
+    /// Replaces the value that is stored with the lock. See [`crate::Value::put`].
     pub fn put(&self, value: impl AsRef<[u8]>) -> Result<(), Error> {
         self.locker.finish(self.guard.value().put(value))
     }
 
-    /// [`crate::Guard::abandon`].
+    /// Releases the lock, and marks the work as cut short. See [`crate::Guard::abandon`].
     pub fn abandon(self) {
         self.guard.abandon();
     }
 
-    /// [`crate::Guard::renew`].
+    /// Renews the lease now. See [`crate::Guard::renew`].
     pub fn renew(&self) -> Result<(), Error> {
         self.locker.finish(self.guard.renew())
     }
 
-    /// [`crate::Guard::renew_for`].
+    /// Renews the lease, and changes its length. See [`crate::Guard::renew_for`].
     pub fn renew_for(&self, lease: Duration) -> Result<(), Error> {
         self.locker.finish(self.guard.renew_for(lease))
     }
 
-    /// [`crate::Guard::detach`].
+    /// Leaves the lock taken for `lease`, with nothing to renew it. See [`crate::Guard::detach`].
     pub fn detach(self, lease: Duration) -> Result<DetachedLease, Error> {
         self.locker.finish(self.guard.detach(lease))
     }

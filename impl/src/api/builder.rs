@@ -49,22 +49,26 @@ impl Default for Builder {
 impl Builder {
     shared_setters!();
 
-    /// How long a silent store is borne before a call fails as unavailable; 10 s by default. Once the
-    /// store has answered, a call that waits for a lock outlasts any outage, until its own timeout.
+    /// How long a call waits for a store that does not answer, before it fails as `Unavailable`;
+    /// 10 s by default.
+    ///
+    /// Once the store has answered, a call that is waiting for a lock keeps waiting through any
+    /// outage, until its own timeout.
     pub fn connect_timeout(mut self, timeout: Duration) -> Self {
         self.connect_timeout = timeout;
         self
     }
 
-    /// The longest that one request may take before it is tried again; 5 s by default. Requests get
-    /// less as a lease nears its end.
+    /// The longest that one request to the store may take before it is tried again; 5 s by default.
+    /// Requests are given less time when a lease is near its end.
     pub fn request_timeout(mut self, timeout: Duration) -> Self {
         self.request_timeout = timeout;
         self
     }
 
-    /// Runs [`Locker::cleanup`] in the background at this interval, on records not written for
-    /// `older_than`, so that names used once do not pile up.
+    /// Runs [`Locker::cleanup`] in the background at this interval, so that the records of names
+    /// that were used once do not pile up. It leaves alone any record that was written within
+    /// `older_than`.
     pub fn cleanup_every(mut self, interval: Duration, older_than: Duration) -> Self {
         self.cleanup = Some((interval, older_than));
         self

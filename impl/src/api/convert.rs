@@ -13,12 +13,17 @@ use crate::types::{Error, require};
 struct Unheard<'a>(&'a Ticket);
 
 impl Guard {
-    /// Makes a shared guard exclusive, with a new token and with no writer in between. It waits for the other
-    /// readers to leave, and holds new ones back. An exclusive guard stays as it is.
+    /// Turns a read lock into a write lock: makes a shared guard exclusive, and gives it a new
+    /// token.
     ///
-    /// If it fails, the guard stays shared. Of two guards that upgrade at once, the later fails with
-    /// [`ErrorKind::Deadlock`](crate::ErrorKind::Deadlock), and must be released so that the other can go on.
-    /// If it succeeds, each [`Lease`](crate::Lease) that was made of the guard before is lost.
+    /// No writer gets in between, so what you have read is still true. It waits for the other
+    /// readers to leave, and new readers wait behind it. A guard that is already exclusive stays as
+    /// it is.
+    ///
+    /// If it fails, the guard stays shared. If two guards upgrade at once, the later one fails with
+    /// [`ErrorKind::Deadlock`](crate::ErrorKind::Deadlock), and must be released so that the other
+    /// can go on. If it succeeds, any [`Lease`](crate::Lease) that you got from this guard earlier
+    /// reports itself lost, so get a new one.
     ///
     /// ```
     /// # #[tokio::main(flavor = "current_thread")]
@@ -49,8 +54,10 @@ impl Guard {
         Ok(())
     }
 
-    /// Makes an exclusive guard shared, with the same token and with no writer in between. Each
-    /// [`Lease`](crate::Lease) that was made of it before is lost. A shared guard stays as it is.
+    /// Turns a write lock into a read lock: makes an exclusive guard shared, with the same token.
+    ///
+    /// No writer gets in between. Any [`Lease`](crate::Lease) that you got from this guard earlier
+    /// reports itself lost, so get a new one. A guard that is already shared stays as it is.
     ///
     /// # Cancel safety
     ///

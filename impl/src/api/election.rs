@@ -10,7 +10,8 @@ use super::{Lock, Locker, Watch};
 use crate::admin::{ClaimInfo, Status};
 use crate::types::{Error, Token};
 
-/// An election, from [`Locker::election`].
+/// Leader election among processes, from [`Locker::election`]. The leader is whoever holds the lock
+/// of that name.
 ///
 /// ```
 /// # #[tokio::main(flavor = "current_thread")]
@@ -23,14 +24,15 @@ use crate::types::{Error, Token};
 /// # Ok(())
 /// # }
 /// ```
+#[doc(alias = "leader election")]
 #[derive(Clone, Debug)]
 pub struct Election {
     pub(super) locker: Locker,
     pub(super) name: String,
 }
 
-/// Follows who leads, from [`Election::observe`]. It is also a [`Stream`] of what
-/// [`next`](Self::next) returns, which never ends.
+/// Reports each change of leader, from [`Election::observe`]. It is also an endless [`Stream`] of
+/// what [`next`](Self::next) returns.
 #[derive(Debug)]
 pub struct Observer {
     watch: Watch,
@@ -39,13 +41,16 @@ pub struct Observer {
 }
 
 impl Election {
-    /// Starts a call that stands for election, with a `value` for observers, such as an address. The
-    /// caller leads for as long as its guard is valid, and its token is its term.
+    /// Makes this process a candidate: acquire the [`Lock`] that this returns to become the leader.
+    ///
+    /// Observers see `value`, such as your address, while you lead. You lead for as long as your
+    /// guard is valid, and its fencing token is the number of your term.
     pub fn campaign(&self, value: impl AsRef<str>) -> Lock {
         self.locker.lock(&self.name).tag(value)
     }
 
-    /// The leader, with its value as its tag. One that is overdue on this host's clock counts as none.
+    /// The current leader, whose `tag` is the value that it gave to `campaign`. A leader whose
+    /// lease has run out by this host's clock counts as no leader.
     ///
     /// # Cancel safety
     ///
@@ -54,7 +59,7 @@ impl Election {
         self.locker.status(&self.name).await.map(leader)
     }
 
-    /// Follows who leads, without standing.
+    /// Follows who leads, without becoming a candidate.
     pub fn observe(&self) -> Observer {
         Observer { watch: self.locker.watch(&self.name), reported: None }
     }
@@ -65,8 +70,11 @@ fn leader(status: Status) -> Option<ClaimInfo> {
 }
 
 impl Observer {
-    /// The present [`leader`](Election::leader) on the first call, and afterwards the next one that differs.
-    /// A leader that comes and goes between two looks is missed. Outages of the store are waited out.
+    /// Returns the current [`leader`](Election::leader) on the first call. Later calls wait until
+    /// the leader changes.
+    ///
+    /// A leader that comes and goes between two reads of the store is missed. If the store has an
+    /// outage, this keeps waiting.
     ///
     /// # Cancel safety
     ///

@@ -7,10 +7,12 @@ use crate::types::{Error, parse_name, require};
 
 const MAX_REASON_BYTES: usize = 512;
 
-/// A forced release that has yet to run. [`Locker::force`] starts it.
+/// A request to take a lock away from its holders. [`Locker::force`] makes one, and
+/// [`run`](Self::run) sends it.
 ///
-/// It revokes a lock's holders. They are told who asked and cannot renew, so the lock is free once they
-/// leave, and at the latest when their leases run out. Every guarantee holds.
+/// By default the holders are *revoked*: they are told who asked, and can no longer renew their
+/// leases. The lock is free once they release it, and at the latest when their leases run out. So
+/// two holders never overlap, and no guarantee is given up.
 ///
 /// ```
 /// # #[tokio::main(flavor = "current_thread")]
@@ -45,23 +47,28 @@ impl Force {
         }
     }
 
-    /// Only the claim with this id. If that is a waiter, its call fails with
+    /// Affects only the holder or waiter with this id. If that is a waiter, its call fails with
     /// [`ErrorKind::Cancelled`](crate::ErrorKind::Cancelled).
     pub fn id(self, id: impl Into<String>) -> Self {
         Self { id: Some(id.into()), ..self }
     }
 
-    /// One line of up to 512 bytes, for the holder and for the lock's history.
+    /// Says why, in one line of up to 512 bytes. The holder is told, and the lock's history records
+    /// it.
     pub fn reason(self, reason: impl Into<String>) -> Self {
         Self { reason: Some(reason.into()), ..self }
     }
 
-    /// Removes the holders at once. **This gives up Exclusion**, as [`Locker::break_lock`] does.
+    /// Breaks the lock: removes the holders at once, as [`Locker::break_lock`] does.
+    ///
+    /// **This gives up mutual exclusion**, since a removed holder may still be working when the
+    /// next one starts.
     pub fn now(self) -> Self {
         Self { breaks: true, ..self }
     }
 
-    /// Runs it, and returns the claims that it was about, as it found them.
+    /// Carries out the forced release. Returns the holders or the waiter that it applied to, as it
+    /// found them.
     ///
     /// # Cancel safety
     ///

@@ -13,11 +13,16 @@ use crate::runtime::Ticket;
 use crate::runtime::host::race;
 use crate::types::{Error, Lost, LostReason};
 
-/// A held lock. It is renewed in the background until it is released or dropped.
+/// A held lock. Its lease (TTL) is renewed in the background until the guard is released or
+/// dropped.
 ///
-/// It has every method of its [`Lease`]. Dropping it releases the lock in the background, so call
-/// [`Locker::close`](crate::Locker::close) before the runtime stops. The copy that a forked child
-/// inherits is not valid, and dropping that releases nothing.
+/// A guard can lose its lock, for example if the store cannot be reached for a whole lease.
+/// [`lost`](Lease::lost) waits for that, and [`check`](Lease::check) tests for it. A guard has
+/// these and all the other methods of its [`Lease`].
+///
+/// Dropping it releases the lock in the background, so call [`Locker::close`](crate::Locker::close)
+/// before the runtime stops. If the process forks, the child's copy of the guard is not valid, and
+/// dropping that copy releases nothing.
 ///
 /// ```
 /// # #[tokio::main(flavor = "current_thread")]
@@ -54,31 +59,37 @@ impl Guard {
         Self { lease, ticket, has_handle }
     }
 
-    /// A view of this guard for other tasks.
+    /// A view of this guard that other tasks can use to read its token and learn of its loss.
     pub fn lease(&self) -> Lease {
         self.lease.clone()
     }
 
-    /// Releases the lock, and waits until the store shows it.
+    /// Releases the lock, and waits until the store confirms it.
     ///
-    /// Fails with [`ErrorKind::Lost`](crate::ErrorKind::Lost) if the lease had been lost, so that the
-    /// work may have overlapped another holder's. If the store is silent for the connect timeout it
-    /// fails too, and the release goes on in the background. A claim that is found removed only after
-    /// its lease would have run out is no loss, since others may evict it by then.
+    /// Fails with [`ErrorKind::Lost`](crate::ErrorKind::Lost) if the lease had been lost, which
+    /// means that your work may have overlapped another holder's. It also fails if the store does
+    /// not answer within the connect timeout, and the release then goes on in the background.
+    ///
+    /// If the release reaches the store only after the lease would have run out, and finds that
+    /// this holder has been removed, no loss is reported. By then others were entitled to evict it.
     ///
     /// # Cancel safety
     ///
     /// If it is cancelled, the release goes on in the background.
+    #[doc(alias = "unlock")]
     pub async fn release(self) -> Result<(), Error> {
         self.require_same_process()?;
         self.ticket.release(ReleaseReason::Release).await.map(drop)
     }
 
-    /// [`release`](Self::release), with the work's exit status for the lock's history. A status of zero also
-    /// records that its [`period`](Lease::period) has succeeded, which nothing else does.
+    /// Like [`release`](Self::release), and also gives the work's exit status for the lock's
+    /// history.
     ///
-    /// The lock is kept until that is recorded. If the store does not take it within a lease, this fails, and
-    /// the period may be run again.
+    /// For a job that runs once a [`period`](Lease::period), a status of zero records that the
+    /// period has succeeded. A plain release does not record that.
+    ///
+    /// The lock is kept until the result is recorded. If the store does not accept the write within
+    /// a lease, this fails, and the period may be run again.
     ///
     /// # Cancel safety
     ///
@@ -101,19 +112,24 @@ impl Guard {
         self.ticket.on_drop = Some(ReleaseReason::Abandon);
     }
 
-    /// Renews the lease now, and waits until the store confirms it or the lease is lost. A revoked lease
-    /// cannot be renewed, and fails at once.
+    /// Renews the lease now, and waits until the store confirms it or the lease is lost.
+    ///
+    /// Guards renew themselves, so you need this only with `manual_renewal`. If the holder has been
+    /// revoked (asked to leave), it may not renew, and this fails at once.
     ///
     /// # Cancel safety
     ///
     /// If it is cancelled, the renewal goes on in the background.
+    #[doc(alias = "extend", alias = "refresh")]
     pub async fn renew(&self) -> Result<(), Error> {
         self.renew_with(None).await
     }
 
-    /// [`renew`](Self::renew), with another length of lease from now on, renewed every third of it. A
-    /// shorter one applies from the moment that it is sent. A margin that the call set is kept, so a lease
-    /// that is too short for it is refused.
+    /// Like [`renew`](Self::renew), and also changes the length of the lease from now on.
+    ///
+    /// The new lease is renewed every third of its length. A shorter lease applies from the moment
+    /// that the request is sent. If you set a `margin` when you took the lock, it is kept, and a
+    /// lease that is too short for that margin is refused.
     ///
     /// # Cancel safety
     ///
@@ -138,8 +154,8 @@ impl Guard {
         Ok(race(async { Err(self.lost().await) }, confirmed).await?)
     }
 
-    /// Leaves the lock taken for `lease` with no process to renew it. Any process that has its id can
-    /// then renew, resume or release it.
+    /// Turns this guard into a [`DetachedLease`]: the lock stays taken for `lease`, with no process
+    /// to renew it. Any process that has its id can then renew, resume or release it.
     ///
     /// # Cancel safety
     ///

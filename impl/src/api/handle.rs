@@ -3,14 +3,20 @@ use leasehold_protocol::HandleId;
 use super::lock::{Goal, Lock};
 use super::locker::Locker;
 
-/// One holder of several locks, as a thread is to a reentrant mutex. Its clones are the same holder.
+/// Makes locks reentrant, and detects deadlocks. [`Locker::handle`] makes one.
 ///
-/// - **Reentrancy.** Taking a lock that the handle already holds returns at once with the same token,
-///   and the settings of the first call stand. The lock is released with the last of its guards.
-/// - **Deadlock detection.** If handles wait for each other's locks, in any processes, the waiter of
-///   the lowest priority in the cycle fails with [`ErrorKind::Deadlock`](crate::ErrorKind::Deadlock).
+/// All calls through a handle and its clones count as one holder, as all calls from one thread do
+/// for a reentrant mutex.
 ///
-/// Calls made straight on a [`Locker`] have neither, so two tasks never share a lock by accident.
+/// - **Reentrancy.** Taking a lock that the handle already holds returns at once with the same
+///   token, and the settings of the first call stay in force. The lock is released with the last of
+///   its guards.
+/// - **Deadlock detection.** If handles wait for each other's locks, even in different processes,
+///   the waiter with the lowest priority in the cycle fails with
+///   [`ErrorKind::Deadlock`](crate::ErrorKind::Deadlock).
+///
+/// Calls made directly on a [`Locker`] have neither feature, so two tasks never share a lock by
+/// accident.
 ///
 /// ```
 /// # #[tokio::main(flavor = "current_thread")]
@@ -24,6 +30,7 @@ use super::locker::Locker;
 /// # Ok(())
 /// # }
 /// ```
+#[doc(alias = "reentrant", alias = "ReentrantLock", alias = "recursive")]
 #[derive(Clone, Debug)]
 pub struct Handle {
     pub(super) locker: Locker,
@@ -31,12 +38,12 @@ pub struct Handle {
 }
 
 impl Handle {
-    /// [`Locker::lock`], as this holder.
+    /// Like [`Locker::lock`], with this handle as the holder.
     pub fn lock(&self, name: impl AsRef<str>) -> Lock {
         self.lock_all([name])
     }
 
-    /// [`Locker::lock_all`], as this holder.
+    /// Like [`Locker::lock_all`], with this handle as the holder.
     pub fn lock_all(&self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Lock {
         Lock::new(self.locker.clone(), names, Goal::All(Some(self.id)))
     }

@@ -12,8 +12,10 @@ use crate::types::{Forced, Lost, LostReason, Mode, Token};
 /// Timers miss suspend, so a wait for loss reads the clock at least this often.
 const LONGEST_SLEEP: Duration = Duration::from_millis(250);
 
-/// A view of a [`Guard`](crate::Guard) that can be cloned and sent to the tasks that do the work. It
-/// does not keep the lock: it is lost when the guard is released.
+/// A view of a [`Guard`](crate::Guard), to clone and send to the tasks that do the work. It gives
+/// them the fencing token, and tells them when the lock is lost.
+///
+/// It does not keep the lock held. Once the guard is released, the view reports the lease as lost.
 ///
 /// ```
 /// # #[tokio::main(flavor = "current_thread")]
@@ -46,12 +48,14 @@ impl Lease {
         self.grants[0].name.as_str()
     }
 
-    /// The id of that lock's claim, as [`Status`](crate::Status) shows it.
+    /// The id of this hold, as [`Status`](crate::Status) shows it. With several locks, it is that
+    /// of the first.
     pub fn id(&self) -> &str {
         self.grants[0].id.as_str()
     }
 
-    /// That lock's fencing token.
+    /// The fencing token, to send with each request to the resource that the lock protects. With
+    /// several locks, it is that of the first.
     pub fn token(&self) -> Token {
         Token::new(self.grants[0].token)
     }
@@ -61,23 +65,24 @@ impl Lease {
         self.grants.iter().map(|grant| (grant.name.as_str(), Token::new(grant.token)))
     }
 
-    /// Whom it shares its locks with.
+    /// Whether the lock is held exclusively, shared with other readers, or as a semaphore.
     pub fn mode(&self) -> Mode {
         Mode::from_protocol(self.grants[0].mode)
     }
 
-    /// The period that it was taken for, by [`once`](crate::Lock::once) or
-    /// [`once_per`](crate::Lock::once_per).
+    /// The name of the period that this run is for, if the lock was taken with
+    /// [`once`](crate::Lock::once) or [`once_per`](crate::Lock::once_per).
     pub fn period(&self) -> Option<&str> {
         self.period.as_deref()
     }
 
-    /// The lock's fenced value; with several locks, that of the first that the call named.
+    /// The small [`Value`], such as a checkpoint, that is stored with the lock. With several locks,
+    /// it is that of the first.
     pub fn value(&self) -> Value {
         self.value_for(&self.grants[0])
     }
 
-    /// The fenced value of one of its locks; `None` if it has no lock of that name.
+    /// The [`Value`] of one of this guard's locks; `None` if it holds no lock of that name.
     pub fn value_of(&self, name: &str) -> Option<Value> {
         self.grants.iter().find(|grant| grant.name.as_str() == name).map(|it| self.value_for(it))
     }
@@ -88,28 +93,34 @@ impl Lease {
         Value { client: self.client.clone(), name: name.clone(), holder, lease: Some(self.clone()) }
     }
 
-    /// Whether the holder before this one went without releasing: it died, panicked, ran out or was
-    /// broken. Its work may be half done.
+    /// Whether the previous holder's work may be half done, because it did not release the lock
+    /// normally: it died, panicked, called `abandon`, let its lease run out, or had its lock
+    /// broken.
     pub fn after_unclean(&self) -> bool {
         self.grants.iter().any(|grant| grant.after_unclean)
     }
 
-    /// Whether the lease is still good, by the clock and with no request. Once false, it stays false.
+    /// Whether the lock is still held. This reads the clock, and makes no request to the store.
+    /// Once false, it stays false.
+    #[doc(alias = "is_held")]
     pub fn is_valid(&self) -> bool {
         self.check().is_ok()
     }
 
     /// How long until the lease is lost if it is not renewed; zero once it is lost.
+    #[doc(alias = "ttl", alias = "time_to_live")]
     pub fn remaining(&self) -> Duration {
         self.check().unwrap_or_default()
     }
 
-    /// For how long after [`remaining`](Self::remaining) has run out nobody else can be granted the lock.
+    /// The time that your work has to stop. After [`remaining`](Self::remaining) runs out, nobody
+    /// else can be granted the lock for this long.
     pub fn margin(&self) -> Duration {
         self.cell.margin()
     }
 
-    /// [`remaining`](Self::remaining), or why the lease is lost, for use with `?`.
+    /// Fails if the lease is lost, and otherwise returns the time [`remaining`](Self::remaining).
+    /// Call it with `?` between steps of your work.
     pub fn check(&self) -> Result<Duration, Lost> {
         if self.host.has_forked() {
             return Err(Lost::new(self.grants[0].name.clone(), LostReason::Forked));
@@ -121,18 +132,22 @@ impl Lease {
         }
     }
 
-    /// Whether the holder has been asked to leave. The lease stays valid, but cannot be renewed.
+    /// Whether this holder has been asked to leave, by a forced release, a preemption or a takeover
+    /// by password. The lease stays valid until it runs out, but cannot be renewed.
     pub fn is_revoked(&self) -> bool {
         self.cell.read(|contents| contents.revoked.is_some())
     }
 
-    /// Who has forced its release, and why, once the holder has heard of that.
+    /// Who has forced this lock's release, and why. It is `None` until this holder hears of a
+    /// forced release.
     pub fn forced(&self) -> Option<Forced> {
         self.cell.read(|contents| contents.forced.as_deref().cloned())
     }
 
-    /// Waits until the holder is asked to leave, or the lease is lost. A holder hears of a revocation at
-    /// once on a store that notifies, and otherwise at its next renewal.
+    /// Waits until this holder is asked to leave, or the lease is lost.
+    ///
+    /// On a store that sends notifications of changes, the holder hears of it at once. On other
+    /// stores it hears at its next renewal.
     ///
     /// # Cancel safety
     ///
@@ -142,7 +157,10 @@ impl Lease {
         race(async { drop(self.lost().await) }, revoked).await;
     }
 
-    /// Waits until the lease is lost, which is a [`margin`](Self::margin) before anyone else can be
+    /// Waits until the lease is lost. Race your work against this, and stop the work when it
+    /// returns.
+    ///
+    /// When a lease runs out, this returns one [`margin`](Self::margin) before anyone else can be
     /// granted the lock.
     ///
     /// # Cancel safety
@@ -162,8 +180,11 @@ impl Lease {
         }
     }
 
-    /// Waits for the first renewal, revocation or loss after this call. Call it before reading
-    /// [`remaining`](Self::remaining), and no change is missed. It never ends once the lease is lost.
+    /// Waits until the lease is next renewed, revoked or lost.
+    ///
+    /// Changes count from this call, and not from the first poll. So call it before you read
+    /// [`remaining`](Self::remaining), and you miss none. If the lease is already lost, it never
+    /// ends.
     ///
     /// # Cancel safety
     ///

@@ -24,7 +24,11 @@ pub(super) enum Goal {
     Any,
 }
 
-/// One call for a lock, with its settings. [`Locker::lock`] starts it, and awaiting it acquires.
+/// A request for a lock, with its settings. [`Locker::lock`] makes one.
+///
+/// Nothing is locked yet. Chain any settings, and then call [`acquire`](Self::acquire),
+/// [`try_acquire`](Self::try_acquire) or [`with`](Self::with). Awaiting it directly is the same as
+/// `acquire`.
 ///
 /// ```
 /// # #[tokio::main(flavor = "current_thread")]
@@ -39,6 +43,7 @@ pub(super) enum Goal {
 /// # Ok(())
 /// # }
 /// ```
+#[doc(alias = "mutex")]
 #[derive(Clone, Debug)]
 #[must_use = "nothing is locked until this is acquired"]
 pub struct Lock {
@@ -63,38 +68,49 @@ impl Lock {
     shared_setters!();
     call_setters!();
 
-    /// Waits for the lock. The wait outlasts an outage of the store, until the timeout.
+    /// Waits for the lock, and returns its guard.
+    ///
+    /// It waits for ever unless you set a [`timeout`](Self::timeout), and keeps waiting through an
+    /// outage of the store.
     ///
     /// # Cancel safety
     ///
-    /// If it is cancelled, the claim is withdrawn in the background, even if it had just been granted.
+    /// If it is cancelled, it leaves the queue in the background. A lock that had just been granted
+    /// is given back.
+    #[doc(alias = "lock")]
     pub async fn acquire(self) -> Result<Guard, Error> {
         self.take_guard(Intent::Wait).await
     }
 
-    /// Takes the lock if it is free, and changes nothing if it is not.
+    /// Takes the lock if it is free. Otherwise it returns `None`, and changes nothing.
     ///
-    /// It answers at once, unless the claim in the way is overdue by the wall clock. It then watches
-    /// that claim until it is renewed or has run out, which takes up to its lease. A claim that
-    /// declared [`max_skew`](Self::max_skew) needs no watching, unless it comes from a clock that is more
-    /// than its lease ahead. A [`timeout`](Self::timeout) ends
-    /// the watch with `None`, and with one of zero nothing is watched.
+    /// It answers at once, unless a holder or waiter in its way looks dead, because its lease has
+    /// run out by the wall clock. That clock may be wrong, so the call then watches it until it
+    /// renews or proves dead, which takes up to its lease. A [`timeout`](Self::timeout) ends that
+    /// wait with `None`, and a timeout of zero skips it.
+    ///
+    /// A holder or waiter that set [`max_skew`](Self::max_skew) needs no watching, unless its clock
+    /// is ahead by more than its lease.
     ///
     /// # Cancel safety
     ///
     /// As for [`acquire`](Self::acquire).
+    #[doc(alias = "try_lock", alias = "tryLock", alias = "nonblock")]
     pub async fn try_acquire(self) -> Result<Option<Guard>, Error> {
         unless_busy(self.take_guard(Intent::Try).await)
     }
 
-    /// Runs `work` under the lock, and releases it. If the lease is lost, `work` is dropped at the await
-    /// where it stands, and the call fails. A release that fails does not undo finished work, so it is
-    /// left to the background.
+    /// Takes the lock, runs `work`, and releases the lock.
+    ///
+    /// If the lease is lost, `work` is dropped at whichever await it has reached, and the call
+    /// fails. If the work has finished and only the release fails, you still get the work's output,
+    /// and the release goes on in the background.
     ///
     /// # Cancel safety
     ///
     /// If it is cancelled, `work` is dropped and then the lock released. The next holder is told that
     /// the work was cut short.
+    #[doc(alias = "with_lock")]
     pub async fn with<T, F: Future<Output = T>>(
         self,
         work: impl FnOnce(Lease) -> F,
@@ -110,11 +126,15 @@ impl Lock {
         }
     }
 
-    /// [`with`](Self::with), for a call that has [`once_per`](Self::once_per) or [`once`](Self::once). If `work`
-    /// returns `Ok`, the period is recorded as done. If it was done already, this returns `None`.
+    /// Runs `work` under the lock, unless it has already succeeded in this period. Set the period
+    /// first, with [`once_per`](Self::once_per) or [`once`](Self::once).
     ///
-    /// If the process dies or loses the lock between the end of `work` and that record, the period is run
-    /// again. Its next runner is told of that by [`after_unclean`](Lease::after_unclean).
+    /// It works like [`with`](Self::with). If `work` returns `Ok`, the period is recorded as done.
+    /// If the period was done already, this returns `None`.
+    ///
+    /// If the process dies or loses the lock after `work` ends but before that is recorded, the
+    /// period is run again. Whoever runs it then is warned by
+    /// [`after_unclean`](Lease::after_unclean).
     ///
     /// ```
     /// # async fn send_invoices() -> Result<(), leasehold::Error> { Ok(()) }
@@ -159,8 +179,11 @@ impl Lock {
         Ok((guard, output))
     }
 
-    /// Waits for the lock, and leaves it taken for `lease` with no process to renew it. The claim waits
-    /// on the ordinary lease, so a waiter that dies does not block the lock for the long one.
+    /// Waits for the lock, and leaves it taken for `lease` with no process to renew it. See
+    /// [`DetachedLease`].
+    ///
+    /// While it waits, it uses the ordinary lease (30 s by default). So a process that dies in the
+    /// queue does not block the lock for the whole of `lease`.
     ///
     /// # Cancel safety
     ///
@@ -169,7 +192,8 @@ impl Lock {
         self.take_detached(Intent::Wait, lease).await
     }
 
-    /// [`try_acquire`](Self::try_acquire), for a detached lease.
+    /// Like [`acquire_detached`](Self::acquire_detached), but only tries the lock, as
+    /// [`try_acquire`](Self::try_acquire) does.
     ///
     /// # Cancel safety
     ///
@@ -181,8 +205,10 @@ impl Lock {
         unless_busy(self.take_detached(Intent::Try, lease).await)
     }
 
-    /// Turns a detached lease back into a guard, with the same token and this call's lease. Of several
-    /// processes that resume one id, one succeeds.
+    /// Turns the [`DetachedLease`] with this id back into a guard, which this process renews.
+    ///
+    /// The guard keeps the same token, and gets this call's length of lease. If several processes
+    /// resume the same id, one of them succeeds.
     ///
     /// # Cancel safety
     ///
@@ -192,13 +218,17 @@ impl Lock {
         self.id(id).take_guard(Intent::Resume).await
     }
 
-    /// Keeps the names and the settings, for any number of calls.
+    /// Turns this request into a [`NamedLock`], which keeps its names and settings and can be
+    /// acquired any number of times.
     pub fn reusable(self) -> NamedLock {
         NamedLock(Arc::new(self))
     }
 
-    /// Whether [`try_acquire`](Self::try_acquire) would most likely succeed now, from one read of each
-    /// lock. It takes claims that are overdue for dead, where `try_acquire` would watch them.
+    /// Whether [`try_acquire`](Self::try_acquire) would most likely succeed now. It reads each lock
+    /// once, and takes nothing.
+    ///
+    /// It assumes that a holder or waiter whose lease has run out by the wall clock is dead,
+    /// whereas `try_acquire` would watch it to make sure.
     ///
     /// # Cancel safety
     ///

@@ -11,8 +11,10 @@ use crate::runtime::{Client, Context, Events};
 use crate::store::Store;
 use crate::types::Error;
 
-/// Takes locks in one store. It is cheap to clone, and one serves a whole process. After a fork, the
-/// child needs one of its own.
+/// The client that takes locks in one store, such as a Redis server or an S3 bucket.
+///
+/// It is cheap to clone, and one is enough for a whole process. After a fork, the child needs one
+/// of its own. The [front page](crate#words) explains the words that its methods use.
 ///
 /// ```
 /// # #[tokio::main(flavor = "current_thread")]
@@ -24,6 +26,7 @@ use crate::types::Error;
 /// # Ok(())
 /// # }
 /// ```
+#[doc(alias = "client")]
 #[derive(Clone)]
 pub struct Locker {
     pub(super) client: Arc<Client>,
@@ -61,28 +64,37 @@ impl Locker {
         &self.client.context
     }
 
-    /// Starts a call for one lock. A name is any text of 1 to 512 bytes.
+    /// Names a lock, and returns a request for it. Nothing is locked until you acquire or await
+    /// that request. A name is any text of 1 to 512 bytes.
+    #[doc(alias = "get_lock")]
     pub fn lock(&self, name: impl AsRef<str>) -> Lock {
         self.lock_all([name])
     }
 
-    /// Starts a call for up to 64 locks under one guard. They are taken in sorted order, so two such
-    /// calls cannot deadlock. Each has its own token, and losing one loses all.
+    /// Like [`lock`](Self::lock), for up to 64 locks that are held together under one guard.
     ///
-    /// The minimum and maximum holds count from when the call has them all.
+    /// They are taken in sorted order, so two such calls cannot deadlock. Each lock has its own
+    /// token, and if one is lost, all are. `hold_at_least` and `hold_at_most` count from when the
+    /// call has them all.
     ///
-    /// If an earlier lock is lost before the last is granted, the call starts again. It fails with
-    /// [`ErrorKind::Lost`](crate::ErrorKind::Lost) the third time, or at once if it may wait no longer.
-    /// Making way for a preemption does not count as one of those times.
+    /// If an earlier lock is lost while the call still waits for a later one, the call starts
+    /// again. It fails with [`ErrorKind::Lost`](crate::ErrorKind::Lost) the third time that this
+    /// happens, or at once if it has no time left to wait. Giving up a lock to a caller that
+    /// preempts it does not count as one of those times.
+    #[doc(alias = "MultiLock")]
     pub fn lock_all(&self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Lock {
         Lock::new(self.clone(), names, Goal::All(None))
     }
 
-    /// Starts a call for whichever of up to 256 locks is free first. [`Lease::name`](crate::Lease::name) tells
-    /// which it got, and [`Lock::acquire_up_to`] takes more than one.
+    /// Like [`lock`](Self::lock), for whichever of up to 256 locks is free first, such as one slot
+    /// of a pool.
     ///
-    /// It watches all their holders at once, so any number of dead ones cost one lease. If every lock is
-    /// taken, it queues for each. An error on one lock fails the call only if none of the others is free.
+    /// [`Lease::name`](crate::Lease::name) tells you which lock you got, and
+    /// [`Lock::acquire_up_to`] takes more than one.
+    ///
+    /// If every lock is taken, it queues for each. It watches all their holders at once, so finding
+    /// out which have died takes one lease, however many there are. An error on one lock fails the
+    /// call only if none of the others is free.
     ///
     /// ```
     /// # #[tokio::main(flavor = "current_thread")]
@@ -94,32 +106,35 @@ impl Locker {
     /// # Ok(())
     /// # }
     /// ```
+    #[doc(alias = "pool")]
     pub fn lock_any(&self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Lock {
         Lock::new(self.clone(), names, Goal::Any)
     }
 
-    /// Makes a new holder, for reentrancy and deadlock detection.
+    /// Makes a [`Handle`], through which locks are reentrant and deadlocks are detected.
     pub fn handle(&self) -> Handle {
         Handle { locker: self.clone(), id: HandleId(self.client.next_number()) }
     }
 
-    /// The election that the lock of this name decides.
+    /// A leader election, in which whoever holds the lock of this name leads.
     pub fn election(&self, name: impl Into<String>) -> Election {
         Election { locker: self.clone(), name: name.into() }
     }
 
-    /// What is keeping this `Locker`'s calls and guards for a lock from getting anywhere, if the store
-    /// is: it does not answer, it refuses writes, it is too slow for the lease, or grants are paused after
-    /// a restart. It makes no request.
+    /// The trouble with the store, if any, that is holding up this `Locker`'s calls and guards for
+    /// the lock `name`. It makes no request.
     ///
-    /// A wait for a lock outlasts such trouble, so ask this to tell the user why the wait is long. It is
-    /// `None` again as soon as the store works, or nothing is waiting on it.
+    /// The store may not be answering, may refuse writes or be too slow for the lease, or grants
+    /// may be paused after it restarted. A call that waits for a lock keeps waiting through all of
+    /// these, so use this to tell your user why the wait is long. It is `None` again as soon as the
+    /// store works, or nothing is waiting on it.
     pub fn store_error(&self, name: &str) -> Option<Error> {
         self.context().require_same_process().ok()?;
         self.context().store_error(name)
     }
 
-    /// The longest lease and minimum hold that the store allows, if it has a `max_lease`.
+    /// The longest lease, and the longest `hold_at_least`, that the store allows. It is `None`
+    /// unless the store was opened with a `max_lease`.
     pub fn max_lease(&self) -> Option<std::time::Duration> {
         self.context().limits.max_lease
     }
@@ -135,15 +150,19 @@ impl Locker {
         self.context().events.subscribe()
     }
 
-    /// Ends every wait for a grant, refuses new ones, and finishes the releases that are under way. Call it before
-    /// the runtime stops, or the lock of a guard that was just dropped stays taken for a lease.
+    /// Shuts down: ends every wait for a lock, refuses new ones, and finishes the releases that are
+    /// under way.
     ///
-    /// Guards that are still alive stay valid, since their work may still be running. A silent store
-    /// is borne for the connect timeout.
+    /// Call it before the runtime stops. Otherwise the lock of a guard that was just dropped stays
+    /// taken until its lease runs out.
+    ///
+    /// Guards that are still alive stay valid, since their work may still be running. If the store
+    /// does not answer, this gives up after the connect timeout.
     ///
     /// # Cancel safety
     ///
     /// If it is cancelled, the `Locker` is closed all the same, and the releases go on.
+    #[doc(alias = "shutdown")]
     pub async fn close(&self) {
         self.client.close().await;
     }

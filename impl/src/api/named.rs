@@ -6,7 +6,8 @@ use crate::types::Error;
 
 /// A lock with its settings, to keep in a struct and take any number of times. [`Lock::reusable`] makes it.
 ///
-/// It is cheap to clone. Each call is a holder of its own, so two tasks that share it exclude each other.
+/// It is cheap to clone. It is not reentrant: each call is a separate holder, so two tasks that
+/// share it exclude each other.
 ///
 /// ```
 /// # #[tokio::main(flavor = "current_thread")]
@@ -26,12 +27,12 @@ use crate::types::Error;
 pub struct NamedLock(pub(super) Arc<Lock>);
 
 impl NamedLock {
-    /// Starts one call with these settings, which that call can change.
+    /// Makes one request with these settings. You can change them for that request alone.
     pub fn call(&self) -> Lock {
         Lock::clone(&self.0)
     }
 
-    /// [`Lock::acquire`].
+    /// Waits for the lock, as [`Lock::acquire`] does.
     ///
     /// # Cancel safety
     ///
@@ -40,7 +41,7 @@ impl NamedLock {
         self.call().acquire().await
     }
 
-    /// [`Lock::try_acquire`].
+    /// Takes the lock if it is free, as [`Lock::try_acquire`] does.
     ///
     /// # Cancel safety
     ///
@@ -49,7 +50,7 @@ impl NamedLock {
         self.call().try_acquire().await
     }
 
-    /// [`Lock::with`].
+    /// Runs `work` under the lock, as [`Lock::with`] does.
     ///
     /// # Cancel safety
     ///

@@ -23,13 +23,13 @@ impl Locker {
         self.context().status(&parse_name(name)?).await
     }
 
-    /// Follows a lock as it changes.
+    /// Follows a lock's holders and waiters as they change, without taking it.
     pub fn watch(&self, name: &str) -> Watch {
         Watch::new(self.clone(), name)
     }
 
-    /// A lock's last 20 holds, newest first. Only those that asked for [`history`](crate::Lock::history)
-    /// or ran for a period are there.
+    /// The last 20 times that a lock was held, newest first. A hold is recorded only if it was
+    /// taken with [`history`](crate::Lock::history), `once` or `once_per`.
     ///
     /// # Cancel safety
     ///
@@ -38,8 +38,11 @@ impl Locker {
         self.context().history(&parse_name(name)?).await
     }
 
-    /// Deletes a lock's value, history and finished periods, which no cleanup does. Its job can then run
-    /// again in the same period, and its value no longer refuses stale holders, so stop its users first.
+    /// Deletes what is stored beside a lock: its value, its history, and the list of periods that
+    /// have been run. A cleanup never deletes these.
+    ///
+    /// Stop the lock's users first. Afterwards a job can run again in the same period, and the
+    /// value no longer refuses writes from earlier holders.
     ///
     /// # Cancel safety
     ///
@@ -50,7 +53,7 @@ impl Locker {
         self.client.use_side(&name, SideOp::PurgeHistory).await.map(drop)
     }
 
-    /// [`Status::locked`].
+    /// Whether anyone holds the lock. See [`Status::locked`] for how a dead holder counts.
     ///
     /// # Cancel safety
     ///
@@ -59,7 +62,7 @@ impl Locker {
         Ok(self.status(name).await?.locked)
     }
 
-    /// Where a lock's record is or would be, as the store's own tools would name it.
+    /// Where in the store a lock's record is or would be, as the store's own tools would name it.
     pub fn key(&self, name: &str) -> Result<String, Error> {
         Ok(self.context().store.locate(&parse_name(name)?.key()))
     }
@@ -73,9 +76,10 @@ impl Locker {
         self.context().list(prefix).await
     }
 
-    /// Waits until a lock has no holders and no waiters, without taking it. Claims that prove dead are
-    /// evicted, so it returns within a lease of a holder's death. It outlasts an outage of the store,
-    /// until the timeout.
+    /// Waits until a lock has no holders and no waiters, without taking it.
+    ///
+    /// It evicts any that stop renewing their leases, so it returns within a lease of a holder's
+    /// death. It keeps waiting through an outage of the store, until the timeout.
     ///
     /// # Cancel safety
     ///
@@ -86,7 +90,8 @@ impl Locker {
         self.client.administer(admin).await.map(drop)
     }
 
-    /// Renews a detached lease for `lease` from now, or for as long as last time.
+    /// Extends a [`DetachedLease`] to `lease` from now. With `None`, it uses the same length as
+    /// last time.
     ///
     /// Fails with [`ErrorKind::Lost`](crate::ErrorKind::Lost) if it has run out or been revoked, and with
     /// [`ErrorKind::NotHeld`](crate::ErrorKind::NotHeld) if the record knows no such lease.
@@ -107,8 +112,10 @@ impl Locker {
         DetachedLease::of(name, self.client.administer(Admin::new(parse_name(name)?, renew)).await?)
     }
 
-    /// Releases a detached lease, or cancels a call that still waits for one with this id. It touches no other
-    /// claim. A lease that had run out is removed all the same.
+    /// Releases the [`DetachedLease`] with this id, or cancels a call that is still waiting to take
+    /// one with this id.
+    ///
+    /// No other holder or waiter is affected. A lease that had already run out is removed too.
     ///
     /// Fails as [`renew`](Self::renew) does, except that a revoked lease can be released.
     ///
@@ -126,18 +133,22 @@ impl Locker {
         Ok(matches!(self.client.administer(admin).await?, Answer::Concluded(Outcome::Forced(_))))
     }
 
-    /// Starts a forced release, which can be given a reason.
+    /// Prepares a forced release, as [`force_release`](Self::force_release) makes, to which you can
+    /// add a reason.
     pub fn force(&self, name: &str) -> Force {
         Force::new(self.clone(), name, None)
     }
 
-    /// Revokes a lock's holders, or only the one with this id, and returns them. They are told and cannot
-    /// renew, so the lock is free once they leave, and at the latest when their leases run out. Every
-    /// guarantee holds. If the id is a waiter's, its call is cancelled.
+    /// Asks a lock's holders to leave, or only the one with this id, and returns them.
+    ///
+    /// They are *revoked*: they are told, and can no longer renew their leases. The lock is free
+    /// once they release it, and at the latest when their leases run out. So two holders never
+    /// overlap, and no guarantee is given up. If the id is a waiter's, its call is cancelled.
     ///
     /// # Cancel safety
     ///
     /// If it is cancelled or fails, the holders may still be revoked, but never their successors.
+    #[doc(alias = "force_unlock", alias = "revoke")]
     pub async fn force_release(
         &self,
         name: &str,
@@ -146,24 +157,31 @@ impl Locker {
         Force::new(self.clone(), name, id).run().await
     }
 
-    /// Removes a lock's holders at once, or only the one with this id, and returns them.
+    /// Breaks a lock: removes its holders at once, or only the one with this id, and returns them.
     ///
-    /// **This gives up Exclusion**: a holder goes on believing in its lease until it next hears from the
-    /// store. Tokens still rise, so a resource that checks them stays safe.
+    /// **This gives up mutual exclusion.** A removed holder believes that it has the lock until it
+    /// next hears from the store, so it may still be working when the next one starts. Fencing
+    /// tokens still rise, so a resource that checks them stays safe.
+    /// [`force_release`](Self::force_release) is slower, but safe.
     ///
     /// # Cancel safety
     ///
     /// If it is cancelled or fails, the holders may still be removed, but never their successors.
+    #[doc(alias = "force_unlock")]
     pub async fn break_lock(&self, name: &str, id: Option<&str>) -> Result<Vec<ClaimInfo>, Error> {
         Force::new(self.clone(), name, id).now().run().await
     }
 
-    /// Overwrites a lock's record, and the namespace's floor, if they cannot be understood. A sound record
-    /// is left alone.
+    /// Makes a lock usable again after its record has been damaged, by overwriting the record. A
+    /// record that is not damaged is left alone.
     ///
-    /// **This gives up Exclusion** towards whoever held the lock. Later tokens are above any that can still
-    /// be made out in the damaged record, above the floor, and above the wall time in microseconds. The
-    /// last token of all, 2^53 − 1, is taken for part of the damage.
+    /// It also overwrites the *floor* if that is damaged. The floor is the one extra record that
+    /// remembers the highest token of any deleted record.
+    ///
+    /// **This gives up mutual exclusion**, since whoever held the lock may still be working. Later
+    /// tokens are above any that can still be read from the damaged record, above the floor, and
+    /// above the wall time in microseconds. If the record has the highest possible token, 2^53 − 1,
+    /// that is treated as part of the damage.
     ///
     /// # Cancel safety
     ///
@@ -172,18 +190,19 @@ impl Locker {
         self.client.repair(parse_name(name)?).await
     }
 
-    /// Starts a cleanup of every lock whose name begins with `prefix`.
+    /// Prepares a [`Cleanup`], which deletes the records of unused locks, for every name that
+    /// begins with `prefix`.
     pub fn cleanup(&self, prefix: &str) -> Cleanup {
         Cleanup::of_prefix(Arc::clone(&self.client), prefix)
     }
 
-    /// Starts a cleanup of one lock.
+    /// Prepares a [`Cleanup`] of one lock, which deletes its record unless it is in use.
     pub fn delete(&self, name: &str) -> Cleanup {
         Cleanup::of_name(Arc::clone(&self.client), name)
     }
 
-    /// Tests the store's conditional writes and deletes on a scratch key, and examines its permissions
-    /// and settings.
+    /// Checks whether the store is safe to lock on, as `leasehold doctor` does. It tests
+    /// conditional writes and deletes on a scratch key, and examines permissions and settings.
     ///
     /// # Cancel safety
     ///
@@ -193,8 +212,10 @@ impl Locker {
         failure.map_or(Ok(diagnosis), Err)
     }
 
-    /// As [`Self::diagnose`], but if the test of writes fails, returns all else that could be learned
-    /// beside that error. `conditional_writes` and `safe_deletes` are then false.
+    /// Like [`Self::diagnose`], but still reports what it can if the test of writes fails.
+    ///
+    /// It then returns that error along with the other findings, and `conditional_writes` and
+    /// `safe_deletes` are false.
     ///
     /// # Cancel safety
     ///

@@ -61,52 +61,79 @@ macro_rules! setters {
 macro_rules! shared_setters {
     () => {
         $crate::api::options::setters! {
-            /// How long a claim lasts without a renewal: 100 ms to 365 days, and 30 s by default. A
-            /// holder that dies blocks the lock for this long.
+            /// The lock's TTL: how long it stays taken without a renewal, and so how long a holder
+            /// that dies blocks it.
+            ///
+            /// It is renewed in the background, so it does not limit how long you can hold the
+            /// lock. It can be from 100 ms to 365 days. The default is 30 s, or the store's
+            /// `max_lease` if that is shorter.
+            #[doc(alias = "ttl", alias = "expiry", alias = "lease_time")]
             fn lease(options, lease: std::time::Duration) { options.lease = Some(lease); }
 
-            /// How often the lease is renewed; every third of it by default.
+            /// How often the lease is renewed in the background, as by a watchdog. The default is a
+            /// third of the lease, so every 10 s for a lease of 30 s.
+            #[doc(alias = "watchdog", alias = "heartbeat", alias = "keepalive")]
             fn renew_every(options, interval: std::time::Duration) { options.renew_every = Some(interval); }
 
             /// A guard reports "lost" this long before its lease really ends, so that its work has time
             /// to stop; a twentieth of the lease by default.
             fn margin(options, margin: std::time::Duration) { options.margin = Some(margin); }
 
-            /// How long to wait for the lock; for ever by default. When the time is up, one last look
-            /// of about a second tells a held lock from a silent store. Zero takes only that look.
+            /// How long to wait for the lock before failing as `TimedOut`; for ever by default.
+            ///
+            /// When the time is up, the call checks the lock once more, for up to about a second,
+            /// to tell a lock that is held from a store that is not answering. With a timeout of
+            /// zero it makes only that check.
+            #[doc(alias = "wait_time")]
             fn timeout(options, timeout: std::time::Duration) { options.timeout = Some(timeout); }
 
-            /// Waits only for as long as this many looks at the lock take, at the backoff's pace.
+            /// Limits the wait by a number of attempts. The call gives up after the time that this
+            /// many reads of the lock would take, with the pauses of `backoff` between them.
+            #[doc(alias = "retries")]
             fn attempts(options, attempts: u32) { options.attempts = Some(attempts); }
 
-            /// A waiter looks at the lock after `initial`, and then twice as long each time, up to `max`.
-            /// The default suits the store. Stores that notify wake a waiter sooner.
+            /// How often a waiter reads the lock: first after `initial`, and then with the pause
+            /// doubling each time, up to `max`.
+            ///
+            /// The default depends on the store. A store that sends notifications of changes wakes
+            /// a waiter sooner.
             fn backoff(options, initial: std::time::Duration, max: std::time::Duration) { options.backoff = Some((initial, max)); }
 
-            /// A waiter looks at the lock at this fixed interval.
+            /// Makes a waiter read the lock at this fixed interval, in place of a `backoff`.
             fn poll(options, interval: std::time::Duration) { options.backoff = Some((interval, interval)); }
 
-            /// The most that is taken off each wait at random, from 0 to 1; 0.25 by default.
+            /// Shortens each pause between a waiter's reads by a random amount, up to this fraction
+            /// of it. It can be from 0 to 1, and is 0.25 by default.
             fn jitter(options, fraction: f64) { options.jitter = Some(fraction); }
 
-            /// How much the rates of the clients' clocks may differ, from 0 to 0.5; 0.01 by default.
-            /// Exclusion holds only within this.
+            /// How much faster one client's clock may run than another's, from 0 to 0.5. The
+            /// default is 0.01, which is 1%. If clocks drift by more than this, two holders can
+            /// overlap.
             fn max_drift(options, fraction: f64) { options.max_drift = Some(fraction); }
 
-            /// Declares that the clients' wall clocks differ by no more than this. Others can then evict
-            /// a dead claim at once instead of watching it for a lease, and Exclusion holds only within
-            /// this. By default wall clocks are not trusted, except by detached leases, to one second.
+            /// Promises that the clients' wall clocks show the same time of day, to within this
+            /// much.
+            ///
+            /// Others can then evict a dead holder as soon as its lease and this skew have passed,
+            /// without first watching it for a whole lease. But if the clocks differ by more, two
+            /// holders can overlap. By default wall clocks are not trusted, except by detached
+            /// leases, which allow one second.
             fn max_skew(options, skew: std::time::Duration) { options.max_skew = Some(skew); }
 
-            /// A label for people, of up to 256 bytes; the user's name by default. Never an identity.
+            /// Who is taking the lock, as its status shows it: up to 256 bytes, and the user's name
+            /// by default. It is only a label, so two calls with the same owner still exclude each
+            /// other.
             fn owner(options, owner: impl AsRef<str>) { options.owner = Some(owner.as_ref().into()); }
 
             /// Free text of up to 4,096 bytes, which anyone who looks at the lock can read.
             fn tag(options, tag: impl AsRef<str>) { options.tag = Some(tag.as_ref().into()); }
 
-            /// Deletes a lock's record soon after it is released, unless somebody else wants the lock. Use
-            /// it for names that are locked once, such as one for each order, which would otherwise stay
-            /// until a cleanup. A record that tells of an unclean end stays for the next holder.
+            /// Deletes the lock's record from the store soon after the release, unless somebody
+            /// else wants the lock.
+            ///
+            /// Use it for names that are locked only once, such as one for each order, whose
+            /// records would otherwise stay until a cleanup. If the hold ends uncleanly, as in a
+            /// crash, the record stays so that the next holder is told.
             fn ephemeral(options) { options.ephemeral = true; }
 
             /// Records each hold for [`Locker::history`](crate::Locker::history). That costs a read and a write
@@ -114,7 +141,9 @@ macro_rules! shared_setters {
             /// a [`Handle`](crate::Handle).
             fn history(options) { options.history = true; }
 
-            /// Waiters enter by priority, highest first, and then by arrival; 0 by default.
+            /// This call's priority in the queue; 0 by default. The lock is fair: waiters get it by
+            /// priority, highest first, and then in order of arrival.
+            #[doc(alias = "fair", alias = "fifo")]
             fn priority(options, priority: i32) { options.priority = priority; }
         }
     };
@@ -124,54 +153,80 @@ macro_rules! shared_setters {
 macro_rules! call_setters {
     () => {
         $crate::api::options::setters! {
-            /// Revokes holders of a lower priority. They are told and cannot renew, and this claim
-            /// enters when they leave or their leases run out.
+            /// Asks holders with a lower `priority` to leave.
+            ///
+            /// They are *revoked*: they are told, and can no longer renew. This call gets the lock
+            /// when they release it or their leases run out.
             fn preempt(options) { options.preempt = true; }
 
-            /// Takes over from a holder that has the same password, and lets a later claim do the same to
-            /// this one. The holder is revoked, and the claim goes ahead of the queue; with any other
-            /// password it just waits. This guards against mistakes, not against anyone who can write to
-            /// the store.
+            /// Takes the lock over from a holder that gave the same password, and lets a later call
+            /// take it over from this one.
+            ///
+            /// That holder is *revoked*: it is told to leave, and can no longer renew. This call
+            /// goes to the front of the queue. If the passwords differ, it waits as usual. A
+            /// password guards against mistakes, not against anyone who can write to the store.
+            #[doc(alias = "takeover")]
             fn password(options, password: impl AsRef<str>) {
                 options.password = Some($crate::runtime::Password::new(password.as_ref()));
             }
 
-            /// Shares the lock with other shared claims. A waiting exclusive claim holds later ones back.
+            /// Takes the lock as a reader, which makes it a read-write lock.
+            ///
+            /// Readers hold it together, and a call without `shared` is a writer. Readers that
+            /// arrive after a waiting writer queue behind it.
+            #[doc(alias = "rwlock", alias = "read_lock", alias = "ReadWriteLock")]
             fn shared(options) { options.mode = $crate::Mode::Shared; }
 
-            /// Uses the lock as a semaphore of `limit` permits, and takes `count` of them. If claims name
-            /// different limits, the smallest applies.
+            /// Uses the lock as a semaphore of `limit` permits, and takes `count` of them. If
+            /// callers give different limits, the smallest applies.
+            #[doc(alias = "semaphore")]
             fn permits(options, count: u32, limit: u32) { options.mode = $crate::Mode::Permits { count, limit }; }
 
-            /// Keeps the lock taken until this long after the grant, however soon it is released. The
-            /// release does not wait, and the process may exit. Work that is cut short frees it at once.
+            /// Keeps the lock taken for at least this long after it is granted, even if you release
+            /// it sooner. This is called the *minimum hold*.
+            ///
+            /// The release does not wait for that time, and the process may exit. If the work is
+            /// cut short, as by `abandon`, the lock is freed at once.
             fn hold_at_least(options, time: std::time::Duration) { options.hold_at_least = time; }
 
-            /// Loses the guard this long after the grant, so that a hung holder cannot block others for ever.
+            /// Limits how long the lock is held, so that a hung holder cannot block others for
+            /// ever. The guard reports "lost" this long after the lock is granted. This is called
+            /// the *maximum hold*.
             fn hold_at_most(options, time: std::time::Duration) { options.hold_at_most = Some(time); }
 
-            /// Renews the guard only when its owner calls `renew`.
+            /// Turns off renewal in the background (the watchdog). The lease then runs out unless
+            /// you call `renew` on the guard.
             fn manual_renewal(options) { options.manual_renewal = true; }
 
-            /// Takes the lock only if no run has succeeded in the period in which the call begins, and
-            /// otherwise fails with [`ErrorKind::AlreadyDone`](crate::ErrorKind::AlreadyDone). A run succeeds
-            /// by [`run_once`](crate::Lock::run_once), or by [`finish`](crate::Guard::finish) with status zero.
-            /// It also records [`history`](Self::history).
+            /// Runs a job once in each period of a schedule, such as once a day, however many hosts
+            /// try it.
+            ///
+            /// If a run has already succeeded in the period in which this call begins, the call
+            /// fails with [`ErrorKind::AlreadyDone`](crate::ErrorKind::AlreadyDone). To record a
+            /// success, use [`run_once`](crate::Lock::run_once), or call
+            /// [`finish`](crate::Guard::finish) with status zero. This setting also turns on
+            /// [`history`](Self::history).
+            #[doc(alias = "cron")]
             fn once_per(options, schedule: &$crate::Schedule) {
                 options.once = Some($crate::api::options::Once::Current(schedule.clone()));
             }
 
-            /// [`once_per`](Self::once_per), for a period with a name of your own, of 1 to 64 bytes. A lock
-            /// remembers the last 256 periods that were run.
+            /// Like [`once_per`](Self::once_per), for a period that you name yourself, such as
+            /// `2026-06`. The name has 1 to 64 bytes. A lock remembers the last 256 periods that
+            /// were run.
             fn once(options, period: impl AsRef<str>) {
                 options.once = Some($crate::api::options::Once::Named(period.as_ref().into()));
             }
 
-            /// Runs a period at most once: a run that fails or dies is not followed by another.
+            /// With `once` or `once_per`, starts the job at most once in a period, even if that run
+            /// fails or dies. By default the next caller would run it again.
             fn no_retry(options) { options.no_retry = true; }
 
-            /// The id of a detached lease, of 1 to 128 bytes, instead of a random one. Taking it again with
-            /// the same id renews and returns the same lease, so a script can safely be repeated.
+            /// Chooses the id of a detached lease, which is otherwise random. It has 1 to 128
+            /// bytes.
+            ///
+            /// Taking the lock again with the same id renews and returns the same lease, so a
+            /// script can safely be repeated.
             fn id(options, id: impl AsRef<str>) { options.id = Some(id.as_ref().into()); }
         }
     };

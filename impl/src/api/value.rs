@@ -9,12 +9,12 @@ use super::{Lease, Locker};
 use crate::runtime::Client;
 use crate::types::{Error, ErrorKind, Token, parse_name, require};
 
-/// A lock's value as one holder uses it: up to 32 KiB, such as a checkpoint, that outlive every hold.
-/// [`Lease::value`] and [`Locker::value_as`] give it.
+/// Up to 32 KiB of your own data, such as a checkpoint, that is stored with a lock and passes from
+/// one holder to the next. [`Lease::value`] and [`Locker::value_as`] give access to it.
 ///
-/// It is *fenced*. Once an exclusive holder has read or written it, the store refuses all earlier holders,
-/// however long they were paused or their requests were delayed. So no update that was confirmed is lost.
-/// Shared holders and holders of permits can only read.
+/// It is *fenced*: once an exclusive holder has read or written it, all earlier holders are
+/// refused, however long they were paused or their requests were delayed. So an update that was
+/// confirmed is never lost. Shared holders and holders of permits can only read.
 ///
 /// ```
 /// # #[tokio::main(flavor = "current_thread")]
@@ -29,6 +29,7 @@ use crate::types::{Error, ErrorKind, Token, parse_name, require};
 /// # Ok(())
 /// # }
 /// ```
+#[doc(alias = "checkpoint")]
 #[derive(Clone)]
 pub struct Value {
     /// A view of a guard does not keep its `Locker` alive.
@@ -39,11 +40,11 @@ pub struct Value {
 }
 
 impl Value {
-    /// The most that a value holds.
+    /// The largest size of a value, in bytes.
     pub const MAX_BYTES: usize = MAX_VALUE_BYTES;
 
-    /// Reads the value; `None` if it has never been written. An exclusive holder's first read takes a write
-    /// too, which shuts earlier holders out.
+    /// Reads the value; `None` if it has never been written. An exclusive holder's first read also
+    /// makes a write, which shuts earlier holders out.
     ///
     /// Fails with [`ErrorKind::Lost`] if the lease is lost, or a later holder has touched the value.
     ///
@@ -80,8 +81,8 @@ impl Value {
 }
 
 impl Locker {
-    /// A lock's value, in one read and without holding the lock. It shuts nobody out, so do not base a
-    /// write on it.
+    /// Reads a lock's [`Value`] without holding the lock, in one request. Unlike a holder's read,
+    /// this does not shut earlier holders out, so do not base a write on the result.
     ///
     /// # Cancel safety
     ///
@@ -90,8 +91,8 @@ impl Locker {
         Ok(self.read_value(&parse_name(name)?).await?.bytes.map(Vec::from))
     }
 
-    /// A lock's value, for use on behalf of the holder with this id, such as a detached lease. It works for
-    /// as long as this `Locker` exists.
+    /// Gives access to a lock's [`Value`] on behalf of the holder with this id, such as a detached
+    /// lease. The result can be used for as long as this `Locker` exists.
     ///
     /// Fails with [`ErrorKind::Lost`] if that hold is known to be over, and otherwise with
     /// [`ErrorKind::NotHeld`] if the lock has no such holder.

@@ -14,8 +14,8 @@ use crate::runtime::host::BoxFuture;
 use crate::store::Hints;
 use crate::types::{Error, parse_name};
 
-/// Follows a lock's holders and waiters, from [`Locker::watch`]. It is also a [`Stream`] of what
-/// [`next`](Self::next) returns, which never ends.
+/// Follows a lock's holders and waiters, from [`Locker::watch`]. It is also an endless [`Stream`]
+/// of what [`next`](Self::next) returns.
 pub struct Watch {
     pub(super) locker: Locker,
     name: String,
@@ -36,8 +36,9 @@ impl Watch {
         Self { locker, name: name.to_owned(), pending: Mutex::new((hints, None)), reported: None }
     }
 
-    /// The present status on the first call, and afterwards the next one that
-    /// [differs](Status::differs_from). A change that is undone between two looks is missed.
+    /// Returns the current status on the first call. Later calls wait for a status that
+    /// [differs](Status::differs_from) from the last. A change that is undone between two reads of
+    /// the store is missed.
     ///
     /// After an error it can be called again, and then reports the status even if that is the same.
     ///

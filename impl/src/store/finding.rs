@@ -22,7 +22,7 @@ pub enum Severity {
     Note,
     /// It could not be examined, so it may be a risk.
     Unknown,
-    /// The store can lose or roll back a record, and the guarantees go with it.
+    /// The store can lose or roll back a record, and the lock's guarantees then fail.
     Risk,
 }
 

@@ -1,4 +1,7 @@
-//! What a lock needs from a store: one linearizable compare-and-swap register per key.
+//! The interface between locks and the database or object store that keeps them.
+//!
+//! A lock needs only to read a key, and to write it if nobody else has written it since: one
+//! linearizable compare-and-swap register per key.
 //!
 //! The stores that ship with leasehold are in [`stores`](crate::stores). Implement [`Store`] to
 //! add your own.
@@ -28,23 +31,30 @@ pub(crate) const LEAST_MAX_BODY: usize = 64 << 10;
 /// The shortest lease, and so the least that [`Limits::max_lease`] may be.
 pub(crate) const MIN_LEASE: Duration = Duration::from_millis(100);
 
-/// A namespace of compare-and-swap registers.
+/// A set of keys that can be read, and changed by compare-and-swap. Implement it to keep locks in a
+/// store of your own.
 ///
-/// A store knows nothing of leases and sets no TTL. It must be linearizable per key, and it must
-/// not retry writes: a hidden retry reports an applied write as refused. Keys are 1 to 128 bytes
-/// of `a-z`, `0-9`, `.`, `_` and `-`, and begin with a letter. Bodies are UTF-8 JSON of at most
-/// [`Limits::max_body`], and no body is written twice, so a hash of the body can serve as its version.
+/// A store knows nothing of leases, and sets no TTL. It must be linearizable for each key, so a
+/// read sees every write that finished before the read began. It must not retry writes: if the
+/// first attempt was applied, the retry is refused, and the client would be told that its write had
+/// failed.
+///
+/// Keys are 1 to 128 bytes of `a-z`, `0-9`, `.`, `_` and `-`, and begin with a letter. Bodies are
+/// UTF-8 JSON of at most [`Limits::max_body`] bytes. No body is written twice, so a hash of the
+/// body can serve as its version.
 ///
 /// # Cancel safety
 ///
 /// The client drops any request that takes too long, and treats its outcome as unknown. Later
 /// requests must not queue for ever behind a dropped one. Connecting and fetching credentials should
 /// go on after the request that began them is dropped, or a slow one never finishes.
+#[doc(alias = "backend")]
 #[async_trait]
 pub trait Store: Debug + Send + Sync + 'static {
-    /// Reads a key. `None` means that the server says this key is absent, and nothing vaguer.
+    /// Reads a key. Return `None` only if the server says that this key is absent. If in doubt,
+    /// return an error.
     ///
-    /// An entry that exists but cannot be read, and that a write could replace, is an
+    /// If the entry exists and a write could replace it, but it cannot be read, return an
     /// [`Object::unreadable`].
     async fn read(&self, key: &str) -> Result<Option<Object>, StoreError>;
 
@@ -77,7 +87,8 @@ pub trait Store: Debug + Send + Sync + 'static {
         Limits::default()
     }
 
-    /// Hints that `key` may have changed, if this store can give any.
+    /// Subscribes to notifications, called *hints*, that `key` may have changed. They wake a waiter
+    /// before its next poll. Return `None` if this store has none.
     ///
     /// A hint only causes a read, so hints may be lost or spurious. Yield one whenever the
     /// subscription begins or resumes, since changes before that went unseen. Dropping the stream
@@ -194,7 +205,8 @@ pub(crate) async fn let_others_run() {
 /// The stream that [`Store::watch`] returns.
 pub type Hints = futures_util::stream::BoxStream<'static, ()>;
 
-/// Names one write to one key. It is opaque, and never repeats for a different body.
+/// Identifies one write to one key, as an ETag does. It is opaque, and never repeats for a
+/// different body.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Version(Arc<str>);
 
@@ -258,7 +270,8 @@ pub enum Written {
     Applied(Version),
     /// The key did not have the expected version. The write was not applied and never will be.
     Refused,
-    /// As `Refused`, with what the key held at that instant, which spares a read.
+    /// Like `Refused`, and also gives what the key held at that instant, which saves the client a
+    /// read.
     RefusedWith(Option<Object>),
 }
 
@@ -297,11 +310,12 @@ pub struct Limits {
     pub write_interval: Duration,
     /// How often a waiter reads the record unless told otherwise; one second by default.
     pub poll: Duration,
-    /// The most bytes that one key holds, from 64 KiB up to the default of 4 MiB. A lock whose record
-    /// has no room for another claim answers [`QueueFull`](crate::ErrorKind::QueueFull).
+    /// The most bytes that one key holds, from 64 KiB up to the default of 4 MiB. When a lock's
+    /// record has no room for another holder or waiter, calls fail as
+    /// [`QueueFull`](crate::ErrorKind::QueueFull).
     pub max_body: usize,
-    /// The longest lease, on a Redis store that is set to outlast restarts. A store of your own leaves
-    /// this `None`.
+    /// The longest lease that is allowed, on a Redis store that is set up to keep locks safe
+    /// through restarts. A store of your own leaves this `None`.
     pub max_lease: Option<Duration>,
     /// With `max_lease`, how many replicas have a write before it is acknowledged.
     #[doc(hidden)]

@@ -92,7 +92,8 @@ pub async fn open(url: &str) -> Result<Arc<dyn Store>, OpenError> {
     })
 }
 
-/// Has [`open`], and so `Locker::connect`, pass each URL of this scheme to `opener`, in this process.
+/// Adds a URL scheme for a store of your own. In this process, [`open`] and `Locker::connect` then
+/// pass each URL of that scheme to `opener`.
 ///
 /// The scheme may be one of leasehold's own, which it then replaces. So a program keeps working if a later
 /// release adds the same scheme. It fails if the scheme has already been registered, or is not made of

@@ -26,26 +26,27 @@ pub enum ErrorKind {
     TimedOut,
     /// Try later: the lock's queue is at its limit.
     QueueFull,
-    /// Release the locks that this [`Handle`](crate::Handle) holds, or the guard that could not
-    /// [`upgrade`](crate::Guard::upgrade), and start again.
+    /// Waiting would never end. Release the locks that this [`Handle`](crate::Handle) holds, or the
+    /// guard that could not [`upgrade`](crate::Guard::upgrade), and start again.
     Deadlock,
-    /// There is no detached lease with that id.
+    /// The lock has no detached lease, or other holder, with the id that you gave.
     NotHeld,
     /// Stop the work: the lease is over, and somebody else may have the lock.
     Lost,
     /// Try later: the store does not answer, refuses writes, or is too slow for the lease.
     Unavailable,
-    /// Mend the store or the access to it: credentials, a permission, a missing bucket, or a server
-    /// that does not honour conditions.
+    /// Fix the store or your access to it. The cause may be wrong credentials, a missing permission
+    /// or bucket, or a server that does not honour conditional writes.
     Misconfigured,
-    /// A record cannot be understood. Upgrade, or use [`Locker::repair`](crate::Locker::repair).
+    /// A record in the store cannot be understood. Upgrade leasehold, in case a newer release wrote
+    /// it, or use [`Locker::repair`](crate::Locker::repair).
     Damaged,
     /// The [`Locker`](crate::Locker) has been closed, its runtime has stopped, or it was made
     /// before this process forked.
     Closed,
     /// Do not wait again: an operator has cancelled this wait.
     Cancelled,
-    /// Skip the work: its period has been run already.
+    /// Skip the work: a job that runs once a period has already been run in this one.
     AlreadyDone,
 }
 
@@ -95,7 +96,7 @@ impl Error {
         self.kind == ErrorKind::Unavailable
     }
 
-    /// What to do about it.
+    /// The kind of error, which tells you what to do about it.
     pub fn kind(&self) -> ErrorKind {
         self.kind
     }

@@ -2,7 +2,7 @@ use std::fmt;
 
 use leasehold_protocol as protocol;
 
-/// Who ended a hold or a wait by force, and why.
+/// Who forced a holder or a waiter off a lock, and why.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Forced {

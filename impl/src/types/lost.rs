@@ -6,7 +6,7 @@ use leasehold_protocol::{Lapse, Loss, Name};
 use super::Forced;
 use super::error::{Error, ErrorKind};
 
-/// A lease is over, and its work must stop.
+/// The error that says that a lock is no longer held, so the work under it must stop.
 #[derive(Clone, Debug)]
 pub struct Lost {
     name: Name,
@@ -21,19 +21,23 @@ pub struct Lost {
 pub enum LostReason {
     /// No renewal was confirmed in time.
     Expired,
-    /// It was revoked, by preemption, a takeover or a forced release, and ran out.
+    /// The holder was asked to leave, by preemption, a takeover by password or a forced release. It
+    /// could then not renew, and its lease ran out.
     Revoked,
-    /// It reached its maximum hold.
+    /// It was held for as long as `hold_at_most` allows.
     HeldTooLong,
-    /// Its claim was removed from the record, as a break does. Somebody else may have the lock already.
+    /// The holder was removed from the lock's record, as when an operator breaks the lock. Somebody
+    /// else may have the lock already.
     Removed,
-    /// Another lock that was taken with it was lost.
+    /// Another lock that was taken with it, by `lock_all`, was lost.
     CompanionLost,
-    /// Its guard was released, dropped or detached, or has changed its mode since this view of it was made.
+    /// Its guard was released, dropped or detached. A `Lease` also reports this if its guard has
+    /// been upgraded or downgraded since the `Lease` was made.
     Released,
     /// The runtime that renewed it has stopped.
     Stopped,
-    /// This process is a fork of the one that took it. The lock stays that one's.
+    /// This process is a fork of the one that took the lock. The lock still belongs to that
+    /// process.
     Forked,
 }
 
@@ -63,7 +67,7 @@ impl Lost {
         self.name.as_str()
     }
 
-    /// Why.
+    /// Why it was lost.
     pub fn reason(&self) -> LostReason {
         self.reason
     }

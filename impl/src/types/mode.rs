@@ -1,19 +1,20 @@
 use leasehold_protocol as protocol;
 
-/// Whom a claim can share a lock with. Different modes never share.
+/// How a lock is held: alone, among readers, or as a semaphore. Holders in different modes never
+/// hold a lock together.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Mode {
-    /// Nobody.
+    /// Alone, as with a mutex or a write lock.
     #[default]
     Exclusive,
-    /// Any number of other shared claims.
+    /// Together with any number of other shared holders, as with a read lock.
     Shared,
-    /// Other claims for permits, up to the limit.
+    /// As a semaphore: together with other holders of permits, up to the limit.
     Permits {
-        /// How many permits it takes.
+        /// How many permits this holder takes.
         count: u32,
-        /// How many there are.
+        /// How many permits there are in all.
         limit: u32,
     },
 }

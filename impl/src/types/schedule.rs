@@ -62,10 +62,11 @@ impl Schedule {
         Self { length, starting: Duration::ZERO, zone: TimeZone::UTC }
     }
 
-    /// Begins each period this much later on the zone's clock, such as two hours for a day from 02:00.
+    /// Makes each period begin this much later by the zone's clock. With two hours, a day runs from
+    /// 02:00 to 02:00.
     ///
-    /// If the clocks skip that time, the period begins as much later as they have moved. If they show it
-    /// twice, it begins the first time.
+    /// If daylight saving skips that time, the period begins later by as much as the clocks moved.
+    /// If the clocks show that time twice, it begins the first time.
     #[must_use]
     pub fn starting(self, offset: Duration) -> Self {
         Self { starting: offset.min(LONGEST), ..self }

@@ -2,12 +2,16 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// A fencing token. Each grant of a name has one above every earlier grant's, whatever the clocks do.
+/// A fencing token: a number that is higher for each holder of a lock than for every earlier
+/// holder, whatever the clocks do.
 ///
-/// Send it with every read and write of the resource that the lock protects. The resource records the
-/// highest that it has seen, and refuses any lower one. Tokens are below 2^53, and not consecutive.
+/// It protects you from a holder that was paused, lost the lock, and then went on working. Send it
+/// with every read and write of the resource that the lock protects. Have the resource record the
+/// highest token that it has seen, and refuse any lower one.
 ///
-/// It converts to and from `u64`, and serde takes it as that number.
+/// Tokens are below 2^53, and not consecutive. A token converts to and from `u64`, and serde treats
+/// it as that number.
+#[doc(alias = "fence", alias = "fencing token")]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Token(u64);

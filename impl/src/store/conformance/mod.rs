@@ -24,8 +24,9 @@ use super::Store;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Report {
-    /// It refuses a stale delete and a versioned write to a missing key. If not, it is still safe
-    /// to lock on, but free records are never removed from it.
+    /// Whether it refuses a delete that names an old version, and a write that names a version of a
+    /// missing key. If not, it is still safe to lock on, but the records of free locks are never
+    /// removed from it.
     pub safe_deletes: bool,
 }
 

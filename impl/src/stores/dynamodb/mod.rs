@@ -35,7 +35,8 @@ const KEY: &str = "key";
 const VERSION: &str = "version";
 const BODY: &str = "body";
 
-/// Records as items of a DynamoDB table, whose partition key is the string `key`.
+/// A store in a DynamoDB table, with an item for each record. The table's partition key is the
+/// string `key`.
 #[derive(Clone)]
 pub struct DynamoDbStore {
     client: Client,

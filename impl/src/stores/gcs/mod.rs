@@ -26,7 +26,7 @@ use crate::store::{
 /// No line of a JSON text can begin with two dashes, so no record can hold this boundary.
 const BOUNDARY: &str = "record";
 
-/// Records as objects under one prefix of a Google Cloud Storage bucket.
+/// A store in a Google Cloud Storage bucket, with an object for each record, all under one prefix.
 #[derive(Clone)]
 pub struct GcsStore {
     client: Client,

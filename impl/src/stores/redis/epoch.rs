@@ -75,8 +75,9 @@ impl RedisStore {
     /// Keeps locks safe, and tokens rising, when the server restarts or is emptied. With `min_replicas`
     /// above zero they also outlast a failover, if that many replicas and the primary are a majority.
     ///
-    /// No lease may then be longer than `max_lease`, and grants pause for that long on first use and
-    /// after each such event. Every client of the namespace must have the same two settings.
+    /// No lease may then be longer than `max_lease`. Nobody is granted a lock for that long on
+    /// first use, and after each such event, so that any lease that the server forgot has run out.
+    /// All clients that share these locks must have the same two settings.
     ///
     /// Fails on a cluster, and unless `max_lease` is from 100 ms to a day.
     pub fn with_max_lease(self, max_lease: Duration, min_replicas: u16) -> Result<Self, OpenError> {

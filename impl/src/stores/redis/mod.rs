@@ -62,9 +62,9 @@ type Answer = Result<Option<Value>, StoreError>;
 
 /// A store on Redis or Valkey.
 ///
-/// Redis keeps every write only with `appendfsync always` and no failover. Anywhere else use
-/// [`with_max_lease`](Self::with_max_lease), or after a crash or a failover two clients can hold one
-/// lock, with one token.
+/// Redis can lose writes in a crash or a failover, and two clients can then hold one lock, with the
+/// same token. So use [`with_max_lease`](Self::with_max_lease), unless your server has
+/// `appendfsync always` and never fails over.
 ///
 /// Each constructor takes a `prefix`, and the store's Redis keys are `prefix:key`. The store opens
 /// connections of its own, with the client's address, credentials and TLS settings.
@@ -95,7 +95,8 @@ impl RedisStore {
         Self::on(Topology::Sentinel(Box::new(client.into())), "Sentinel".to_owned(), prefix)
     }
 
-    /// A store on a cluster. It gives no hints, unlike one opened from a URL.
+    /// A store on a cluster. Unlike one that is opened from a URL, it gets no notifications of
+    /// changes, so waiters only poll.
     ///
     /// This takes a builder because it must turn off the client's resends, which would report an
     /// applied write as refused. The builder must not be set to read from replicas.

@@ -26,7 +26,7 @@ use crate::store::{
     Written, async_trait,
 };
 
-/// Records as objects under one prefix of an S3 bucket.
+/// A store in an S3 bucket, with an object for each record, all under one prefix.
 #[derive(Clone)]
 pub struct S3Store {
     client: Client,
@@ -39,9 +39,9 @@ pub struct S3Store {
 impl S3Store {
     /// Keeps records under `prefix` of `bucket`, with the settings of the application's `client`.
     ///
-    /// The store uses a copy of the client with retries off, and with a credentials cache of its own.
-    /// `bucket` may be an access point's ARN, but not a Multi-Region Access Point's, whose copies are
-    /// not one register.
+    /// The store uses a copy of the client with retries off, and with a credentials cache of its
+    /// own. `bucket` may be an access point's ARN. It may not be a Multi-Region Access Point's,
+    /// since each region has its own copy of a key.
     pub fn new(client: &Client, bucket: &str, prefix: &str) -> Result<Self, OpenError> {
         let folder = Self::folder(bucket, prefix)?;
         let config = client.config().to_builder().retry_config(RetryConfig::disabled());
