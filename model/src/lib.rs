@@ -1,4 +1,6 @@
-//! Exhaustive checks of lock protocols.
+//! A model checker for locks. It tries every order in which a few clients' requests, crashes and
+//! pauses can happen, and looks for a run that breaks a property, such as that two holders never
+//! overlap.
 //!
 //! - [`check`]: leasehold's own protocol, with your settings and your clocks.
 //! - [`recipe`]: a lock algorithm of your own.

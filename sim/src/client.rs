@@ -13,7 +13,8 @@ use crate::history::Grant;
 use crate::world::{Process, Promise, World};
 use crate::{Fault, Requests, Resource};
 
-/// A process on a machine of its own, with its own clocks and its own way to the store.
+/// A simulated process on a machine of its own, with its own clocks and its own connection to the
+/// store.
 #[derive(Clone, Debug)]
 pub struct Client {
     pub(crate) world: Arc<World>,
@@ -38,7 +39,8 @@ impl Client {
         })
     }
 
-    /// Makes another `Locker` in this process. A crash leaves it dead for good.
+    /// Makes another `Locker` in this process, with settings of your own. After a crash it never
+    /// works again, so build a new one.
     pub fn build(&self, builder: Builder) -> Result<Locker, Error> {
         let process = Arc::new(self.process());
         builder.host(Arc::clone(&process) as _).build(process)
@@ -66,7 +68,8 @@ impl Client {
         self.world.state().machines[self.machine].services.push(service);
     }
 
-    /// Waits by this machine's timers, which drift, and stand still in a suspend. Safe to cancel.
+    /// Waits by this machine's timers, which are subject to its clock drift, and stand still while
+    /// it is suspended. Safe to cancel.
     pub fn sleep(&self, time: Duration) -> impl Future<Output = ()> + Send + use<> {
         self.world.sleep(Some(self.machine), time)
     }
@@ -76,8 +79,8 @@ impl Client {
         self.process().now().wall
     }
 
-    /// Puts this client at its own distance from the store. Each of its round trips then takes from half
-    /// of `latency` to all of it.
+    /// Sets this client's own latency to the store. Each of its round trips then takes from half of
+    /// `latency` to all of it.
     pub fn set_latency(&self, latency: Duration) {
         self.world.state().machines[self.machine].latency =
             latency.min(Duration::from_secs(86_400));
@@ -88,13 +91,18 @@ impl Client {
         self.world.inject(Some(self.machine), fault);
     }
 
-    /// Begins a visit to the resource of this name, which all clients share.
+    /// Gives access to a simulated resource for a lock to protect: a number that checks fencing
+    /// tokens. All clients share the resource of one name.
+    ///
+    /// Each call begins a new *visit*, so make one call for each read and the write that is based
+    /// on it.
     pub fn resource(&self, name: &str) -> Resource {
         Resource::new(self.clone(), name)
     }
 
-    /// Has [`Sim::check`](crate::Sim::check) judge a guard that this client has just been granted in
-    /// `mode`. Of a reentrant hold, watch only the first guard.
+    /// Registers a guard that this client has just been granted in `mode`, so that
+    /// [`Sim::check`](crate::Sim::check) covers it. If a lock is taken reentrantly, register only
+    /// the first guard.
     pub fn watch(&self, lease: &Lease, mode: Mode) {
         for (name, token) in lease.tokens() {
             let grant = Grant { mode, ..Grant::new(0, name, token.get(), Duration::ZERO) };

@@ -7,7 +7,8 @@ const FOR_EVER: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 
 /// Something that goes wrong for one client, or for all.
 ///
-/// A time of more than a hundred years counts as that, so `Duration::MAX` means for ever.
+/// Any time above a hundred years is cut to a hundred years, so you can use `Duration::MAX` to mean
+/// for ever.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Fault {
@@ -24,27 +25,31 @@ pub enum Fault {
     ClockForward(Duration),
     /// The wall clock steps back.
     ClockBack(Duration),
-    /// Requests, replies and hints vanish for this long.
+    /// A network partition: requests, replies and notifications vanish for this long.
     Partition(Duration),
     /// Every request fails at once for this long.
     Outage(Duration),
     /// Every write is told to slow down for this long, while reads work.
     Throttle(Duration),
-    /// This befalls the next request. Several queue up, one for each request.
+    /// This happens to the next request. If you inject several, each applies to one request, in
+    /// order.
     NextRequest(Mishap),
-    /// This befalls the next write or delete.
+    /// This happens to the next write or delete.
     NextWrite(Mishap),
-    /// The store restarts, and has lost the writes of this much time. It befalls everyone.
+    /// The store restarts, and loses the writes that it took in this much time before. It affects
+    /// every client.
     Rollback(Duration),
-    /// A replica that lags by this much becomes the primary. The old one runs on. It befalls everyone.
+    /// A replica that lags by this much becomes the primary, and the old primary keeps running. It
+    /// affects every client.
     Failover(Duration),
-    /// The replicas return to the old primary, and leave the new one on its own. It befalls everyone.
+    /// The replicas return to the old primary, and leave the new one on its own. It affects every
+    /// client.
     Failback,
     /// For this long, requests reach the old primary, if there is one.
     Misroute(Duration),
 }
 
-/// What befalls one request.
+/// What goes wrong with one request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Mishap {
@@ -52,7 +57,7 @@ pub enum Mishap {
     Lost,
     /// It arrives this much later.
     Delayed(Duration),
-    /// The client gets an error at once, and yet it arrives this much later.
+    /// The client gets an error at once, but the request still arrives, this much later.
     Late(Duration),
     /// It takes effect, and its reply never arrives.
     ReplyLost,
@@ -60,7 +65,7 @@ pub enum Mishap {
     ReplyDelayed(Duration),
 }
 
-/// A sort of fault, for choosing among them and counting them.
+/// A kind of fault, without its details, for choosing among faults and counting them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum FaultKind {
@@ -101,7 +106,7 @@ pub enum FaultKind {
 }
 
 impl Fault {
-    /// Its sort.
+    /// Its kind.
     pub fn kind(self) -> FaultKind {
         match self {
             Self::Crash(_) => FaultKind::Crash,
@@ -174,7 +179,7 @@ impl Mishap {
 }
 
 impl FaultKind {
-    /// Every sort.
+    /// Every kind.
     pub const ALL: &[Self] = &[
         Self::Crash,
         Self::Pause,

@@ -1,6 +1,8 @@
 //! Runs the real leasehold client, and your own code, on virtual time with faults.
 //!
-//! A run is decided by its seed, and takes no real time to speak of.
+//! Use it to test what your code does when a holder crashes, is paused or cannot reach the store.
+//! The store and the clocks are simulated, so waiting out a 30 s lease takes almost no real time.
+//! Everything random follows from one number, the *seed*, so the same seed repeats a run exactly.
 //!
 //! ```
 //! use std::time::Duration;

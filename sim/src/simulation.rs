@@ -19,7 +19,8 @@ pub struct Simulation {
     time_limit: Duration,
 }
 
-/// The world of a run: true time, the store, and the clients. Clones are the same world.
+/// The simulated world of one run: its store, its clients, and *true time*, which no clock fault
+/// affects. Clones refer to the same world.
 #[derive(Clone, Debug)]
 pub struct Sim(pub(crate) Arc<World>);
 
@@ -43,7 +44,7 @@ impl Simulation {
         Self { seed, store: Character::default(), time_limit: Duration::from_secs(24 * 3600) }
     }
 
-    /// How the store behaves; like Redis by default.
+    /// Which kind of store to imitate; Redis by default.
     pub fn store(self, store: Character) -> Self {
         Self { store, ..self }
     }
@@ -88,10 +89,16 @@ impl Sim {
         self.0.inject(None, fault);
     }
 
-    /// Injects faults of these sorts into the clients that there are by now, about three for each
-    /// `lease` of `length`, and returns when the last is over. The seed picks them, from a few round
-    /// trips to three leases long. Clocks keep within the library's defaults: 1% of drift, and the
-    /// second of skew that detached leases declare. Safe to cancel.
+    /// Injects random faults of these kinds for a time of `length`, and returns when the last is
+    /// over.
+    ///
+    /// They strike the clients that exist by now. There are about three in each `lease` of time.
+    /// The seed picks them, and each lasts from a few round trips to three leases. Clocks stay
+    /// within what the library allows by default: 1% of drift, and the one second of skew that
+    /// detached leases assume.
+    ///
+    /// The kinds `Cancel`, `Damage`, `Rollback` and `Failover` are never injected here. Safe to
+    /// cancel.
     pub async fn random_faults(&self, kinds: &[FaultKind], lease: Duration, length: Duration) {
         let clients = self.0.state().history.clients.iter().map(|name| (**name).into()).collect();
         let (kinds, latency, start) = (kinds.to_vec(), self.0.profile.latency, self.now());
@@ -149,8 +156,11 @@ impl Sim {
         self.0.state().history.clone()
     }
 
-    /// The first violation of each property so far, the gravest property first. It covers the
-    /// records, the resources, and the guards that were given to [`Client::watch`].
+    /// Checks the run so far against the lock's properties, such as that two holders never overlap.
+    ///
+    /// It returns the first violation of each property, the most serious property first. It covers
+    /// the records in the store, the resources, and the guards that were given to
+    /// [`Client::watch`].
     pub fn check(&self) -> Vec<Violation> {
         self.0.state().history.check()
     }

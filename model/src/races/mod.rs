@@ -1,4 +1,5 @@
-//! Races that real lock libraries have, each found by the checker in a model of the library.
+//! Race conditions that real lock libraries have, each found by the checker in a model of the
+//! library.
 //!
 //! ```
 //! let race = leasehold_model::races::named("check-then-set").unwrap();
@@ -35,7 +36,7 @@ pub struct Race {
     pub summary: &'static str,
     /// Why it happens.
     pub cause: &'static str,
-    /// How to mend the recipe.
+    /// How to fix the algorithm.
     pub remedy: &'static str,
     /// What leasehold does and does not promise under the same faults.
     pub leasehold: &'static str,
@@ -57,13 +58,14 @@ pub struct Case {
     mends: Mends,
 }
 
-/// What a model is a model of.
+/// The library, or the well-known algorithm, that a model describes.
 #[derive(Clone, Copy, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Library {
     /// Its name.
     pub name: &'static str,
-    /// The version modelled, unless the recipe is no particular library's. Others may differ.
+    /// The version that was modelled; other versions may differ. `None` for an algorithm that
+    /// belongs to no particular library.
     pub version: Option<&'static str>,
 }
 
@@ -84,7 +86,8 @@ impl Case {
         (self.check)(&[]).title(self.library.to_string()).run()
     }
 
-    /// Searches the same configuration with the remedy applied, if there is a simple one.
+    /// Searches the same configuration with the race fixed as its `remedy` says. `None` if there is
+    /// no simple fix.
     pub fn check_mended(&self) -> Option<Report> {
         let title = format!("{}, mended", self.library);
         (!self.mends.is_empty()).then(|| (self.check)(self.mends).title(title).run())

@@ -28,11 +28,11 @@ pub enum Fault {
     SlowRequest,
     /// A reply takes any length of time to arrive.
     SlowReply,
-    /// A request is not applied, and fails.
+    /// A request is not applied, and the client gets an error.
     LostRequest,
-    /// A request is applied, and fails.
+    /// A request is applied, but the client gets an error.
     LostReply,
-    /// A write fails, and may be applied at any later time.
+    /// The client gets an error, but its write may still be applied at any later time.
     LateWrite,
     /// A client is not told of a change to the key that it watches.
     LostNotification,
@@ -52,13 +52,16 @@ pub enum Fault {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Property {
-    /// No two clients rely on one lock at once.
+    /// Mutual exclusion: no two clients rely on the same lock at once.
     Exclusion,
-    /// Each grant has a new token, above all that were granted before its `acquire` began.
+    /// Each holder gets a new fencing token, higher than all that were granted before its `acquire`
+    /// began.
     Fencing,
-    /// The resource's counter equals the number of [`Client::update`]s that it accepted.
+    /// No update is overwritten. The lock protects a counter, which must equal the number of
+    /// [`Client::update`]s that it accepted.
     NoLostUpdate,
-    /// No lock stays taken by a living client that neither holds it nor is still calling.
+    /// No lock is left taken in the name of a client that is alive, but neither holds it nor is
+    /// still in a call for it.
     NoOrphan,
     /// A holder's key does not vanish before the TTL that the holder gave it.
     FullLease,
@@ -70,8 +73,9 @@ pub enum Property {
 
 /// A search of every run of a [`Recipe`] within stated bounds.
 ///
-/// Unless told otherwise, clients A and B each acquire, work for up to one tick and release; time
-/// runs to 60 s in ticks of 10 s; there are no faults; and the property is Exclusion.
+/// By default, clients A and B each acquire, work for up to one tick, and release. Time runs to
+/// 60 s, in steps of 10 s that are called *ticks*. There are no faults, and the only property that
+/// is checked is Exclusion.
 #[must_use = "a check does nothing until it is run"]
 pub struct Check<V> {
     pub(super) recipe: Box<dyn Calls<V>>,
@@ -124,7 +128,7 @@ impl<V: Value> Check<V> {
         Self { title: title.into(), ..self }
     }
 
-    /// Adds a client. The first replaces the default two.
+    /// Adds a client. The first one that you add replaces the two default clients.
     pub fn client(mut self, client: Client) -> Self {
         let index = self.clients.len();
         let own = client.faults.iter();
@@ -155,7 +159,7 @@ impl<V: Value> Check<V> {
         Self { clock_jump: Some(length), ..self }
     }
 
-    /// Adds a property. The first replaces the default.
+    /// Adds a property to check. The first one that you add replaces the default, Exclusion.
     pub fn property(mut self, property: Property) -> Self {
         self.properties.push(property);
         self

@@ -14,7 +14,8 @@ use super::{Call, Failed, Seconds, Value};
 
 const NOT_REPEATABLE: &str = "a recipe must do the same again when given the same replies";
 
-/// One client's store, clocks and caller.
+/// All that a recipe can use as one client: the store, the client's clocks, and a way to tell the
+/// holder about its lock.
 ///
 /// # Cancel safety
 ///
@@ -137,7 +138,8 @@ impl<V: Value> Io<V> {
         self.effect(Effect::Watch(key));
     }
 
-    /// Waits for a change to the watched key, and returns the latest value. Expiry is silent.
+    /// Waits for a change to the watched key, and returns the latest value. A key that expires does
+    /// not count as a change.
     ///
     /// # Cancel safety
     ///
@@ -280,7 +282,7 @@ impl<V> Write<'_, V> {
         Self { only_if: Condition::Value(value), ..self }
     }
 
-    /// Only if the key is as this read found it, be that absent.
+    /// Only if the key is still as this read found it. With `None`, only if it is still absent.
     pub fn if_unchanged(self, read: Option<&Entry<V>>) -> Self {
         match read {
             Some(entry) => self.if_version(entry.version),

@@ -1,6 +1,7 @@
 //! Check your own lock algorithm, in every interleaving, under the faults that you choose.
 //!
-//! Write the algorithm as a [`Recipe`], and run a [`Check`] of it in a test:
+//! Write the algorithm as a [`Recipe`], and run a [`Check`] of it in a test. The check tries every
+//! order in which the clients' steps and the faults can happen.
 //!
 //! ```
 //! use leasehold_model::recipe::{Check, Failed, Fault, Grant, Io, Recipe};
@@ -69,16 +70,18 @@ pub trait Recipe: Send + Sync + 'static {
     /// What a key holds.
     type Value: Value;
 
-    /// Takes the lock named [`Io::lock`]. `None` or an error tells the caller no.
+    /// Takes the lock named [`Io::lock`]. Return `None` or an error if the caller did not get it.
     async fn acquire(&self, io: &Io<Self::Value>) -> Result<Option<Grant>, Failed>;
 
     /// Gives the lock up. It is not called after [`Io::lose`].
     async fn release(&self, io: &Io<Self::Value>) -> Result<(), Failed>;
 
-    /// Runs beside the holder's work, from the grant on. It is the place for renewals.
+    /// The watchdog: it runs alongside the holder's work from when the lock is granted, and is the
+    /// place to renew the lease.
     ///
     /// Once the holder begins to release, it ends at its current or next sleep. Returning, even
-    /// with an error, tells the holder nothing: [`Io::lose`] does that.
+    /// with an error, does not tell the holder that the lock is lost. Call [`Io::lose`] for that.
+    #[doc(alias = "watchdog", alias = "renew")]
     async fn keep_alive(&self, io: &Io<Self::Value>) -> Result<(), Failed> {
         let _ = io;
         Ok(())
@@ -96,9 +99,11 @@ pub trait Recipe: Send + Sync + 'static {
         false
     }
 
-    /// Whether `key` is part of a lock, unlike a counter of tokens. By default every key is.
+    /// Whether `key` is part of a lock, and not something else such as a counter of tokens. By
+    /// default every key is.
     ///
-    /// It is not asked about a recipe that uses [`Io::lock`] as a key: that key alone is the lock.
+    /// If the recipe uses [`Io::lock`] as a key, that key alone is the lock, and this is not
+    /// called.
     fn is_lock_key(&self, key: &str) -> bool {
         let _ = key;
         true
@@ -120,7 +125,7 @@ impl<T: Clone + Eq + Hash + Display + Send + Sync + 'static> Value for T {}
 #[error("the request got no answer")]
 pub struct Failed;
 
-/// Tells the caller that it holds the lock.
+/// What `acquire` returns when the caller has got the lock.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Grant {
     token: Option<u32>,

@@ -21,7 +21,7 @@ pub struct Report {
     pub verdict: Verdict,
     /// How many distinct states it examined.
     pub states: usize,
-    /// The chance that two states shared a fingerprint, so that one went unexplored.
+    /// The chance that a state went unexplored, because it had the same hash as another.
     pub collision_odds: f64,
     /// How long it took.
     pub seconds: f64,
@@ -31,7 +31,7 @@ pub struct Report {
     pub bounds: Vec<String>,
     /// The clients that were granted a lock in some run.
     pub granted: Vec<&'static str>,
-    /// The faults that were allowed, but found no step to strike at.
+    /// The faults that were allowed, but could not happen at any step.
     #[serde(skip)]
     pub unused_faults: Vec<Fault>,
 }

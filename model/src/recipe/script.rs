@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use super::store::Key;
 use super::{Fault, Seconds};
 
-/// One process, and its steps in order.
+/// The script of one process: the steps that it takes, in order.
 ///
 /// A client that is refused a lock skips to just after its release of that lock.
 ///
@@ -79,7 +79,8 @@ impl Client {
         Self { clock: Clock { ahead: clock_ahead, ..self.clock }, ..self }
     }
 
-    /// Has this client's clocks count `percent` seconds in a hundred. They are read in whole seconds.
+    /// Sets the speed of this client's clocks: at 90, they count 90 seconds for every 100 that
+    /// pass. They are read in whole seconds.
     pub fn clock_rate(self, percent: u32) -> Self {
         Self { clock: Clock { rate: percent, ..self.clock }, ..self }
     }

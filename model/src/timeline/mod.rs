@@ -33,7 +33,7 @@ pub struct Timeline {
     pub conclusion: Option<Conclusion>,
 }
 
-/// One participant.
+/// One participant, such as a client or the store, drawn as a column.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Lane {
@@ -63,9 +63,9 @@ pub struct Step {
     /// True time since the run began.
     #[serde(rename = "seconds", serialize_with = "as_seconds")]
     pub at: Duration,
-    /// An index into [`Timeline::lanes`], or `None` for what befalls everyone.
+    /// An index into [`Timeline::lanes`], or `None` for something that happens to everyone.
     pub lane: Option<usize>,
-    /// A few words, whose subject is the lane.
+    /// What the lane's participant does, in a few words.
     pub text: String,
     /// The request or reply that this step sends.
     pub arrow: Option<Arrow>,
@@ -224,7 +224,7 @@ impl Step {
         Self { lane: Some(lane), ..Self::everyone(at, text) }
     }
 
-    /// Something that befalls every lane, such as time passing.
+    /// Something that happens to every lane, such as time passing.
     pub fn everyone(at: Duration, text: impl Into<String>) -> Self {
         Self { at, lane: None, text: text.into(), arrow: None, holds: None, fault: false }
     }
