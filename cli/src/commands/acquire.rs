@@ -22,12 +22,13 @@ pub(crate) struct Args {
     /// The lock
     name: String,
 
-    /// How long the lock stays taken unless it is renewed or released [default: 1h, or a shorter max_lease]
+    /// The TTL: how long the lock stays taken unless you renew or release it. Nothing renews it for
+    /// you [default: 1h, or the store's max_lease if that is shorter]
     #[arg(long, value_name = "DURATION", value_parser = args::duration)]
     lease: Option<Duration>,
 
-    /// Name the lease. Repeating the command then renews the same one, and stores the new --tag
-    /// [default: random]
+    /// The id by which to renew or release this lease. Repeating the command with the same id
+    /// renews the same lease, and stores the new --tag [default: random]
     #[arg(long)]
     id: Option<String>,
 

@@ -20,8 +20,8 @@ const BINS: usize = 20;
 
 /// Measure locks on one or more stores, side by side
 ///
-/// Each workload also runs as two bare conditional writes, which no lock of this design can beat.
-/// All keys go under a random prefix, and are deleted afterwards.
+/// Each workload also runs as a baseline of two bare conditional writes, which no lock of this
+/// design can beat. All keys go under a random prefix, and are deleted afterwards.
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     /// A store to measure; repeat it to compare several [default: a temporary directory]
@@ -41,7 +41,8 @@ pub(crate) struct Args {
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..=100))]
     rounds: u32,
 
-    /// Cut the rounds on a priced store short rather than spend more than this on them
+    /// The most to spend on the rounds of a store that charges for requests. They are cut short to
+    /// stay within this
     #[arg(long, value_name = "DOLLARS", default_value = "1", value_parser = amount)]
     max_cost: f64,
 

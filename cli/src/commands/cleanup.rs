@@ -10,10 +10,10 @@ use crate::exit::{Exit, Failure, Outcome};
 use crate::locking::StoreArgs;
 use crate::output::{Output, Safe};
 
-/// Remove free records and dead claims, never a live one
+/// Delete the records that unused locks leave in the store
 ///
-/// A claim that looks dead is first watched for its lease, unless it declared --max-skew. Tokens
-/// keep rising afterwards.
+/// A live holder or waiter is never removed. One that looks dead is first watched for a whole lease
+/// to make sure, unless it was started with --max-skew. Fencing tokens keep rising afterwards.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
   leasehold cleanup --dry-run
@@ -26,7 +26,7 @@ pub(crate) struct Args {
     options: Options,
 }
 
-/// Remove one lock's record, unless it is in use
+/// Delete one lock's record from the store, unless the lock is in use
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:
   leasehold delete jobs/1234")]
@@ -34,11 +34,12 @@ pub(crate) struct DeleteArgs {
     /// The lock
     name: String,
 
-    /// Break the lock first. Its holder may go on working beside a successor
+    /// Break the lock first: remove its holder at once. It may still be working when the next
+    /// holder starts
     #[arg(long, conflicts_with_all = ["dry_run", "older_than"])]
     force: bool,
 
-    /// Also remove its value, its history and its finished periods
+    /// Also delete the lock's value, its history, and the list of periods that --once-per has run
     #[arg(long, conflicts_with_all = ["dry_run", "older_than"])]
     purge: bool,
 
@@ -48,7 +49,7 @@ pub(crate) struct DeleteArgs {
 
 #[derive(Debug, clap::Args)]
 struct Options {
-    /// Keep what was written more recently than this
+    /// Keep records that were written more recently than this
     #[arg(long, value_name = "DURATION", value_parser = args::duration)]
     older_than: Option<Duration>,
 

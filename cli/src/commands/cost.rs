@@ -14,10 +14,11 @@ use crate::{args, files, progress};
 
 const DEFAULT_LEASE: Duration = Duration::from_secs(30);
 
-/// Work out the monthly bill of a workload on each priced store
+/// Estimate the monthly bill of a workload on each store that charges for requests
 ///
-/// In each round a new process takes the lock and holds it, and meanwhile others come for it. The
-/// real client does this in the simulator, and its requests are counted. No store is contacted.
+/// The workload is a series of rounds. In each, a new process takes the lock and holds it, while
+/// any contenders ask for it too. The real client does this in the simulator, and its requests are
+/// counted. No store is contacted.
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     /// How often the lock is taken
@@ -36,7 +37,8 @@ pub(crate) struct Args {
     #[arg(long = "try")]
     try_once: bool,
 
-    /// One process holds the lock all month, and the contenders wait all month. A round is then one lease
+    /// Price a leader election: one process holds the lock all month, and the contenders wait all
+    /// month. A round is then one lease
     #[arg(long, conflicts_with_all = ["every", "hold", "try_once"])]
     leader: bool,
 
@@ -44,15 +46,15 @@ pub(crate) struct Args {
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
     locks: u32,
 
-    /// How long a claim lasts without a renewal [default: 30s]
+    /// The TTL: how long the lock stays taken without a renewal [default: 30s]
     #[arg(long, value_name = "DURATION", value_parser = args::duration)]
     lease: Option<Duration>,
 
-    /// How often a claim is renewed [default: a third of the lease]
+    /// How often holders and waiters renew their leases [default: a third of the lease]
     #[arg(long, value_name = "DURATION", value_parser = args::duration)]
     renew_every: Option<Duration>,
 
-    /// How often a waiter looks at the lock [default: to suit the store]
+    /// How often a waiter checks the lock [default: depends on the store]
     #[arg(long, value_name = "DURATION", value_parser = args::duration)]
     poll: Option<Duration>,
 

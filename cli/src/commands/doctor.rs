@@ -10,7 +10,8 @@ use crate::output::{BAD, BOLD, GOOD, Output, Safe, WARN};
 /// Test a store, and say which guarantees hold there
 ///
 /// It tries conditional writes and deletes on a scratch key, and examines permissions and settings.
-/// Exits 3 if the store cannot hold locks, or cannot be written to; it still says what it has learned.
+/// If the store cannot hold locks, or cannot be written to, it reports what it has learned and
+/// exits 3.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:
   leasehold doctor --store redis://localhost")]

@@ -19,10 +19,17 @@ const LAST_ANSWER_WITHIN: Duration = Duration::from_secs(1);
 
 /// Hold a lock for another program, which asks over standard input and output
 ///
-/// It prints `ready`, and then one line for each that it reads. `acquire` waits as the options say,
-/// and gets `acquired TOKEN` or `busy`. `check` gets `held SECONDS`, the time left from when it was
-/// asked, or `lost`. `release` gets `released`. Any can get `error TEXT`. The lock is renewed in the
-/// background, and released when the input ends.
+/// It prints `ready`, and then answers each line that it reads with one line. The lock is renewed
+/// in the background, and released when the input ends.
+///
+/// `acquire` waits for the lock as the options say. The answer is `acquired TOKEN`, with the
+/// fencing token, or `busy`.
+///
+/// `check` asks whether the lock is still held. The answer is `held SECONDS`, with the time left
+/// from when it was asked, or `lost`.
+///
+/// `release` releases the lock, and the answer is `released`. Any of the three can be answered with
+/// `error TEXT`.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:
   printf 'acquire\\ncheck\\nrelease\\n' | leasehold hold deploy --timeout 10s")]
@@ -30,7 +37,8 @@ pub(crate) struct Args {
     /// The lock
     name: String,
 
-    /// How long the lock outlives this process if it dies [default: 30s, or a shorter max_lease]
+    /// The TTL: how long the lock stays taken if this process dies [default: 30s, or the store's
+    /// max_lease if that is shorter]
     #[arg(long, value_name = "DURATION", value_parser = args::duration)]
     lease: Option<Duration>,
 

@@ -24,11 +24,12 @@ pub(crate) struct Args {
     /// Only names that begin with this
     prefix: Option<String>,
 
-    /// Leave out the free ones
+    /// List only the locks that are held
     #[arg(long)]
     held: bool,
 
-    /// List them again every second: redrawn on a terminal, and elsewhere as a line for each change
+    /// List them again every second. A terminal is redrawn, and other output gets a line for each
+    /// change
     #[arg(long)]
     watch: bool,
 

@@ -15,8 +15,9 @@ use crate::{args, files, junit, progress};
 
 /// Check a common kind of lock with your own timings and faults
 ///
-/// It searches every run of a model of the algorithm. Times are whole seconds. Exits 0 if the
-/// search was exhaustive, 1 on a violation, and 4 if it was cut short or showed nothing.
+/// It builds a model of the algorithm, and tries every order in which the clients' steps and the
+/// faults can happen. Times are whole seconds. Exits 0 if the search was complete and found no
+/// violation, 1 on a violation, and 4 if it was cut short or proved nothing.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
   leasehold recipe watchdog --lease 30s --work 1m --fault outage
@@ -37,7 +38,7 @@ pub(crate) struct Args {
     /// How many servers Redlock uses [default: 3]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=7))]
     nodes: Option<u8>,
-    /// A release does not check the owner
+    /// Release the lock without checking who owns it
     #[arg(long)]
     blind_release: bool,
     /// The row's expiry is set and judged by each client's clock, not the database's
@@ -49,10 +50,11 @@ pub(crate) struct Args {
     /// The longest that a holder works [default: a third of the lease]
     #[arg(long, value_name = "DURATION", value_parser = seconds)]
     work: Option<Seconds>,
-    /// What may go wrong, once for each time that it is named [default: nothing]
+    /// The faults that may happen. Each happens at most once in a run, so name it twice to allow
+    /// two [default: nothing]
     #[arg(long, value_name = "FAULT,...", value_enum, value_delimiter = ',', ignore_case = true)]
     fault: Vec<FaultName>,
-    /// What must hold
+    /// The properties to check. `exclusion` means that two holders never overlap
     #[arg(
         long,
         value_name = "PROPERTY,...",
@@ -74,10 +76,10 @@ pub(crate) struct Args {
     /// How far a server's clock jumps [default: the lease]
     #[arg(long, value_name = "DURATION", value_parser = seconds)]
     clock_jump: Option<Seconds>,
-    /// How long a run lasts [default: the work and then a lease]
+    /// How much time each run covers [default: the work and then a lease]
     #[arg(long, value_name = "DURATION", value_parser = seconds)]
     horizon: Option<Seconds>,
-    /// The step of time [default: the longest that divides every timing]
+    /// The step in which the model's time moves [default: the longest that divides every timing]
     #[arg(long, value_name = "DURATION", value_parser = seconds)]
     tick: Option<Seconds>,
     /// Stop after this many states, and call the search incomplete

@@ -9,11 +9,13 @@ use crate::locking::view::{self, ClaimJson};
 use crate::locking::{About, StoreArgs};
 use crate::output::{Output, Safe};
 
-/// Release a lease by its id, or revoke whoever holds a lock
+/// Release a lock that `try` or `acquire` took, or force its holder out
 ///
-/// If an `acquire` with that id is still waiting, it is cancelled instead, and exits 1.
+/// Give --id to release your own lease. If an `acquire` with that id is still waiting, it is
+/// cancelled instead, and that `acquire` exits 1. Give --force to free a lock that somebody else
+/// holds.
 ///
-/// Exits 4 if the lease had been lost, and 1 if the lock knows no such lease.
+/// Exits 4 if the lease had already been lost, and 1 if the lock has no lease with that id.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
   leasehold release deploy --id \"$id\"
@@ -22,19 +24,22 @@ pub(crate) struct Args {
     /// The lock
     name: String,
 
-    /// The lease, by the id that `try` or `acquire` printed; with --force, the one holder to revoke or waiter to cancel
+    /// The id that `try` or `acquire` printed. With --force, the id of the one holder to revoke or
+    /// waiter to cancel, as `status` shows it
     #[arg(long)]
     id: Option<String>,
 
-    /// Revoke the holder: it is told, cannot renew, and leaves or runs out
+    /// Revoke the holder: tell it to leave, and stop it from renewing. The lock is free once it
+    /// releases or its lease ends, so two holders never overlap
     #[arg(long)]
     force: bool,
 
-    /// Break the lock at once. The holder may go on working beside its successor
+    /// With --force, break the lock: remove the holder at once. It may still be working when the
+    /// next holder starts
     #[arg(long, requires = "force")]
     now: bool,
 
-    /// Why, for the holder and for `history`
+    /// Why you are forcing it, shown to the holder and in `history`
     #[arg(long, value_name = "TEXT", requires = "force")]
     reason: Option<String>,
 

@@ -9,7 +9,8 @@ use crate::output::{Output, Safe};
 
 /// Extend a lease that `try` or `acquire` took
 ///
-/// Exits 4 if the lease has run out or been revoked, and 1 if the lock knows no such lease.
+/// Exits 4 if the lease has run out or its holder has been asked to leave, as by `release --force`.
+/// Exits 1 if the lock has no lease with that id.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:
   leasehold renew deploy --id \"$id\" --lease 20m")]
@@ -17,11 +18,11 @@ pub(crate) struct Args {
     /// The lock
     name: String,
 
-    /// The lease, by the id that `try` or `acquire` printed
+    /// The id that `try` or `acquire` printed
     #[arg(long)]
     id: String,
 
-    /// How long it lasts from now [default: as long as last time]
+    /// The new TTL: how long the lock stays taken from now [default: as long as last time]
     #[arg(long, value_name = "DURATION", value_parser = args::duration)]
     lease: Option<Duration>,
 

@@ -4,10 +4,10 @@ use crate::exit::{Exit, Outcome};
 use crate::locking::StoreArgs;
 use crate::output::{Output, Safe};
 
-/// Overwrite a damaged record with a free one
+/// Reset a lock whose record in the store is damaged, and leave it free
 ///
-/// Whoever held the lock is not waited for, so stop them first. Tokens keep rising as far as can be
-/// known. A sound record is left alone.
+/// This does not wait for whoever held the lock, so stop them first. Fencing tokens keep rising, as
+/// far as the earlier ones can still be known. A record that is not damaged is left alone.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:
   leasehold repair deploy")]

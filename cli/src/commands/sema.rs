@@ -40,7 +40,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "SECONDS", value_parser = args::duration, allow_hyphen_values = true)]
     timeout: Option<Duration>,
 
-    /// Break a lock older than this; 0 never does
+    /// Remove a lock file older than this, even if its holder is still working; 0 never does
     #[arg(long, value_name = "SECONDS", value_parser = args::duration, allow_hyphen_values = true)]
     #[arg(default_value = "3600")]
     stale: Duration,

@@ -12,7 +12,7 @@ use crate::output::{BOLD, DIM, Output, Safe, WARN};
 
 /// Show who holds a lock and who waits; exit 0 if it is free, and 1 if it is held
 ///
-/// A name that has no record counts as free.
+/// A name that was never locked, or has been cleaned up, counts as free.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
   leasehold status deploy
@@ -22,11 +22,11 @@ pub(crate) struct Args {
     /// The lock
     name: String,
 
-    /// Exit 0 only if this claim holds the lock
+    /// Exit 0 only if the holder with this id has the lock
     #[arg(long)]
     id: Option<String>,
 
-    /// Go on showing it: redrawn on a terminal, and elsewhere as a line for each change
+    /// Keep showing the status. A terminal is redrawn, and other output gets a line for each change
     #[arg(long, conflicts_with = "id")]
     watch: bool,
 

@@ -7,10 +7,11 @@ use crate::args;
 use crate::exit::Outcome;
 use crate::output::Output;
 
-/// Kill, freeze and skew real processes that share a store's locks, and check their history
+/// Test a store's locks with real processes that are killed, frozen or clock-skewed
 ///
-/// The workers also update a shared set under the lock, and some are paused past their lease in the
-/// middle of an update. The report says how many updates that loses with and without fencing.
+/// The processes compete for locks, and their history is then checked against the guarantees. They
+/// also update a shared set under the lock, and some are paused past their lease in the middle of
+/// an update. The report says how many updates are lost that way, with and without fencing tokens.
 ///
 /// The run uses a key prefix of its own, and removes it afterwards. It exits 1 if a guarantee was
 /// violated.
@@ -26,16 +27,18 @@ pub(crate) struct Args {
     /// How many processes to run at a time
     #[arg(long, value_name = "N", default_value_t = 6)]
     workers: usize,
-    /// Their lease, which also sets the pace of the faults [default: 1s to 18s, by the store]
+    /// The processes' lease (TTL), which also sets how often faults happen
+    /// [default: 1s to 18s, depending on the store]
     #[arg(long, value_name = "DURATION", value_parser = args::duration)]
     lease: Option<Duration>,
-    /// Fixes the choice of faults, though not their timing [default: random]
+    /// The same seed chooses the same faults, though their timing may differ [default: random]
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
     /// A shell command that restarts the store or fails it over, run every few leases
     #[arg(long, value_name = "COMMAND")]
     store_fault: Option<String>,
-    /// Reach this server of the URL through a proxy that delays and loses messages; can be repeated
+    /// A server in the store's URL, to reach through a proxy that delays and loses messages; can be
+    /// repeated
     #[arg(long, value_name = "HOST:PORT", value_parser = args::server)]
     server: Vec<String>,
     /// Also draw waits and faults over time, as a self-contained page

@@ -13,9 +13,12 @@ use crate::output::{Output, Safe};
 // `get` and `put` have their own descriptions, in the list of commands.
 #[derive(Debug, clap::Args)]
 #[command(
-    after_help = "A lock's value is up to 32 KiB, such as a checkpoint, and outlives every hold. Inside a `run` of \
-that lock, or with --id, it is fenced: once a later holder has touched it, these commands exit 4. `put` \
-works only in those two ways. A value that was never set is printed as nothing.
+    after_help = "A lock's value is up to 32 KiB of your own data, such as a checkpoint, that passes from \
+one holder to the next. A value that was never set is printed as nothing.
+
+To act as the holder, run these commands inside a `run` of that lock, or give --id. They then exit 4 \
+once a later holder has read or written the value, so a stale holder cannot overwrite it. `put` works \
+only for the holder.
 
 Examples:
   leasehold run import -- sh -c 'import-from \"$(leasehold get import)\" | leasehold put import'

@@ -22,7 +22,8 @@ pub(crate) struct StoreArgs {
     #[arg(long, value_name = "URL", env = VARIABLE, hide_env_values = true)]
     store: Option<String>,
 
-    /// Fail if the store is silent for this long. A wait for a lock outlasts later outages
+    /// Fail if the store does not answer for this long. Once it has answered, a wait for a lock
+    /// goes on through any outage
     #[arg(long, value_name = "DURATION", value_parser = args::duration, default_value = "10s")]
     connect_timeout: Duration,
 }

@@ -25,7 +25,7 @@ pub(crate) struct TakeArgs {
     #[arg(long, short = 'w', value_name = "DURATION", value_parser = args::duration)]
     timeout: Option<Duration>,
 
-    /// The exit code for giving up on a held lock
+    /// The exit code to use when giving up because the lock is held
     #[arg(long, short = 'E', value_name = "CODE", default_value_t = Exit::BUSY.0)]
     conflict_exit_code: u8,
 
@@ -33,7 +33,7 @@ pub(crate) struct TakeArgs {
     #[arg(long, short)]
     pub(crate) quiet: bool,
 
-    /// Share the lock with other shared claims
+    /// Take a read lock, which others that give --shared can hold at the same time
     #[arg(long, short)]
     shared: bool,
 
@@ -41,19 +41,22 @@ pub(crate) struct TakeArgs {
     #[arg(long, value_name = "N", conflicts_with = "shared")]
     limit: Option<u32>,
 
-    /// Go ahead of waiters with a lower number
+    /// Go ahead of waiters with a lower number. Equal numbers are served in order of arrival
     #[arg(long, value_name = "N", default_value_t = 0, allow_negative_numbers = true)]
     priority: i32,
 
-    /// Revoke holders of a lower priority
+    /// Ask holders with a lower --priority to leave. They can no longer renew, and keep the lock
+    /// until they release it or their lease ends
     #[arg(long)]
     preempt: bool,
 
-    /// Take over from a holder with the password in this file [default: $LEASEHOLD_PASSWORD]
+    /// Take over from a holder that gave the same password as is in this file: ask it to leave, and
+    /// go first in the queue [default: $LEASEHOLD_PASSWORD]
     #[arg(long, value_name = "FILE")]
     password_file: Option<PathBuf>,
 
-    /// A label for people, never an identity [default: the user's name]
+    /// Who is taking the lock, shown by `status`. It is only a label, and gives no rights to the
+    /// lock [default: the user's name]
     #[arg(long, value_name = "TEXT")]
     owner: Option<String>,
 
@@ -65,19 +68,22 @@ pub(crate) struct TakeArgs {
     #[arg(long, env = "LEASEHOLD_HISTORY", value_parser = FalseyValueParser::new())]
     history: bool,
 
-    /// How often this process renews its claim [default: a third of the lease]
+    /// How often this process renews its lease in the background, as a watchdog
+    /// [default: a third of the lease]
     #[arg(long, value_name = "DURATION", value_parser = args::duration, help_heading = "Timing")]
     renew_every: Option<Duration>,
 
-    /// How often to look at a held lock [default: to suit the store]
+    /// How often to check the lock while waiting for it [default: depends on the store]
     #[arg(long, value_name = "DURATION", value_parser = args::duration, help_heading = "Timing")]
     poll: Option<Duration>,
 
-    /// Trust the hosts' wall clocks to within this, so that a dead claim is evicted at once
+    /// Promise that the hosts' clocks agree to within this. Others can then remove a dead holder
+    /// without first watching it for a whole lease. If the clocks differ by more, two holders can
+    /// overlap
     #[arg(long, value_name = "DURATION", value_parser = args::duration, help_heading = "Timing")]
     max_skew: Option<Duration>,
 
-    /// How much the rates of the hosts' clocks may differ
+    /// How much faster one host's clock may run than another's
     #[arg(long, value_name = "PERCENT", value_parser = args::percentage, help_heading = "Timing")]
     #[arg(default_value = "1%")]
     max_drift: f64,

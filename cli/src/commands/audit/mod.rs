@@ -25,12 +25,15 @@ const FAULTS: [&str; 9] = [
 
 /// Test any real lock, in any language, with crashes, pauses and network faults
 ///
-/// COMMAND is a small worker of yours. It prints `ready`, and then answers one line for each that it
-/// reads: `acquire` with `acquired [TOKEN]` or `busy`, `check` with `held [SECONDS]` or `lost`, and
-/// `release` with `released`. It may answer `error TEXT` to any. It must connect to LOCK_SERVERS, and
-/// use the lock LOCK_NAME with a lease of LOCK_LEASE seconds.
+/// COMMAND is a worker: a small program of yours that takes and releases your lock when asked. It
+/// must connect to the addresses in LOCK_SERVERS, and use the lock LOCK_NAME with a lease (TTL) of
+/// LOCK_LEASE seconds. The audit runs many trials, each with one fault.
 ///
-/// Exits 0 if the lock is clean, 1 on a finding, and 3 if the worker does not work undisturbed.
+/// The worker prints `ready`, and then answers each line that it reads with one line: `acquire`
+/// with `acquired [TOKEN]` or `busy`, `check` with `held [SECONDS]` or `lost`, and `release` with
+/// `released`. It may answer `error TEXT` to any.
+///
+/// Exits 0 if nothing is found, 1 on a finding, and 3 if the worker fails even without faults.
 #[derive(Debug, clap::Args)]
 #[cfg_attr(not(unix), allow(dead_code))]
 #[command(after_help = "Examples:
@@ -43,7 +46,8 @@ pub(crate) struct Args {
     /// A server that the lock uses, which each worker reaches through a proxy; can be repeated
     #[arg(long, value_name = "HOST:PORT", required = true, value_delimiter = ',', value_parser = args::server)]
     server: Vec<String>,
-    /// The lease that workers are to use, from 100ms to 1m. A trial takes a few [default: 1s]
+    /// The lease that workers are to use, from 100ms to 1m. A trial lasts a few leases
+    /// [default: 1s]
     #[arg(long, value_name = "DURATION", value_parser = args::duration)]
     lease: Option<Duration>,
     /// Try only these faults
@@ -56,7 +60,8 @@ pub(crate) struct Args {
     /// A shell command that restarts the server, and returns once it is up, for the fault `restart`
     #[arg(long, value_name = "COMMAND")]
     restart_with: Option<String>,
-    /// Exit 0 if the only findings are known limits of leases
+    /// Exit 0 if the only findings are known limits of leases and not bugs, such as a paused holder
+    /// that cannot be told that it has lost the lock
     #[arg(long)]
     allow_limits: bool,
     /// Show the first bytes of each request that a fault strikes. They may hold secrets
@@ -65,10 +70,10 @@ pub(crate) struct Args {
     /// How many trials run at once, with three workers each
     #[arg(long, value_name = "N", default_value_t = 8, value_parser = clap::value_parser!(u8).range(1..=32))]
     jobs: u8,
-    /// How long an undisturbed worker may take to start or to answer
+    /// How long a worker may take to start or to answer when there is no fault
     #[arg(long, value_name = "DURATION", value_parser = args::duration_up_to::<1>, default_value = "20s")]
     worker_timeout: Duration,
-    /// Save the findings' trials, for --replay
+    /// Save the trials that found something, for --replay
     #[arg(long, value_name = "FILE")]
     save: Option<PathBuf>,
     /// Run only the trials in this file

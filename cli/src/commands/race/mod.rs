@@ -13,7 +13,7 @@ pub(super) use show::remedy;
 use crate::exit::{Exit, Outcome};
 use crate::output::{BOLD, DIM, Output};
 
-/// Reproduce the races of other lock libraries
+/// Reproduce the race conditions of other lock libraries
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     #[command(subcommand)]

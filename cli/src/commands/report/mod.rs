@@ -15,7 +15,7 @@ use crate::{args, files};
 
 /// Run the checks, and write their results as Markdown pages
 ///
-/// Exits as the worst of the checks did, after writing every page.
+/// It writes every page, and then exits with the worst exit code of the checks.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
   leasehold report
@@ -35,7 +35,8 @@ pub(crate) struct Args {
     #[arg(long, value_name = "N", default_value = "1000")]
     #[arg(value_parser = clap::value_parser!(u64).range(1..=super::sim::MOST_SEEDS))]
     seeds: u64,
-    /// planted: what scripts/planted printed, in a checkout of the source
+    /// planted: the output of scripts/planted, which plants bugs in a checkout of the source to see
+    /// that the checks catch them
     #[arg(long, value_name = "FILE")]
     planted: Option<PathBuf>,
     /// torture: a store to run against; several run side by side [default: a temporary directory]

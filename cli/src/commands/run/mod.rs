@@ -20,12 +20,16 @@ const DEFAULT_LEASE: Duration = Duration::from_secs(30);
 
 /// Hold locks while a command runs, and exit with its status
 ///
-/// The command gets the fencing token in LEASEHOLD_TOKEN, and each name's in LEASEHOLD_TOKENS. If
-/// the lease is lost or revoked, the command's process group is ended before anyone else can be
-/// granted the lock, and `run` exits 4.
+/// This is like flock, across hosts. The lock has a lease (a TTL), which `run` renews in the
+/// background. If the lease is lost, or `run` is asked to give the lock up, the command's process
+/// group is ended before anyone else can get the lock, and `run` exits 4.
+///
+/// The command gets a fencing token in LEASEHOLD_TOKEN: a number that is higher than every earlier
+/// holder's, so that what you protect can refuse a stale holder. With several locks,
+/// LEASEHOLD_TOKENS has the token of each.
 ///
 /// The lock is held until the processes that the command started have finished too. They get TERM
-/// if they outlive it by more than the grace. A signal to `run` is passed on once.
+/// if they outlive the command by more than --grace. A signal to `run` is passed on once.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
   leasehold run deploy --timeout 10m -- ./deploy.sh
@@ -33,7 +37,7 @@ const DEFAULT_LEASE: Duration = Duration::from_secs(30);
   leasehold run --any gpu-0 gpu-1 -- sh -c './train --on $LEASEHOLD_NAME'
   leasehold run db cache --tag 'schema 42' -- ./migrate.sh")]
 pub(crate) struct Args {
-    /// The locks; losing one loses all
+    /// The locks to hold. If one of them is lost, all are
     #[arg(value_name = "NAME", required = true)]
     names: Vec<String>,
 
@@ -41,28 +45,31 @@ pub(crate) struct Args {
     #[arg(value_name = "COMMAND", required = true, last = true)]
     command: Vec<OsString>,
 
-    /// Take only whichever of the locks is free first, and name it in LEASEHOLD_NAME
+    /// Take only one of the locks, whichever is free first, and put its name in LEASEHOLD_NAME
     #[arg(long)]
     any: bool,
 
-    /// How long the lock outlives this process if it dies [default: 30s, or a shorter max_lease]
+    /// The TTL: how long the lock stays taken if this process dies. It does not limit how long the
+    /// command may run [default: 30s, or the store's max_lease if that is shorter]
     #[arg(long, value_name = "DURATION", value_parser = args::duration)]
     lease: Option<Duration>,
 
-    /// Keep the lock for this long after the grant, however soon the command ends
+    /// Keep the lock for at least this long after getting it, even if the command ends sooner
     #[arg(long, value_name = "DURATION", value_parser = args::duration)]
     hold_at_least: Option<Duration>,
 
-    /// End the command this long after all the locks are held, and exit 4
+    /// End the command if it is still running this long after all the locks were taken, and exit 4
     #[arg(long, value_name = "DURATION", value_parser = args::duration)]
     hold_at_most: Option<Duration>,
 
-    /// How long the command's children may outlive it, and the time from TERM to KILL, as far as
-    /// the lease allows [default: 5s, and no limit for children that a signal has told to stop]
+    /// How long the command's children may run on after it ends. Also the time from TERM to KILL,
+    /// which is cut short if the lease would end first [default: 5s, and no limit for children that
+    /// a signal has told to stop]
     #[arg(long, value_name = "DURATION", value_parser = args::duration)]
     grace: Option<Duration>,
 
-    /// Delete the locks' records afterwards, unless somebody else wants them; for names used once
+    /// Delete the locks' records from the store afterwards, unless somebody else wants the locks.
+    /// Use it for names that are locked only once
     #[arg(long)]
     ephemeral: bool,
 

@@ -17,8 +17,8 @@ const WEEKDAYS: [&str; 7] =
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Once a period")]
 pub(super) struct OnceArgs {
-    /// Run the command unless it has succeeded in this period, and otherwise exit 0. Periods such as
-    /// 15m, 1d, 1w or 1month follow the calendar
+    /// Run the command once in each period, such as 15m, 1d, 1w or 1month. If it has already
+    /// succeeded in this period, skip it and exit 0. Periods follow the calendar
     #[arg(long, value_name = "PERIOD", value_parser = args::duration)]
     #[arg(conflicts_with_all = ["any", "shared", "limit"])]
     once_per: Option<Duration>,
@@ -27,11 +27,11 @@ pub(super) struct OnceArgs {
     #[arg(long, value_name = "TIME", value_parser = start, requires = "once_per")]
     starting: Option<(Option<u64>, Duration)>,
 
-    /// The time zone of that calendar, such as Europe/Berlin [default: UTC]
+    /// The time zone whose calendar the periods follow, such as Europe/Berlin [default: UTC]
     #[arg(long, value_name = "ZONE", requires = "once_per")]
     tz: Option<String>,
 
-    /// Do not run it again in a period in which it has failed or died
+    /// Do not run the command again in a period in which it has already failed or died
     #[arg(long, requires = "once_per")]
     pub(super) no_retry: bool,
 }
