@@ -5,7 +5,7 @@ export type ErrorKind =
   | "TimedOut"
   /** The store does not answer, refuses writes, or is too slow for the lease. */
   | "Unavailable"
-  /** The lock's record has no room for another claim. */
+  /** The lock's queue has no room for another waiter. Try later. */
   | "QueueFull"
   /** Another guard began to upgrade first. Release this one, and start again. */
   | "Deadlock"
@@ -17,14 +17,20 @@ export type ErrorKind =
   | "Lost"
   /** There is no detached lease with that id. */
   | "NotHeld"
-  /** The store or the credentials need mending. */
+  /** Fix the store or your access to it, such as the credentials or a permission. */
   | "Misconfigured"
-  /** The lock's record cannot be read. Upgrade, or run `leasehold repair`. */
+  /**
+   * The lock's record in the store cannot be understood. Upgrade leasehold, in case a newer release
+   * wrote it, or run `leasehold repair`.
+   */
   | "Damaged"
   /** The locker has been closed. */
   | "Closed";
 
-/** Every failure but an abort, which rejects with the signal's own reason. */
+/**
+ * The error of every call that fails. Only an aborted call rejects with something else: its signal's
+ * own reason.
+ */
 export class LeaseholdError extends Error {
   override readonly name = "LeaseholdError";
 

@@ -13,7 +13,10 @@ export interface Grant {
   period: string | null;
 }
 
-/** A held lock. It is renewed until it is released, the locker is closed or the process ends. */
+/**
+ * A held lock. Its lease (TTL) is renewed in the background, as by a watchdog, until the lock is
+ * released, the locker is closed or the process ends.
+ */
 export class Guard {
   readonly #session: Session;
   #grant: Grant;
@@ -36,7 +39,11 @@ export class Guard {
     return this.#grant.id;
   }
 
-  /** The fencing token. Send it with each write, and have the resource refuse lower ones. */
+  /**
+   * The fencing token: a number that is higher than that of every earlier holder. Send it with each
+   * write to the resource that the lock protects, and have the resource refuse a token below the
+   * highest that it has seen.
+   */
   get token(): number {
     return this.#grant.token;
   }
@@ -46,7 +53,7 @@ export class Guard {
     return new Map(this.#grant.tokens);
   }
 
-  /** Whether the last holder's work may be half done. */
+  /** Whether the previous holder's work may be half done, as after a crash. */
   get afterUnclean(): boolean {
     return this.#grant.after_unclean;
   }
@@ -55,7 +62,10 @@ export class Guard {
     return this.#grant.period;
   }
 
-  /** Fires if the lock is lost. Once it has been read, the process stays alive until the hold ends. */
+  /**
+   * Fires if the lock is lost, so pass it to your work. Once you have read this property, the process
+   * stays alive until the hold ends.
+   */
   get signal(): AbortSignal {
     return (this.#lost ??= this.#watch("wait_lost"));
   }
@@ -65,12 +75,15 @@ export class Guard {
     return (this.#revoked ??= this.#watch("wait_revoked"));
   }
 
-  /** Returns the milliseconds for which the lock is certain, or throws `Lost`. No request. */
+  /**
+   * Throws `Lost` if the lock is no longer held. Otherwise it returns the milliseconds for which the
+   * lock is safe without another renewal. It makes no request to the store.
+   */
   check(): number {
     return this.#session.check(this.#grant.hold).remaining * 1000;
   }
 
-  /** Whether the lock is still held. No request. */
+  /** Whether the lock is still held. This makes no request to the store. */
   isValid(): boolean {
     try {
       return this.check() >= 0;
@@ -80,8 +93,9 @@ export class Guard {
   }
 
   /**
-   * Gives the lock up, and fails as `Lost` if it was lost first. A second call does nothing.
-   * An `exitStatus` goes into the history, and zero marks its period as done.
+   * Releases the lock, and fails as `Lost` if it had been lost. A second call does nothing. If the lock
+   * keeps a history, `exitStatus` goes into it. With `once` or `oncePerMs`, a status of zero records
+   * that the period has succeeded.
    */
   async release(exitStatus?: number): Promise<void> {
     await this.#session.call({ release: { hold: this.#letGo(), exit_status: exitStatus } });
@@ -98,23 +112,29 @@ export class Guard {
     return this.#session.ask({ detach: { hold: this.#letGo(), lease } });
   }
 
-  /** Makes a shared guard exclusive, with a new token and no writer in between. */
+  /** Turns a read lock into a write lock, with a new token. No writer gets in between. */
   async upgrade(timeoutMs?: number): Promise<void> {
     const upgrade = { hold: this.#grant.hold, timeout: seconds("timeoutMs", timeoutMs) };
     this.#grant = await this.#session.call({ upgrade });
   }
 
-  /** Makes an exclusive guard shared. */
+  /** Turns a write lock into a read lock. */
   async downgrade(): Promise<void> {
     this.#grant = await this.#session.call({ downgrade: { hold: this.#grant.hold } });
   }
 
-  /** Reads the lock's value. With `all`, `name` says whose. */
+  /**
+   * Reads the value, such as a checkpoint, that is stored with the lock. With `all`, `name` says which
+   * lock's value to read.
+   */
   async get(name: string = this.name): Promise<Buffer | null> {
     return fromHex(await this.#session.call({ get: { holder: { guard: [this.#grant.hold, name] } } }));
   }
 
-  /** Sets the lock's value, of up to 32 KiB. Fails as `Lost` once a later holder has used it. */
+  /**
+   * Stores a value of up to 32 KiB with the lock, for this holder and later ones. Fails as `Lost` once
+   * a later holder has read or written the value.
+   */
   async put(value: Uint8Array | string, name: string = this.name): Promise<void> {
     await this.#session.call({ put: { holder: { guard: [this.#grant.hold, name] }, hex: toHex(value) } });
   }

@@ -16,7 +16,11 @@ import * as wire from "./wire.js";
 
 type Work<T> = (guard: Guard) => T | PromiseLike<T>;
 
-/** Takes locks in one store. One serves a process, or a worker thread. */
+/**
+ * The client that takes locks in one store, such as a Redis server. One is enough for a process, but
+ * each worker thread needs its own. Locks are not reentrant: code that takes a lock again while holding
+ * it waits for itself.
+ */
 export class Locker {
   readonly #session: Session;
 
@@ -53,7 +57,10 @@ export class Locker {
     return new Guard(this.#session, await this.#take("acquire", target, options, { wait: true }));
   }
 
-  /** Takes the lock if it is free. A holder that looks dead is watched for up to its lease. */
+  /**
+   * Takes the lock if it is free, and otherwise gives `null`. It answers at once, unless the holder
+   * looks dead. It then watches that holder to make sure, which takes up to the holder's lease.
+   */
   async tryLock(target: Target, options: LockOptions = {}): Promise<Guard | null> {
     const grant = await this.#take<Grant | null>("acquire", target, options, { wait: false });
     return grant && new Guard(this.#session, grant);
@@ -70,12 +77,12 @@ export class Locker {
     return (await this.#detached(name, options, true)) as DetachedLease;
   }
 
-  /** As `lockDetached`, if the lock is free. */
+  /** Like `lockDetached`, but gives `null` if the lock is taken. */
   async tryLockDetached(name: string, options: DetachedOptions): Promise<DetachedLease | null> {
     return (await this.#detached(name, options, false)) as DetachedLease | null;
   }
 
-  /** Makes a guard of a detached lease. */
+  /** Turns the detached lease with this id back into a guard, which this process renews. */
   async resume(name: string, id: string, options: LockOptions = {}): Promise<Guard> {
     return new Guard(this.#session, await this.#take("resume", name, options, { id }));
   }
@@ -90,18 +97,25 @@ export class Locker {
     await this.#session.call({ release_detached: { name, id } });
   }
 
-  /** Asks the holders, or the claim `id`, to leave. They keep the lock until they do. */
+  /**
+   * Asks a lock's holders to leave, or only the one with this `id`. They can no longer renew, but keep
+   * the lock until they release it or their leases run out. If `id` is a waiter's, its wait is
+   * cancelled.
+   */
   forceRelease(name: string, { id, reason }: { id?: string; reason?: string } = {}): Promise<Claim[]> {
     return this.#session.ask({ force_release: { name, id, reason } });
   }
 
-  /** Reads a lock's value: as the detached lease `id`, or else without the lock. */
+  /**
+   * Reads the value that is stored with a lock. With `id`, it reads on behalf of that detached lease.
+   * Without, it only looks, and needs no lock.
+   */
   async get(name: string, id?: string): Promise<Buffer | null> {
     const call = id === undefined ? { peek: { name } } : { get: { holder: { detached: [name, id] } } };
     return wire.fromHex(await this.#session.call(call));
   }
 
-  /** Sets a lock's value, as the detached lease `id`. */
+  /** Stores a value with a lock, on behalf of the detached lease `id`. */
   async put(name: string, id: string, value: Uint8Array | string): Promise<void> {
     await this.#session.call({ put: { holder: { detached: [name, id] }, hex: wire.toHex(value) } });
   }
@@ -116,7 +130,10 @@ export class Locker {
     return this.#session.ask({ list: { prefix } });
   }
 
-  /** The last 20 recorded holds, newest first. */
+  /**
+   * The last 20 times that a lock was held, newest first. A hold is recorded only if it was taken with
+   * `history`, or to run once in a period.
+   */
   history(name: string): Promise<HistoryEntry[]> {
     return this.#session.ask({ history: { name } });
   }

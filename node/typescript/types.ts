@@ -1,54 +1,83 @@
 /** What can be set for one lock, or for all of a locker's. */
 export interface Settings {
-  /** How long a dead holder blocks the lock. It is renewed in the background. Default: 30 s. */
+  /**
+   * The lock's TTL: how long a holder that dies blocks the lock. Default: 30 s. It is renewed in the
+   * background, so it does not limit how long you can hold the lock.
+   */
   leaseMs?: number;
   /** How long to wait for the lock. Default: for ever. */
   timeoutMs?: number;
+  /** Give up after the time that this many reads of the lock would take. */
   attempts?: number;
+  /** How often the lease is renewed, as by a watchdog. Default: a third of the lease. */
   renewEveryMs?: number;
+  /** The guard reports "lost" this long before the lease ends, so that work has time to stop. */
   marginMs?: number;
+  /** How often a waiter reads the lock. The default depends on the store. */
   pollMs?: number;
+  /**
+   * Promise that the hosts' clocks agree to within this. Others can then remove a dead holder without
+   * first watching it for a whole lease. If the clocks differ by more, two holders can overlap.
+   */
   maxSkewMs?: number;
+  /** How much faster one host's clock may run than another's. Default: 0.01, which is 1%. */
   maxDrift?: number;
-  /** Waiters enter by priority, highest first, and then by arrival. */
+  /** The lock is fair: waiters get it by priority, highest first, and then by arrival. */
   priority?: number;
+  /** Who is taking the lock, as a label for people. Default: the user's name. */
   owner?: string;
+  /** Free text that the lock's status shows. */
   tag?: string;
-  /** Delete the lock's record after use, for names that are used once. */
+  /** Delete the lock's record from the store after use, for names that are locked only once. */
   ephemeral?: boolean;
+  /** Record each hold in the lock's history, which costs four more requests. */
   history?: boolean;
 }
 
 export interface LockerOptions extends Settings {
+  /**
+   * How long to wait for a store that does not answer. Default: 10 s. Once the store has answered, a
+   * wait for a lock goes on through any outage.
+   */
   connectTimeoutMs?: number;
+  /** The longest that one request may take before it is tried again. Default: 5 s. */
   requestTimeoutMs?: number;
-  /** Told of failed renewals, revocations and losses. */
+  /** Called with a message when a renewal fails, a holder is asked to leave, or a lock is lost. */
   onWarning?: (message: string) => void;
 }
 
 export interface Abortable {
-  /** Ends the wait, and withdraws the claim. It does not release a lock that has been handed over. */
+  /** Ends the wait, and leaves the queue. It does not release a lock that you have already been given. */
   signal?: AbortSignal;
 }
 
 export interface LockOptions extends Settings, Abortable {
-  /** Take it as a reader, beside other readers. */
+  /** Take it as the reader of a read-write lock, together with other readers. */
   shared?: boolean;
   /** Make it a semaphore with this many permits in all. */
   limit?: number;
-  /** How many of those to take. Default: 1. */
+  /** How many of the semaphore's permits to take. Default: 1. */
   permits?: number;
+  /** Ask holders with a lower priority to leave. They can then no longer renew. */
   preempt?: boolean;
+  /** Take over from a holder that gave the same password: ask it to leave, and go next. */
   password?: string;
+  /** Keep the lock taken for this long after getting it, even if it is released sooner. */
   holdAtLeastMs?: number;
+  /** Lose the lock this long after getting it, so that a hung holder cannot keep it for ever. */
   holdAtMostMs?: number;
-  /** Fail as `AlreadyDone` if a run has succeeded in this period of the calendar. */
+  /**
+   * Run a job once in each period of this length, such as a day. Periods follow the calendar. If a run
+   * has already succeeded in this period, the call fails as `AlreadyDone`.
+   */
   oncePerMs?: number;
   /** How long after midnight periods begin. */
   startingMs?: number;
+  /** The time zone whose calendar periods follow, such as `Europe/Berlin`. Default: UTC. */
   tz?: string;
   /** As `oncePerMs`, for a period that you name. */
   once?: string;
+  /** Do not run the job again in a period in which it has already failed or died. */
   noRetry?: boolean;
 }
 
@@ -77,7 +106,9 @@ export interface Claim {
   token: number | null;
   since: Date;
   expiresAt: Date;
+  /** Its lease has run out by this host's clock, which suggests that it is dead. */
   overdue: boolean;
+  /** It has been asked to leave, and cannot renew. */
   revoked: boolean;
   detached: boolean;
 }
@@ -85,6 +116,7 @@ export interface Claim {
 export interface Status {
   name: string;
   locked: boolean;
+  /** The last holder went without releasing, and nobody has had the lock since. */
   unclean: boolean;
   holders: Claim[];
   waiters: Claim[];
@@ -96,7 +128,10 @@ export interface Listing {
   unreadable: string[];
 }
 
-/** A lock that stays taken with no process to renew it. Whoever has its id controls it. */
+/**
+ * A lock that stays taken for a fixed time, with no process to renew it. Whoever has its id can renew,
+ * release or resume it.
+ */
 export interface DetachedLease {
   name: string;
   id: string;
@@ -105,7 +140,7 @@ export interface DetachedLease {
   expiresAt: Date;
 }
 
-/** One recorded hold. `by` and `reason` tell of a forced end. */
+/** One time that a lock was held. After a forced end, `by` and `reason` say who and why. */
 export interface HistoryEntry {
   id: string;
   owner: string;

@@ -3,6 +3,10 @@
 locks = leasehold.Locker("redis://localhost")
 with locks.lock("deploy", lease=30, timeout=60) as guard:
     deploy(guard.token)
+
+The lease is the lock's TTL, in seconds. It is renewed in the background, so you can hold a lock for
+hours, and a crash still frees it after about one lease. Nothing interrupts your code if the lock is
+lost, so call `guard.check()` between steps.
 """
 
 from ._asyncio import AsyncGuard, AsyncLock, AsyncLocker

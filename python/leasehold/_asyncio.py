@@ -36,12 +36,17 @@ Result = TypeVar("Result")
 
 
 class AsyncGuard(BaseGuard):
-    """A held lock. It is renewed until it is released, the locker is closed or the process ends."""
+    """A held lock.
+
+    Its lease (TTL) is renewed in the background, as by a watchdog, until the lock is released, the
+    locker is closed or the process ends.
+    """
 
     async def release(self, exit_status: int | None = None) -> None:
-        """Gives the lock up, and raises `Lost` if it was lost first. A second call does nothing.
+        """Releases the lock, and raises `Lost` if it had been lost. A second call does nothing.
 
-        An `exit_status` goes into the history, and zero marks its period as done.
+        If the lock keeps a history, `exit_status` goes into it. With `once` or `once_per`, a status
+        of zero records that the period has succeeded.
         """
         await self._session.call_async("release", hold=self._let_go(), exit_status=exit_status)
 
@@ -57,19 +62,25 @@ class AsyncGuard(BaseGuard):
         )
 
     async def upgrade(self, timeout: Seconds | None = None) -> None:
-        """Makes a shared guard exclusive, with a new token and no writer in between."""
+        """Turns a read lock into a write lock, with a new token. No writer gets in between."""
         self._take_in(await self._session.call_async("upgrade", hold=self._hold, timeout=timeout))
 
     async def downgrade(self) -> None:
-        """Makes an exclusive guard shared."""
+        """Turns a write lock into a read lock."""
         self._take_in(await self._session.call_async("downgrade", hold=self._hold))
 
     async def get(self, name: str | None = None) -> bytes | None:
-        """Reads the lock's value. After `lock_all`, `name` says whose."""
+        """Reads the value, such as a checkpoint, that is stored with the lock.
+
+        After `lock_all`, `name` says which lock's value to read.
+        """
         return from_hex(await self._session.call_async("get", holder=self._holder(name)))
 
     async def put(self, value: bytes | str, name: str | None = None) -> None:
-        """Sets the lock's value, of up to 32 KiB. Raises `Lost` once a later holder has used it."""
+        """Stores a value of up to 32 KiB with the lock, for this holder and later ones.
+
+        Raises `Lost` once a later holder has read or written the value.
+        """
         await self._session.call_async("put", holder=self._holder(name), hex=to_hex(value))
 
     async def sleep(self, length: Seconds | None = None) -> None:
@@ -77,7 +88,10 @@ class AsyncGuard(BaseGuard):
         await self._session.call_async("wait_lost", hold=self._hold, timeout=length)
 
     async def wait_revoked(self, timeout: Seconds | None = None) -> bool:
-        """Waits until `is_revoked()`, and returns false if the time was up first."""
+        """Waits until this holder is asked to leave, or loses the lock.
+
+        Returns false if the timeout came first.
+        """
         return bool(
             await self._session.call_async("wait_revoked", hold=self._hold, timeout=timeout)
         )
@@ -98,21 +112,28 @@ class AsyncGuard(BaseGuard):
 
 
 class AsyncLock(BaseLock[AsyncGuard]):
-    """A lock and its settings: a context manager and a decorator, for any number of uses."""
+    """A lock and its settings, to use as a context manager or a decorator, any number of times.
+
+    It is not reentrant: code that takes it again while holding it waits for itself.
+    """
 
     async def acquire(self) -> AsyncGuard:
-        """Waits for the lock. Cancelling the task withdraws the claim."""
+        """Waits for the lock. Cancelling the task ends the wait, and leaves the queue."""
         session = self._connection.session
         return AsyncGuard(session, await session.call_async("acquire", wait=True, **self._request))
 
     async def try_acquire(self) -> AsyncGuard | None:
-        """Takes the lock if it is free. A holder that looks dead is watched for up to its lease."""
+        """Takes the lock if it is free, and otherwise returns `None`.
+
+        It answers at once, unless the holder looks dead. It then watches that holder to make sure,
+        which takes up to the holder's lease.
+        """
         session = self._connection.session
         grant = await session.call_async("acquire", wait=False, **self._request)
         return None if grant is None else AsyncGuard(session, grant)
 
     async def acquire_up_to(self, most: int) -> list[AsyncGuard]:
-        """After `lock_any`, waits for one lock, and takes as many as are free by then."""
+        """After `lock_any`, waits for one lock, and takes all that are free then, up to `most`."""
         session = self._connection.session
         grants = await session.call_async("acquire_up_to", most=most, **self._request)
         return [AsyncGuard(session, grant) for grant in grants]
@@ -127,7 +148,7 @@ class AsyncLock(BaseLock[AsyncGuard]):
         )
 
     async def try_acquire_detached(self, lease: Seconds) -> DetachedLease | None:
-        """As `acquire_detached`, if the lock is free."""
+        """Like `acquire_detached`, but returns `None` if the lock is taken."""
         return maybe(
             DetachedLease,
             await self._connection.session.call_async(
@@ -136,7 +157,7 @@ class AsyncLock(BaseLock[AsyncGuard]):
         )
 
     async def resume(self, id: str) -> AsyncGuard:
-        """Makes a guard of a detached lease."""
+        """Turns the detached lease with this id back into a guard, which this process renews."""
         session = self._connection.session
         return AsyncGuard(session, await session.call_async("resume", id=id, **self._request))
 
@@ -169,9 +190,10 @@ class AsyncLock(BaseLock[AsyncGuard]):
 
 
 class AsyncLocker:
-    """Takes locks in the store at `url`. One serves a process, and those that it forks.
+    """The client that takes locks in the store at `url`, such as `redis://localhost`.
 
-    Making one checks the URL and sends no request.
+    One is enough for a process, and for those that it forks. Making one checks the URL, and sends
+    no request.
     """
 
     def __init__(self, url: str, **options: Unpack[LockerOptions]) -> None:
@@ -190,7 +212,10 @@ class AsyncLocker:
         return AsyncLock(self._connection, {"any": listed(names)}, options)
 
     def campaign(self, name: str, value: str, **options: Unpack[LockOptions]) -> AsyncLock:
-        """The leadership of an election. Others see `value` as the leader's `tag`."""
+        """A lock whose holder is the leader of an election. Acquire it to become the leader.
+
+        Others see `value`, such as your address, as the leader's `tag`.
+        """
         return AsyncLock(self._connection, {"campaign": [name, value]}, options)
 
     async def leader(self, name: str) -> Claim | None:
@@ -213,7 +238,10 @@ class AsyncLocker:
         return build(Status, await self._connection.session.call_async("status", name=name))
 
     async def history(self, name: str) -> list[HistoryEntry]:
-        """The last 20 recorded holds, newest first."""
+        """The last 20 times that a lock was held, newest first.
+
+        A hold is recorded only if it was taken with `history`, or to run once in a period.
+        """
         holds = await self._connection.session.call_async("history", name=name)
         return [build(HistoryEntry, hold) for hold in holds]
 
@@ -225,7 +253,11 @@ class AsyncLocker:
         return [build(Status, status) for status in listing["locks"]]
 
     async def get(self, name: str, id: str | None = None) -> bytes | None:
-        """Reads a lock's value: as the detached lease `id`, or else without the lock."""
+        """Reads the value that is stored with a lock.
+
+        With `id`, it reads on behalf of that detached lease. Without, it only looks, and needs no
+        lock.
+        """
         if id is None:
             return from_hex(await self._connection.session.call_async("peek", name=name))
         return from_hex(
@@ -233,7 +265,7 @@ class AsyncLocker:
         )
 
     async def put(self, name: str, id: str, value: bytes | str) -> None:
-        """Sets a lock's value, as the detached lease `id`."""
+        """Stores a value with a lock, on behalf of the detached lease `id`."""
         await self._connection.session.call_async(
             "put", holder={"detached": [name, id]}, hex=to_hex(value)
         )
@@ -254,7 +286,11 @@ class AsyncLocker:
     async def force_release(
         self, name: str, id: str | None = None, reason: str | None = None
     ) -> list[Claim]:
-        """Asks the holders, or the claim `id`, to leave. They keep the lock until they do."""
+        """Asks a lock's holders to leave, or only the one with this `id`.
+
+        They can no longer renew, but keep the lock until they release it or their leases run out.
+        If `id` is a waiter's, its wait is cancelled.
+        """
         claims = await self._connection.session.call_async(
             "force_release", name=name, id=id, reason=reason
         )

@@ -19,11 +19,15 @@ class BaseGuard:
     """The lock. After `lock_any`, the one that was taken."""
     id: str
     token: int
-    """The fencing token. Send it with each write, and have the resource refuse lower ones."""
+    """The fencing token: a number that is higher than that of every earlier holder.
+
+    Send it with each write to the resource that the lock protects, and have the resource refuse a
+    token below the highest that it has seen.
+    """
     tokens: dict[str, int]
     """The token of each lock, after `lock_all`."""
     after_unclean: bool
-    """Whether the last holder's work may be half done."""
+    """Whether the previous holder's work may be half done, as after a crash."""
     period: str | None
 
     def __init__(self, session: Session, grant: dict[str, Any]) -> None:
@@ -47,11 +51,15 @@ class BaseGuard:
         return {"guard": [self._hold, self.name if name is None else name]}
 
     def check(self) -> float:
-        """Returns the seconds for which the lock is certain, or raises `Lost`. No request."""
+        """Raises `Lost` if the lock is no longer held. Call it between steps of your work.
+
+        Otherwise it returns the seconds for which the lock is safe without another renewal. It
+        makes no request to the store.
+        """
         return float(unwrap(self._session.native.check(self._hold))["remaining"])
 
     def is_valid(self) -> bool:
-        """Whether the lock is still held. No request."""
+        """Whether the lock is still held. This makes no request to the store."""
         try:
             self.check()
         except Lost:

@@ -36,12 +36,17 @@ Result = TypeVar("Result")
 
 
 class Guard(BaseGuard):
-    """A held lock. It is renewed until it is released, the locker is closed or the process ends."""
+    """A held lock.
+
+    Its lease (TTL) is renewed in the background, as by a watchdog, until the lock is released, the
+    locker is closed or the process ends.
+    """
 
     def release(self, exit_status: int | None = None) -> None:
-        """Gives the lock up, and raises `Lost` if it was lost first. A second call does nothing.
+        """Releases the lock, and raises `Lost` if it had been lost. A second call does nothing.
 
-        An `exit_status` goes into the history, and zero marks its period as done.
+        If the lock keeps a history, `exit_status` goes into it. With `once` or `once_per`, a status
+        of zero records that the period has succeeded.
         """
         self._session.call("release", hold=self._let_go(), exit_status=exit_status)
 
@@ -54,19 +59,25 @@ class Guard(BaseGuard):
         return build(DetachedLease, self._session.call("detach", hold=self._let_go(), lease=lease))
 
     def upgrade(self, timeout: Seconds | None = None) -> None:
-        """Makes a shared guard exclusive, with a new token and no writer in between."""
+        """Turns a read lock into a write lock, with a new token. No writer gets in between."""
         self._take_in(self._session.call("upgrade", hold=self._hold, timeout=timeout))
 
     def downgrade(self) -> None:
-        """Makes an exclusive guard shared."""
+        """Turns a write lock into a read lock."""
         self._take_in(self._session.call("downgrade", hold=self._hold))
 
     def get(self, name: str | None = None) -> bytes | None:
-        """Reads the lock's value. After `lock_all`, `name` says whose."""
+        """Reads the value, such as a checkpoint, that is stored with the lock.
+
+        After `lock_all`, `name` says which lock's value to read.
+        """
         return from_hex(self._session.call("get", holder=self._holder(name)))
 
     def put(self, value: bytes | str, name: str | None = None) -> None:
-        """Sets the lock's value, of up to 32 KiB. Raises `Lost` once a later holder has used it."""
+        """Stores a value of up to 32 KiB with the lock, for this holder and later ones.
+
+        Raises `Lost` once a later holder has read or written the value.
+        """
         self._session.call("put", holder=self._holder(name), hex=to_hex(value))
 
     def sleep(self, length: Seconds | None = None) -> None:
@@ -74,7 +85,10 @@ class Guard(BaseGuard):
         self._session.call("wait_lost", hold=self._hold, timeout=length)
 
     def wait_revoked(self, timeout: Seconds | None = None) -> bool:
-        """Waits until `is_revoked()`, and returns false if the time was up first."""
+        """Waits until this holder is asked to leave, or loses the lock.
+
+        Returns false if the timeout came first.
+        """
         return bool(self._session.call("wait_revoked", hold=self._hold, timeout=timeout))
 
     def __enter__(self) -> Guard:
@@ -93,21 +107,28 @@ class Guard(BaseGuard):
 
 
 class Lock(BaseLock[Guard]):
-    """A lock and its settings: a context manager and a decorator, for any number of uses."""
+    """A lock and its settings, to use as a context manager or a decorator, any number of times.
+
+    It is not reentrant: code that takes it again while holding it waits for itself.
+    """
 
     def acquire(self) -> Guard:
-        """Waits for the lock. Ctrl-C withdraws the claim."""
+        """Waits for the lock. Ctrl-C ends the wait, and leaves the queue."""
         session = self._connection.session
         return Guard(session, session.call("acquire", wait=True, **self._request))
 
     def try_acquire(self) -> Guard | None:
-        """Takes the lock if it is free. A holder that looks dead is watched for up to its lease."""
+        """Takes the lock if it is free, and otherwise returns `None`.
+
+        It answers at once, unless the holder looks dead. It then watches that holder to make sure,
+        which takes up to the holder's lease.
+        """
         session = self._connection.session
         grant = session.call("acquire", wait=False, **self._request)
         return None if grant is None else Guard(session, grant)
 
     def acquire_up_to(self, most: int) -> list[Guard]:
-        """After `lock_any`, waits for one lock, and takes as many as are free by then."""
+        """After `lock_any`, waits for one lock, and takes all that are free then, up to `most`."""
         session = self._connection.session
         grants = session.call("acquire_up_to", most=most, **self._request)
         return [Guard(session, grant) for grant in grants]
@@ -122,7 +143,7 @@ class Lock(BaseLock[Guard]):
         )
 
     def try_acquire_detached(self, lease: Seconds) -> DetachedLease | None:
-        """As `acquire_detached`, if the lock is free."""
+        """Like `acquire_detached`, but returns `None` if the lock is taken."""
         return maybe(
             DetachedLease,
             self._connection.session.call(
@@ -131,7 +152,7 @@ class Lock(BaseLock[Guard]):
         )
 
     def resume(self, id: str) -> Guard:
-        """Makes a guard of a detached lease."""
+        """Turns the detached lease with this id back into a guard, which this process renews."""
         session = self._connection.session
         return Guard(session, session.call("resume", id=id, **self._request))
 
@@ -166,9 +187,10 @@ class Lock(BaseLock[Guard]):
 
 
 class Locker:
-    """Takes locks in the store at `url`. One serves a process, and those that it forks.
+    """The client that takes locks in the store at `url`, such as `redis://localhost`.
 
-    Making one checks the URL and sends no request.
+    One is enough for a process, and for those that it forks. Making one checks the URL, and sends
+    no request.
     """
 
     def __init__(self, url: str, **options: Unpack[LockerOptions]) -> None:
@@ -187,7 +209,10 @@ class Locker:
         return Lock(self._connection, {"any": listed(names)}, options)
 
     def campaign(self, name: str, value: str, **options: Unpack[LockOptions]) -> Lock:
-        """The leadership of an election. Others see `value` as the leader's `tag`."""
+        """A lock whose holder is the leader of an election. Acquire it to become the leader.
+
+        Others see `value`, such as your address, as the leader's `tag`.
+        """
         return Lock(self._connection, {"campaign": [name, value]}, options)
 
     def leader(self, name: str) -> Claim | None:
@@ -209,7 +234,10 @@ class Locker:
         return build(Status, self._connection.session.call("status", name=name))
 
     def history(self, name: str) -> list[HistoryEntry]:
-        """The last 20 recorded holds, newest first."""
+        """The last 20 times that a lock was held, newest first.
+
+        A hold is recorded only if it was taken with `history`, or to run once in a period.
+        """
         holds = self._connection.session.call("history", name=name)
         return [build(HistoryEntry, hold) for hold in holds]
 
@@ -221,13 +249,17 @@ class Locker:
         return [build(Status, status) for status in listing["locks"]]
 
     def get(self, name: str, id: str | None = None) -> bytes | None:
-        """Reads a lock's value: as the detached lease `id`, or else without the lock."""
+        """Reads the value that is stored with a lock.
+
+        With `id`, it reads on behalf of that detached lease. Without, it only looks, and needs no
+        lock.
+        """
         if id is None:
             return from_hex(self._connection.session.call("peek", name=name))
         return from_hex(self._connection.session.call("get", holder={"detached": [name, id]}))
 
     def put(self, name: str, id: str, value: bytes | str) -> None:
-        """Sets a lock's value, as the detached lease `id`."""
+        """Stores a value with a lock, on behalf of the detached lease `id`."""
         self._connection.session.call("put", holder={"detached": [name, id]}, hex=to_hex(value))
 
     def renew(self, name: str, id: str, lease: Seconds | None = None) -> DetachedLease:
@@ -244,7 +276,11 @@ class Locker:
     def force_release(
         self, name: str, id: str | None = None, reason: str | None = None
     ) -> list[Claim]:
-        """Asks the holders, or the claim `id`, to leave. They keep the lock until they do."""
+        """Asks a lock's holders to leave, or only the one with this `id`.
+
+        They can no longer renew, but keep the lock until they release it or their leases run out.
+        If `id` is a waiter's, its wait is cancelled.
+        """
         claims = self._connection.session.call("force_release", name=name, id=id, reason=reason)
         return [build(Claim, claim) for claim in claims]
 

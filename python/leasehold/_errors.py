@@ -18,7 +18,7 @@ class Unavailable(Error):
 
 
 class QueueFull(Error):
-    """The lock's record has no room for another claim."""
+    """The lock's queue has no room for another waiter. Try later."""
 
 
 class Deadlock(Error):
@@ -42,11 +42,14 @@ class NotHeld(Error):
 
 
 class Misconfigured(Error):
-    """The store or the credentials need mending."""
+    """Fix the store or your access to it, such as the credentials or a permission."""
 
 
 class Damaged(Error):
-    """The lock's record cannot be read. Upgrade, or run `leasehold repair`."""
+    """The lock's record in the store cannot be understood.
+
+    Upgrade leasehold, in case a newer release wrote it, or run `leasehold repair`.
+    """
 
 
 class Closed(Error):
