@@ -25,6 +25,8 @@ use std::time::{Duration, SystemTime};
 use leasehold::store::Bytes;
 use leasehold::{ErrorKind, LostReason, Mode};
 
+use crate::scenario::Op;
+use crate::shown::Shown;
 use crate::{Fault, Mishap, Violation};
 
 /// The client of a scenario that repairs and takes every lock, once all faults are over.
@@ -47,6 +49,9 @@ pub struct History {
     /// What calls are promised, from Progress to the errors that they get, is judged only with these,
     /// and with every request, call and disturbance among the entries.
     pub pace: Option<Pace>,
+    /// The largest record that the store holds, if that is known.
+    pub(crate) max_body: Option<usize>,
+    pub(crate) has_safe_deletes: bool,
 }
 
 /// How long things take while nothing is wrong.
@@ -155,6 +160,9 @@ pub enum Event {
         /// The call that has added its own, if it is a write.
         by: Option<u64>,
     },
+    /// The library has shown something to the caller of the call with this number.
+    #[doc(hidden)]
+    Shown(u64, Box<Shown>),
 }
 
 /// A call of the library.
@@ -205,6 +213,8 @@ pub struct Call {
     pub wall: Option<SystemTime>,
     /// A few words for a timeline.
     pub text: String,
+    /// The step that made it, if it is one of a scenario's.
+    pub(crate) step: Option<Op>,
 }
 
 /// What the checker needs to know of a [`Call`].
@@ -368,6 +378,7 @@ impl Call {
             max_skew: None,
             wall: None,
             text: text.into(),
+            step: None,
         }
     }
 }

@@ -34,6 +34,7 @@ pub mod history;
 mod profile;
 mod resource;
 mod scenario;
+mod shown;
 mod simulation;
 #[cfg(unix)]
 #[doc(hidden)]

@@ -68,6 +68,7 @@ paths! {
     PeriodSkipped = "finished period skipped",
     Cancelled = "wait cancelled",
     Chosen = "one of several locks chosen",
+    RecordFull = "record had no room",
 }
 
 impl Path {
@@ -236,6 +237,7 @@ fn path_of(event: &Event) -> Option<Path> {
         Event::Finished(_, Outcome::Failed(ErrorKind::Deadlock)) => Path::Deadlock,
         Event::Finished(_, Outcome::Failed(ErrorKind::TimedOut)) => Path::TimedOut,
         Event::Finished(_, Outcome::Failed(ErrorKind::Unavailable)) => Path::Unavailable,
+        Event::Finished(_, Outcome::Failed(ErrorKind::QueueFull)) => Path::RecordFull,
         Event::Finished(_, Outcome::Failed(ErrorKind::Closed)) => Path::Closed,
         Event::Finished(_, Outcome::Failed(ErrorKind::AlreadyDone)) => Path::PeriodSkipped,
         Event::Finished(_, Outcome::Failed(ErrorKind::Cancelled)) => Path::Cancelled,

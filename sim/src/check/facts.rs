@@ -11,6 +11,8 @@ use super::hosts::Hosts;
 use super::records::{Claim, Form, Log, Write, logs};
 use super::requests::{Request, requests};
 use crate::history::{Call, CallKind, Entry, Event, Grant, History, Outcome};
+use crate::scenario::{Key, Verb};
+use crate::shown::Shown;
 
 pub(crate) struct Facts<'a> {
     pub(crate) history: &'a History,
@@ -55,6 +57,8 @@ pub(crate) struct CallSpan<'a> {
     /// When its caller said that its period had succeeded.
     pub(crate) succeeded: Option<Duration>,
     pub(crate) finished: Option<(Duration, Outcome)>,
+    /// What its caller was shown, and when.
+    pub(crate) shown: Vec<(Duration, &'a Shown)>,
 }
 
 impl<'a> Facts<'a> {
@@ -90,12 +94,14 @@ impl<'a> Facts<'a> {
                     abandoned: false,
                     succeeded: None,
                     finished,
+                    shown: Vec::new(),
                 };
                 self.calls.insert(call.number, span);
             }
             Event::Finished(call, outcome) => {
                 self.calls.get_mut(call)?.finished = Some((at, *outcome));
             }
+            Event::Shown(call, shown) => self.calls.get_mut(call)?.shown.push((at, shown)),
             Event::Succeeded(call) => self.calls.get_mut(call)?.succeeded = Some(at),
             Event::LetGo { call, abandons } => {
                 let span = self.calls.get_mut(call)?;
@@ -170,6 +176,46 @@ impl<'a> Facts<'a> {
         &all[..all.partition_point(|request| request.sent <= until)]
     }
 
+    /// The name and the log of a call's lock, if it has just one.
+    pub(crate) fn only_lock(&self, span: &CallSpan<'a>) -> Option<(&'a str, &Log<'a>)> {
+        let [name] = &span.call.names[..] else { return None };
+        Some((name, self.logs.get(&**name)?))
+    }
+
+    /// The other calls that may have to do with `name` at some time `during`.
+    pub(crate) fn rivals(
+        &self,
+        span: &CallSpan<'_>,
+        name: &str,
+        during: Range<Duration>,
+    ) -> impl Iterator<Item = &CallSpan<'a>> {
+        self.calls.values().filter(move |other| {
+            other.began <= during.end
+                && during.start <= other.ended()
+                && other.call.number != span.call.number
+                && (other.call.names.is_empty() || other.is_on(name))
+        })
+    }
+
+    /// Whether an operator revoked the holder with this token. `None` if that cannot be told.
+    pub(crate) fn was_forced(&self, name: &str, token: u64) -> Option<bool> {
+        let log = self.logs.get(name)?;
+        let revoking =
+            log.writes.iter().find(|it| it.holder(token).is_some_and(|it| it.revoked))?;
+        let mut senders =
+            self.calls.values().filter(|it| it.is_on(name) && it.may_have_sent(revoking));
+        let is_operator = |span: &CallSpan<'_>| {
+            matches!(span.call.kind, CallKind::Force | CallKind::Break)
+                || span.call.releases.is_some()
+        };
+        if !self.calls.values().any(|span| span.is_on(name) && is_operator(span)) {
+            return Some(false);
+        }
+        let may_revoke = |span: &CallSpan<'_>| span.call.preempt || span.call.password.is_some();
+        let by_force = senders.clone().any(|span| span.verb() == Some(Verb::Forces));
+        (by_force && !senders.any(may_revoke)).then_some(true)
+    }
+
     pub(crate) fn call_of(&self, claim: &Claim<'_>) -> Option<&CallSpan<'a>> {
         self.calls.get(&claim.call()?)
     }
@@ -223,6 +269,18 @@ impl Guard<'_> {
 impl CallSpan<'_> {
     pub(crate) fn is_on(&self, name: &str) -> bool {
         self.call.names.iter().any(|own| **own == *name)
+    }
+
+    pub(crate) fn verb(&self) -> Option<Verb> {
+        self.call.step.as_ref().map(|step| step.verb)
+    }
+
+    pub(crate) fn has(&self, key: Key) -> bool {
+        self.call.step.as_ref().is_some_and(|step| step.has(key))
+    }
+
+    pub(crate) fn is_done(&self) -> bool {
+        self.finished.is_some_and(|(_, outcome)| outcome == Outcome::Done)
     }
 
     pub(crate) fn ended(&self) -> Duration {

@@ -1,13 +1,17 @@
 //! Judges a history. Nothing here comes from `leasehold-protocol`: records are read as plain JSON,
 //! and each guarantee is stated afresh, so that one mistake cannot be made on both sides.
 
+mod answers;
 mod blame;
 mod cancellations;
 mod coverage;
 mod disturbances;
+mod economy;
 mod exclusion;
 mod facts;
 mod fencing;
+mod format;
+mod histories;
 mod holds;
 mod hosts;
 mod local_order;
@@ -18,6 +22,7 @@ mod orphans;
 mod periods;
 mod preemption;
 mod progress;
+mod promptness;
 mod records;
 mod requests;
 mod starvation;
@@ -83,6 +88,16 @@ pub enum Property {
     Cancellation,
     /// A call for any of several locks gets no more than it asks for.
     Choice,
+    /// What a call is told of its lock was so at some moment of the call, and what it reports as done is done.
+    TrueAnswer,
+    /// A lock's history has its last twenty recorded holds, each as it really went.
+    History,
+    /// Each record can be read, has a fresh write id, and has its claims on their callers' terms.
+    Format,
+    /// A grant or a revocation is heard of at once if the store notifies, and otherwise at the next look.
+    Promptness,
+    /// An undisturbed call makes no more requests than the manual says, and leaves no ephemeral record.
+    Economy,
 }
 
 /// A property that a run violates, and how.
@@ -131,6 +146,11 @@ fn violations(facts: &Facts<'_>) -> Vec<Violation> {
         by_records(starvation::check),
         by_records(timeouts::check),
         by_records(blame::check),
+        Some(answers::check),
+        by_records(histories::check),
+        by_records(format::check),
+        by_records(promptness::check),
+        by_records(economy::check),
     ];
     let earliest = |found: Vec<Violation>| found.into_iter().min_by_key(|found| found.at);
     checks.into_iter().flatten().filter_map(|check| earliest(check(facts))).collect()

@@ -18,21 +18,26 @@ pub(crate) struct Log<'a> {
     pub(crate) writes: Vec<Write<'a>>,
 }
 
+#[derive(Default)]
 pub(crate) struct Write<'a> {
     pub(crate) at: Duration,
     pub(crate) sent: Duration,
     pub(crate) client: Option<usize>,
     pub(crate) form: Form,
     updated: Cow<'a, str>,
+    /// What tells its body from every other.
+    pub(crate) id: Cow<'a, str>,
+    pub(crate) unclean: bool,
     /// For how long it asks the other clients not to write.
     pub(crate) reserved: Option<Duration>,
     /// Those of a damaged record are the ones that it had before.
     pub(crate) claims: Vec<Claim<'a>>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum Form {
     Sound,
+    #[default]
     Deleted,
     Damaged,
 }
@@ -43,6 +48,10 @@ pub(crate) struct Record<'a> {
     pub(crate) name: Cow<'a, str>,
     #[serde(borrow, default)]
     updated: Cow<'a, str>,
+    #[serde(borrow, default)]
+    write: Cow<'a, str>,
+    #[serde(default)]
+    unclean: bool,
     reserved: Option<Reservation>,
     #[serde(borrow)]
     pub(crate) claims: Vec<Claim<'a>>,
@@ -123,7 +132,11 @@ pub(crate) struct Stay<'a> {
 impl Claim<'_> {
     /// The number of the call that made it.
     pub(crate) fn call(&self) -> Option<u64> {
-        self.tag.parse().ok()
+        self.tag.split(' ').next()?.parse().ok()
+    }
+
+    pub(crate) fn tag_bytes(&self) -> usize {
+        self.tag.len()
     }
 
     pub(crate) fn lease(&self) -> Duration {
@@ -213,6 +226,11 @@ impl<'a> Log<'a> {
         self.writes.partition_point(|write| write.at <= at) - 1
     }
 
+    /// All that the record was in this time.
+    pub(crate) fn during(&self, time: Range<Duration>) -> &[Write<'a>] {
+        &self.writes[self.index_at(time.start)..=self.index_at(time.end.max(time.start))]
+    }
+
     /// Damage ends every stay, since nobody can act on a damaged record.
     pub(crate) fn stays(
         &'a self,
@@ -269,40 +287,28 @@ pub(crate) fn logs(history: &History) -> BTreeMap<Cow<'_, str>, Log<'_>> {
         if !key.starts_with("lock-") {
             continue;
         }
-        let (name, writes) = by_key.entry(key).or_insert_with(|| {
-            let (at, client, updated, reserved, claims) = Default::default();
-            (
-                None,
-                vec![Write {
-                    at,
-                    sent: at,
-                    client,
-                    form: Form::Deleted,
+        let (name, writes) = by_key.entry(key).or_insert_with(|| (None, vec![Write::default()]));
+        let write = match body.as_deref().map(parse) {
+            None => Write::default(),
+            Some(None) => {
+                let claims = writes[writes.len() - 1].claims.clone();
+                Write { form: Form::Damaged, claims, ..Write::default() }
+            }
+            Some(Some(Record { name: own, updated, write: id, unclean, reserved, claims })) => {
+                *name = Some(own);
+                let reserved = reserved.map(|it| Duration::from_millis(it.ms));
+                Write {
+                    form: Form::Sound,
                     updated,
+                    id,
+                    unclean,
                     reserved,
                     claims,
-                }],
-            )
-        });
-        let (mut updated, mut reserved) = Default::default();
-        let (form, claims) = match body.as_deref().map(parse) {
-            None => (Form::Deleted, Vec::new()),
-            Some(None) => (Form::Damaged, writes[writes.len() - 1].claims.clone()),
-            Some(Some(record)) => {
-                (*name, updated) = (Some(record.name), record.updated);
-                reserved = record.reserved.map(|it| Duration::from_millis(it.ms));
-                (Form::Sound, record.claims)
+                    ..Write::default()
+                }
             }
         };
-        writes.push(Write {
-            at: entry.at,
-            sent: *sent,
-            client: entry.client,
-            form,
-            updated,
-            reserved,
-            claims,
-        });
+        writes.push(Write { at: entry.at, sent: *sent, client: entry.client, ..write });
     }
     let logs = by_key.into_iter();
     logs.filter_map(|(key, (name, writes))| {

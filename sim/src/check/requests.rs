@@ -5,13 +5,14 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 
 use crate::Mishap;
-use crate::history::{Answer, Entry, Event};
+use crate::history::{Answer, Entry, Event, RequestKind};
 
 pub(super) struct Request<'a> {
     pub(super) key: &'a str,
+    pub(super) kind: RequestKind,
     pub(super) sent: Duration,
     pub(super) mishap: Option<Mishap>,
-    answer: Option<Answer>,
+    pub(super) answer: Option<Answer>,
     /// When its reply reached a client that still waited for it.
     pub(super) delivered: Option<Duration>,
 }
@@ -28,10 +29,10 @@ pub(super) fn requests<'a>(entries: &[&'a Entry]) -> Vec<Request<'a>> {
     let (mut all, mut places) = (Vec::new(), FxHashMap::default());
     for entry in entries {
         match &entry.event {
-            Event::Sent { request, key, mishap, .. } => {
-                let (sent, mishap) = (entry.at, *mishap);
+            Event::Sent { request, kind, key, mishap } => {
+                let (kind, sent, mishap) = (*kind, entry.at, *mishap);
                 places.insert(request, all.len());
-                all.push(Request { key, sent, mishap, answer: None, delivered: None });
+                all.push(Request { key, kind, sent, mishap, answer: None, delivered: None });
             }
             Event::Served(request, answer) if let Some(place) = places.get(request) => {
                 all[*place].answer = Some(*answer);

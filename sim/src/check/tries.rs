@@ -45,7 +45,7 @@ fn is_stuck(facts: &Facts<'_>, span: &CallSpan<'_>) -> Option<bool> {
 }
 
 /// A stamp more than a lease in the future counts even if the claim declares a skew.
-fn looks_dead(claim: &Claim<'_>, wall: SystemTime) -> bool {
+pub(super) fn looks_dead(claim: &Claim<'_>, wall: SystemTime) -> bool {
     let (lease, skew) = (claim.lease() + ROUNDING, claim.max_skew().unwrap_or_default());
     claim.stamp().is_some_and(|stamp| wall > stamp + lease + skew || stamp > wall + lease)
 }

@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use leasehold::LostReason;
+use serde_json::Value;
 
 use super::facts::{CallSpan, Facts, Guard};
 use super::hosts::ROUNDING;
 use super::records::{Claim, Form, Log, Tenure};
 use super::{Property, Violation};
-use crate::history::CallKind;
+use crate::history::{CallKind, Event};
 
 /// How the work before a grant ended. Of several ends, the greatest counts.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -123,7 +124,11 @@ fn end_of(
                 span.succeeded.is_some()
                     && (removal.sent >= guard.promised || span.error().is_some())
             };
-            (End::Clean, span.is_some_and(is_unrecorded))
+            let is_unrecorded = span.is_some_and(is_unrecorded);
+            if is_unrecorded && !has_success(facts, log, guard.grant.token) {
+                return End::Unclean;
+            }
+            (End::Clean, is_unrecorded)
         }
         // Its client may have held it for a caller that waited for another lock, or was detaching.
         (Tenure::Attached, None) => {
@@ -150,4 +155,15 @@ fn end_of(
     } else {
         least
     }
+}
+
+/// Whether the lock's history has ever said that the run with this token succeeded.
+fn has_success(facts: &Facts<'_>, log: &Log<'_>, token: u64) -> bool {
+    facts.history.entries.iter().any(|entry| {
+        let Event::Stored { key, body: Some(body), .. } = &entry.event else { return false };
+        let history =
+            (**key == log.history_key).then(|| serde_json::from_slice::<Value>(body).ok());
+        let runs = history.flatten().and_then(|it| it["periods"].as_array().cloned());
+        runs.into_iter().flatten().any(|run| run["token"] == token && run["succeeded"] == true)
+    })
 }

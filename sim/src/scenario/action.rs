@@ -14,14 +14,14 @@ pub(crate) enum Action {
 }
 
 /// One use of the library.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 pub(crate) struct Op {
     pub(crate) verb: Verb,
     pub(crate) names: Vec<Arc<str>>,
     pub(crate) options: Vec<(Key, Value)>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 pub(crate) enum Value {
     Flag,
     Time(Duration),
@@ -32,7 +32,7 @@ pub(crate) enum Value {
 /// Defines an enum whose variants each have a word.
 macro_rules! words {
     ($name:ident { $($variant:ident = $word:literal,)* }) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         pub(crate) enum $name { $($variant,)* }
 
         impl $name {
@@ -112,6 +112,7 @@ words!(Key {
     Once = "once",
     NoRetry = "no-retry",
     Failing = "failing",
+    LongTag = "long-tag",
 });
 
 impl Verb {

@@ -158,3 +158,8 @@ impl fmt::Display for Scenario {
         Ok(())
     }
 }
+
+/// The first and the longest pause between a waiter's reads.
+fn backoff(store: Character) -> (Duration, Duration) {
+    ((store.poll / 8).max(Duration::from_millis(1)), store.poll)
+}

@@ -83,7 +83,8 @@ impl Scenario {
             Err(panic) => Err(panic),
         };
         let mut history = history.unwrap_or_else(|| sim.history());
-        history.pace = Some(self.pace());
+        (history.pace, history.max_body) = (Some(self.pace()), Some(self.store.max_body));
+        history.has_safe_deletes = self.store.safe_deletes;
         let (mut violations, mut coverage) = check::judge_and_count(&history);
         coverage.add(&lock(&run_state.coverage));
         match played {
@@ -115,10 +116,10 @@ impl Scenario {
     }
 
     fn builder(&self) -> Builder {
-        let settings = self.settings;
+        let (settings, (first_pause, longest_pause)) = (self.settings, super::backoff(self.store));
         let mut builder = Locker::builder()
             .lease(settings.lease)
-            .backoff((self.store.poll / 8).max(Duration::from_millis(1)), self.store.poll)
+            .backoff(first_pause, longest_pause)
             .max_drift(f64::from(settings.max_drift) / 1e6)
             .request_timeout(settings.request_timeout)
             .connect_timeout(settings.request_timeout * 2);
@@ -186,6 +187,9 @@ impl Player<'_> {
             // Long enough to tell a claim that is being withdrawn from one that never will be.
             self.sim.sleep(pace.recovery() + pace.slack() * 2).await;
             for name in scenario.locks() {
+                if scenario.ops().any(|op| op.has(Key::History) || op.has(Key::Once)) {
+                    self.call(&healer, Op::new(Verb::Inspects, [Arc::clone(&name)]))?;
+                }
                 let take = Op::new(Verb::Acquires, [name]);
                 self.call(&healer, take.with(Key::For, Value::Time(Duration::ZERO)))?;
             }

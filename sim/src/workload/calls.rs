@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Chaos, Choices, Workload};
+use super::{Chaos, Choices, SMALLEST_BODY, Workload};
 use crate::scenario::Value::{Flag, Number, Time, Word};
 use crate::scenario::{Action, Key, Op, Step, Verb};
 use crate::{Character, FaultKind};
@@ -34,6 +34,8 @@ pub(super) fn plan(
     let mut keys: Vec<Key> = Key::ALL.iter().copied().filter(|_| rng.chance(share)).collect();
     keys.extend((workload.priorities || workload.preempt).then_some(Key::Priority));
     keys.extend(workload.preempt.then_some(Key::Preempt));
+    keys.retain(|key| *key != Key::LongTag);
+    keys.extend((store.max_body == SMALLEST_BODY).then_some(Key::LongTag));
     // More drift than this leaves too little of a lease for the margins that calls ask for.
     keys.retain(|key| *key != Key::Margin || workload.max_drift <= Some(0.2));
     let mut verbs: Vec<Verb> = Verb::ALL.iter().copied().filter(|_| rng.chance(share)).collect();
@@ -70,6 +72,7 @@ impl Planner<'_> {
         match verb {
             Verb::Acquires if self.uses(Key::Then, 0.04) => return self.add_deadlock(at),
             Verb::Acquires if self.uses(Key::Together, 0.02) => return self.add_crossed_waits(at),
+            Verb::Tries if self.rng.chance(0.005) => return self.add_many_tries(at, &name),
             Verb::Acquires if self.rng.chance(0.01) => return self.add_local_queue(at, &name),
             Verb::Acquires | Verb::Tries | Verb::Runs | Verb::Campaigns => op = self.holding(op),
             Verb::Detaches => return self.add_detached(at, &name),
@@ -137,6 +140,7 @@ impl Planner<'_> {
     fn claim(&mut self, op: &mut Op) {
         let (lease, leases) = (self.chaos.lease, self.leases());
         self.maybe(op, Key::Lease, 0.15, |rng| Time(rng.pick(&leases)));
+        self.maybe(op, Key::LongTag, 0.9, |_| Flag);
         self.maybe(op, Key::Priority, 0.4, |rng| Number(rng.pick(&[-1, 1, 2])));
         self.maybe(op, Key::Password, 0.12, |rng| Word(rng.pick(&["red", "red", "blue"]).into()));
         if self.uses(Key::Shared, 0.25) {
@@ -258,6 +262,19 @@ impl Planner<'_> {
             self.claim(&mut op);
             self.add_for(Arc::clone(&who), at, op);
             at += self.rng.up_to(self.chaos.latency * 2);
+        }
+    }
+
+    /// More calls that do not wait than a client has claims for at once.
+    fn add_many_tries(&mut self, at: Duration, name: &Arc<str>) {
+        let (who, latency) = (self.rng.pick(&self.chaos.clients), self.chaos.latency);
+        let (verb, timeout) =
+            self.rng.pick(&[(Verb::Tries, None), (Verb::Acquires, Some(latency * 4))]);
+        for _ in 0..70 {
+            let mut op = Op::new(verb, [Arc::clone(name)]).with(Key::For, Time(latency));
+            op.options.extend(timeout.map(|time| (Key::Timeout, Time(time))));
+            self.maybe(&mut op, Key::Shared, 0.1, |_| Flag);
+            self.add_for(Arc::clone(&who), at, op);
         }
     }
 

@@ -16,6 +16,9 @@ use crate::scenario::{Scenario, Settings};
 use crate::world::Rng;
 use crate::{Character, FaultKind};
 
+/// The least that a store may hold. It is full with ten claims that have long tags.
+const SMALLEST_BODY: usize = 64 << 10;
+
 /// The built-in workload, which uses every feature of the library. A seed picks whatever is not fixed
 /// here: the store, the settings, the clients, the calls and the faults.
 ///
@@ -127,6 +130,7 @@ impl Workload {
         store.latency = lease / rng.pick(&[100, 250, 1000]);
         store.poll = lease / rng.pick(&[4, 5, 10]);
         store.page_size = rng.pick(&[2, 1000]);
+        store.max_body = if rng.chance(0.03) { SMALLEST_BODY } else { store.max_body };
         let usual_drift = rng.pick(&[0, 10_000, 10_000, 100_000]);
         let settings = Settings {
             lease,

@@ -13,6 +13,7 @@ use super::{Caller, Ongoing};
 use crate::check::Path;
 use crate::history::{Event, Grant, Outcome};
 use crate::scenario::{Key, Verb};
+use crate::shown::Shown;
 use crate::world::{Promise, lock};
 use crate::{Client, StaleToken};
 
@@ -52,7 +53,9 @@ impl Caller {
         let Some(mut guard) = guard else { return Ok(Outcome::Busy) };
         let held = self.watch(&guard, call);
         self.convert(&mut guard, call).boxed().await;
-        select(pin!(self.work(&guard, call.number)), pin!(self.renew_by_hand(&guard))).await;
+        select(pin!(self.work(&guard, call.number)), pin!(self.renew_by_hand(&guard, call.number)))
+            .await;
+        guard.is_valid().then(|| self.show(call.number, &*guard));
         if let Some(name) = op.word(Key::Then) {
             self.nest(&handle, &guard, name).boxed().await?;
         }
@@ -194,7 +197,7 @@ impl Caller {
     }
 
     /// Never ends.
-    async fn renew_by_hand(&self, guard: &Guard) {
+    async fn renew_by_hand(&self, guard: &Guard, call: u64) {
         let mut lease = self.lease();
         if let Some(new) = self.op.time(Key::RenewFor) {
             self.client.sleep(lease / 8).await;
@@ -205,6 +208,7 @@ impl Caller {
                     self.count(Path::RenewalRefused)
                 }
                 result => {
+                    result.iter().for_each(|()| self.show(call, Shown::RenewedFor(new)));
                     self.outcome(result.map(|()| Outcome::Done));
                     lease = new;
                 }

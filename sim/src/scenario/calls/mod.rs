@@ -19,6 +19,7 @@ use run_state::{Id, UseOfId};
 
 use super::{Key, Op, Verb};
 use crate::history::{Call, Event, Grant, Outcome};
+use crate::shown::Shown;
 use crate::world::{Promise, lock};
 use crate::{Client, FaultKind};
 
@@ -57,6 +58,10 @@ impl Caller {
         let (number, began) = (call.number, state.now);
         state.record(Some(self.client.machine), Event::Called(Box::new(call)));
         Ongoing { client: &self.client, number, began, outcome: Outcome::Dropped }
+    }
+
+    fn show(&self, call: u64, shown: impl Into<Shown>) {
+        self.record(Event::Shown(call, Box::new(shown.into())));
     }
 
     fn outcome(&self, result: Result<Outcome, Error>) -> Outcome {
@@ -115,8 +120,10 @@ impl Caller {
             (Verb::Repairs, _) => drop(locker.repair(name).boxed().await?),
             (Verb::Awaits, _) => locker.wait(name, op.time(Key::Timeout)).boxed().await?,
             (Verb::Inspects, _) => {
-                locker.status(name).boxed().await?;
-                locker.lock(name).could_acquire().boxed().await?;
+                self.show(call.number, locker.status(name).boxed().await?);
+                let could_acquire = locker.lock(name).could_acquire().boxed().await?;
+                self.show(call.number, Shown::CouldAcquire(could_acquire));
+                self.show(call.number, locker.history(name).boxed().await?);
             }
             (Verb::Lists, _) => drop(locker.list("").boxed().await?),
             (Verb::Observes, _) => self.observe(name).boxed().await,

@@ -7,11 +7,12 @@ use leasehold::{Lock, Mode};
 
 use super::{Caller, Ongoing};
 use crate::history::{Call, CallKind};
-use crate::scenario::{Key, Value, Verb};
+use crate::scenario::{Key, Value, Verb, backoff};
 
 impl Caller {
     pub(super) fn configure(&self, claim: Lock, call: &Ongoing<'_>) -> Lock {
-        let claim = self.with_mode(claim).tag(call.number.to_string());
+        let width = if self.op.has(Key::LongTag) { 4_096 } else { 0 };
+        let claim = self.with_mode(claim).tag(format!("{:<width$}", call.number));
         self.op.options.iter().fold(claim, |claim, option| match option {
             (Key::Lease, Value::Time(time)) => claim.lease(*time),
             (Key::Margin, Value::Time(time)) => claim.margin(*time),
@@ -82,8 +83,8 @@ impl Caller {
             releases: op.word(Key::Id).filter(|_| op.verb == Verb::Releases).cloned(),
             period: op.word(Key::Once).map(|period| (Arc::clone(period), !op.has(Key::NoRetry))),
             records_history: op.has(Key::History) || op.has(Key::Once),
-            timeout: op.time(Key::Timeout),
-            limits_attempts: op.has(Key::Attempts),
+            timeout: op.time(Key::Timeout).into_iter().chain(self.time_of_attempts()).min(),
+            step: Some(op.clone()),
             lease: self.lease(),
             margin: self.chosen_margin().unwrap_or(shortest_lease / 20),
             hold_at_least: op.time(Key::AtLeast).unwrap_or_default(),
@@ -96,7 +97,22 @@ impl Caller {
     /// A further call of the step, for one lock, through a handle that may hold others.
     pub(super) fn describe_part(&self, name: &Arc<str>) -> Call {
         let (names, text) = (vec![Arc::clone(name)], format!("also acquires {name}"));
-        Call { kind: CallKind::Acquire, names, queues_locally: false, text, ..self.describe() }
+        Call {
+            kind: CallKind::Acquire,
+            names,
+            queues_locally: false,
+            text,
+            step: None,
+            ..self.describe()
+        }
+    }
+
+    /// From the first of its attempts to the last, as its pauses double up to the store's poll.
+    fn time_of_attempts(&self) -> Option<Duration> {
+        let (first, longest) = backoff(self.client.world.profile);
+        let pauses =
+            std::iter::successors(Some(first), |pause| Some(*pause * 2).min(Some(longest)));
+        Some(pauses.take(self.op.number(Key::Attempts)?.max(1) as usize - 1).sum())
     }
 
     /// How many of its locks it wants, if not all.

@@ -1,0 +1,273 @@
+//! Whatever a call is told of its lock was so at some moment of the call, and what it says that it did is done.
+
+use std::ops::Range;
+use std::time::{Duration, SystemTime};
+
+use leasehold::ErrorKind;
+
+use super::exclusion::conflict;
+use super::facts::{CallSpan, Facts, Guard};
+use super::hosts::ROUNDING;
+use super::records::{Claim, Form, Log, Tenure, Write};
+use super::timeouts::soonest_deadline;
+use super::tries::looks_dead;
+use super::{Property, Violation};
+use crate::Fault;
+use crate::history::{CallKind, Event, Outcome, Pace};
+use crate::scenario::{Key, Verb};
+use crate::shown::{Listed, Shown};
+
+/// A record's other fields never take more than this, and a claim less its tag than that.
+const HEADER_BYTES: usize = 16 << 10;
+const CLAIM_BYTES: usize = 1_200;
+const MAX_CLAIMS: usize = 1_000;
+
+/// One call on one lock.
+struct Case<'a> {
+    facts: &'a Facts<'a>,
+    pace: Pace,
+    span: &'a CallSpan<'a>,
+    name: &'a str,
+    log: &'a Log<'a>,
+}
+
+pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
+    let Some(pace) = facts.history.pace else { return Vec::new() };
+    let judge = |span| {
+        let (name, log) = facts.only_lock(span)?;
+        let case = Case { facts, pace, span, name, log };
+        if facts.history.can_forget {
+            let detail = format!(
+                "{} is told that {name:?} is free, and it is not",
+                facts.name_of(span.client)
+            );
+            return case
+                .overlooks_a_guard()
+                .then(|| Property::TrueAnswer.violated(span.ended(), detail));
+        }
+        let shown =
+            span.shown.iter().find_map(|(at, shown)| Some((*at, case.misleads(*at, shown)?)));
+        let (at, what) = shown.or_else(|| Some((span.finished?.0, case.ends_falsely()?)))?;
+        let detail = format!("the call `{} {}` {what}", facts.name_of(span.client), span.call.text);
+        Some(Property::TrueAnswer.violated(at, detail))
+    };
+    facts.calls.values().filter_map(judge).collect()
+}
+
+impl<'a> Case<'a> {
+    fn states(&self, until: Duration) -> impl Iterator<Item = &'a Write<'a>> + Clone + use<'a> {
+        self.log.during(self.span.began..until).iter()
+    }
+
+    fn misleads(&self, at: Duration, shown: &Shown) -> Option<&'static str> {
+        match shown {
+            Shown::Status { locked, claims } => {
+                let is_true = |state| self.is_status_of(state, *locked, claims);
+                (!self.states(at).any(is_true))
+                    .then_some("is shown a status that the lock never had")
+            }
+            Shown::CouldAcquire(could) => {
+                let walls = self.walls(at)?;
+                let is_true =
+                    |state: &Write<'_>| {
+                        let mut ahead = state
+                            .claims
+                            .iter()
+                            .filter(|it| it.token.is_some() || it.takeover || it.priority >= 0);
+                        match could {
+                            true => !ahead
+                                .any(|claim| walls.iter().all(|wall| looks_alive(claim, *wall))),
+                            false => ahead
+                                .any(|claim| !walls.iter().all(|wall| looks_dead(claim, *wall))),
+                        }
+                    };
+                (!self.states(at).any(is_true))
+                    .then_some("is misled about whether it could acquire")
+            }
+            Shown::Guard { revoked, forced } => {
+                let guard = self
+                    .facts
+                    .guards
+                    .values()
+                    .find(|it| it.grant.call == Some(self.span.call.number))?;
+                let token = guard.grant.token;
+                let is_revoked =
+                    self.states(at).any(|it| it.holder(token).is_some_and(|it| it.revoked));
+                match (revoked, is_revoked) {
+                    (true, false) => Some("has a guard that says it is revoked, and is not"),
+                    (true, true) if self.facts.was_forced(self.name, token) == Some(!forced) => {
+                        Some("has a guard that is wrong about who revoked it")
+                    }
+                    _ => None,
+                }
+            }
+            Shown::RenewedFor(lease) => {
+                let has_it = |claim: &Claim<'_>| {
+                    claim.call() == Some(self.span.call.number)
+                        && claim.lease().abs_diff(*lease) <= ROUNDING
+                };
+                (!self.states(at).any(|state| state.claims.iter().any(has_it)))
+                    .then_some("is told that its lease has changed, and it has not")
+            }
+            Shown::History(_) => None,
+        }
+    }
+
+    fn is_status_of(&self, state: &Write<'_>, locked: bool, listed: &[Listed]) -> bool {
+        let is_listed_as = |(claim, listed): (&Claim<'_>, &Listed)| {
+            let forced =
+                || self.facts.was_forced(self.name, claim.token.filter(|_| claim.revoked)?);
+            (&*claim.id, claim.upgraded_to.or(claim.token), claim.revoked)
+                == (&listed.id, listed.token, listed.revoked)
+                && forced() != Some(!listed.forced)
+        };
+        // A holder that trusts wall clocks may have expired by them.
+        let (may_hold, must_hold) =
+            (state.holders().next().is_some(), state.holders().any(|it| it.max_skew().is_none()));
+        state.claims.len() == listed.len()
+            && state.claims.iter().zip(listed).all(is_listed_as)
+            && if locked { may_hold } else { !must_hold }
+    }
+
+    /// What the caller's wall clock read at the start and at `until`, unless it has jumped.
+    fn walls(&self, until: Duration) -> Option<[SystemTime; 2]> {
+        let CallSpan { call, client, began, .. } = *self.span;
+        let wall = call.wall.filter(|_| !self.facts.hosts.clock_stepped(client, began..until))?;
+        Some([wall, wall + (until - began)])
+    }
+
+    fn ends_falsely(&self) -> Option<&'static str> {
+        let (span, (ended, outcome)) = (self.span, self.span.finished?);
+        let (mut states, kind) = (self.states(ended), span.call.kind);
+        let is_wrong = match (outcome, span.verb()) {
+            _ if states.clone().any(|state| state.form == Form::Damaged) => false,
+            (Outcome::Busy, _) => {
+                return (!self.was_busy(span.began..ended)).then_some("finds a free lock busy");
+            }
+            (Outcome::Failed(ErrorKind::TimedOut), _) => {
+                let last_look =
+                    soonest_deadline(self.facts, span).min(ended).saturating_sub(self.pace.latency);
+                let from =
+                    if kind == CallKind::Wait { span.began } else { last_look.max(span.began) };
+                return (!self.was_busy(from..ended)).then_some("times out on a lock that is free");
+            }
+            (Outcome::Failed(ErrorKind::QueueFull), _) => {
+                let is_full = states.any(|state| self.may_be_full(state))
+                    || self.has_local_rival(span.began..ended);
+                return (!is_full).then_some("is told that the queue is full, and it is not");
+            }
+            (Outcome::Failed(ErrorKind::Closed), _) => {
+                let closes =
+                    |it: &CallSpan<'_>| (it.call.kind, it.client) == (CallKind::Close, span.client);
+                let is_closed =
+                    self.facts.rivals(span, self.name, Duration::ZERO..ended).any(closes)
+                        || self.facts.hosts.crashed(span.client, span.began..ended);
+                return (!is_closed).then_some("is told that its client is closed, and it is not");
+            }
+            (
+                Outcome::Failed(ErrorKind::NotHeld | ErrorKind::Lost),
+                Some(Verb::Renews | Verb::Releases | Verb::Resumes),
+            ) if span.granted.is_none() => {
+                let walls = self.walls(ended)?;
+                let is_live =
+                    |it: &Claim<'_>| !it.revoked && walls.iter().all(|wall| looks_alive(it, *wall));
+                let was_live = states.all(|state| self.detached_in(state).is_some_and(is_live));
+                return was_live.then_some("is refused a detached lease that is alive");
+            }
+            (Outcome::Done, Some(Verb::Awaits)) => !states.any(|state| state.claims.is_empty()),
+            (Outcome::Done, Some(Verb::Detaches)) => {
+                let is_its = |claim: &Claim<'_>| {
+                    claim.call() == Some(span.call.number) && claim.tenure == Tenure::Detached
+                };
+                !states.any(|state| state.claims.iter().any(is_its))
+            }
+            (Outcome::Done, Some(Verb::Releases)) if span.has(Key::Id) => {
+                states.all(|state| self.detached_in(state).is_some_and(|it| !it.revoked))
+            }
+            (Outcome::Done, Some(verb @ (Verb::Forces | Verb::Breaks))) => {
+                let stays = |token| {
+                    states.clone().all(|state| {
+                        state.holder(token).is_some_and(|it| verb == Verb::Breaks || !it.revoked)
+                    })
+                };
+                states.clone().next()?.holders().filter_map(|claim| claim.token).any(stays)
+            }
+            (Outcome::Done, Some(Verb::Deletes))
+                if !span.has(Key::DryRun) && !span.has(Key::OlderThan) =>
+            {
+                let is_free =
+                    |state: &Write<'_>| state.form == Form::Sound && state.claims.is_empty();
+                self.facts.history.has_safe_deletes
+                    && states.clone().count() == 1
+                    && states.all(is_free)
+            }
+            _ => false,
+        };
+        is_wrong.then_some("reports a success, and the record shows none")
+    }
+
+    /// Whether a wait has ended although a guard was valid all through it. An old primary may not know of it.
+    fn overlooks_a_guard(&self) -> bool {
+        let (span, facts) = (self.span, self.facts);
+        let is_held = |guard: &Guard<'_>| {
+            *guard.grant.name == *self.name
+                && guard.valid.iter().any(|it| it.start <= span.began && span.ended() < it.end)
+        };
+        span.call.kind == CallKind::Wait
+            && span.is_done()
+            && facts.guards.values().any(is_held)
+            && !facts
+                .history
+                .entries
+                .iter()
+                .any(|it| matches!(it.event, Event::Fault(Fault::Misroute(_) | Fault::Failback)))
+    }
+
+    fn detached_in<'w>(&self, state: &'w Write<'w>) -> Option<&'w Claim<'w>> {
+        let id = self.span.call.step.as_ref()?.word(Key::Id)?;
+        state.claim(id).filter(|claim| claim.tenure == Tenure::Detached)
+    }
+
+    /// Whether anything stood in the call's way at some moment.
+    fn was_busy(&self, during: Range<Duration>) -> bool {
+        let call = self.span.call;
+        let is_busy = |state: &Write<'_>| {
+            let others =
+                state.claims.iter().filter(|it| it.call() != Some(call.number) || it.revoked);
+            let must_be_alone = call.kind == CallKind::Wait
+                || self.span.has(Key::Id)
+                || !self.pace.write_interval.is_zero()
+                || self.may_be_full(state)
+                || others
+                    .clone()
+                    .any(|it| it.upgrading || it.revoked && it.call() == Some(call.number));
+            match must_be_alone {
+                true => others.count() > 0,
+                false => conflict(others.map(Claim::mode).chain([call.mode])),
+            }
+        };
+        self.log.during(during.clone()).iter().any(is_busy) || self.has_local_rival(during)
+    }
+
+    /// A client counts its own claims that are still on their way to the record.
+    fn has_local_rival(&self, during: Range<Duration>) -> bool {
+        let (span, mode) = (self.span, self.span.call.mode);
+        self.facts.rivals(span, self.name, during).any(|other| {
+            other.client == span.client
+                && other.call.kind != CallKind::Other
+                && conflict([mode, other.call.mode])
+        })
+    }
+
+    fn may_be_full(&self, state: &Write<'_>) -> bool {
+        let own = if self.span.has(Key::LongTag) { 4_096 } else { 0 };
+        let tags = state.claims.iter().map(Claim::tag_bytes).chain([own]);
+        let bytes = HEADER_BYTES + tags.map(|tag| CLAIM_BYTES + tag).sum::<usize>();
+        state.claims.len() >= MAX_CLAIMS || self.facts.history.max_body < Some(bytes)
+    }
+}
+
+fn looks_alive(claim: &Claim<'_>, wall: SystemTime) -> bool {
+    let lease = claim.lease().saturating_sub(ROUNDING);
+    claim.stamp().is_some_and(|stamp| wall < stamp + lease && stamp < wall + lease)
+}

@@ -1,0 +1,191 @@
+//! A call that nothing disturbs makes no more requests than the manual says, and leaves no record that it
+//! was asked to delete.
+
+use std::time::Duration;
+
+use super::disturbances::Disturbances;
+use super::facts::{CallSpan, Facts};
+use super::records::{Claim, Form, Log, Tenure, Write};
+use super::requests::Request;
+use super::timeouts::soonest_deadline;
+use super::{Property, Violation};
+use crate::history::{Answer, CallKind, Outcome, Pace, RequestKind};
+use crate::scenario::{Key, Verb};
+
+/// A holder subscribes once it has held for this long, and an ephemeral record is deleted after as long.
+const HALF_A_SECOND: Duration = Duration::from_millis(500);
+/// The options that cost requests of their own.
+const EXTRAS: [Key; 12] = [
+    Key::Then,
+    Key::Together,
+    Key::Manual,
+    Key::RenewFor,
+    Key::Upgrading,
+    Key::Downgrading,
+    Key::Checkpointing,
+    Key::History,
+    Key::Once,
+    Key::Id,
+    Key::Dropping,
+    Key::Any,
+];
+
+pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
+    let Some(pace) = facts.history.pace else { return Vec::new() };
+    let judge = |span: &CallSpan<'_>| {
+        let (name, log) = facts.only_lock(span)?;
+        let is_plain = matches!(span.verb()?, Verb::Acquires | Verb::Tries | Verb::Campaigns)
+            && !EXTRAS.iter().any(|key| span.has(*key));
+        let (ended, _) = span.finished.filter(|_| is_plain)?;
+        let what = wastes(facts, pace, (name, log), span, ended)
+            .or_else(|| litters(facts, pace, (name, log), span))?;
+        let detail = format!("the call `{} {}` {what}", facts.name_of(span.client), span.call.text);
+        Some(Property::Economy.violated(ended, detail))
+    };
+    facts.calls.values().filter_map(judge).collect()
+}
+
+/// Whether no fault and no other call of its client's can be behind the client's requests until then.
+fn has_client_to_itself(
+    facts: &Facts<'_>,
+    pace: Pace,
+    name: &str,
+    span: &CallSpan<'_>,
+    until: Duration,
+) -> bool {
+    let during = span.began.saturating_sub(pace.slack() + HALF_A_SECOND)..until;
+    let cleans_up =
+        facts.requests(span.client, until).iter().any(|it| it.kind == RequestKind::List);
+    !cleans_up
+        && !facts.hosts.clock_stepped(span.client, during.clone())
+        && !facts.rivals(span, name, during.clone()).any(|other| other.client == span.client)
+        && !Disturbances::of(facts, span.client, &[], pace.recovery()).touch(during)
+}
+
+fn wastes(
+    facts: &Facts<'_>,
+    pace: Pace,
+    (name, log): (&str, &Log<'_>),
+    span: &CallSpan<'_>,
+    ended: Duration,
+) -> Option<&'static str> {
+    let sent = facts.requests(span.client, ended);
+    let sent = sent[sent.partition_point(|it| it.sent < span.began)..]
+        .iter()
+        .filter(|it| it.key == log.key);
+    let count = |kind| sent.clone().filter(|it| it.kind == kind).count();
+    let (reads, writes, states) =
+        (count(RequestKind::Read), count(RequestKind::Write), log.during(span.began..ended));
+    let is_own = |claim: &Claim<'_>| claim.call() == Some(span.call.number);
+    let own = states.iter().flat_map(|state| &state.claims).find(|claim| is_own(claim));
+    let is_alone = states.iter().all(|state| state.claims.iter().all(is_own))
+        && states[1..].iter().all(|state| state.client == Some(span.client));
+    let is_refused = |request: &Request<'_>| request.answer != Some(Answer::Done);
+    let renewals = own.map_or(0, |claim| {
+        (ended - span.began).div_duration_f64(claim.renew_every().mul_f64(0.75)) as usize
+    });
+
+    // A view that it remembered, or a guess that the name is new, may be wrong. No other request may fail.
+    let spare = usize::from(sent.clone().next().is_some_and(is_refused));
+    let what =
+        if sent.clone().skip(1).any(is_refused) || states.iter().any(|it| it.reserved.is_some()) {
+            None
+        } else if is_alone && span.granted.is_some_and(|at| at < soonest_deadline(facts, span)) {
+            let is_new = states.iter().any(|state| {
+                state.form != Form::Sound
+                    || state.holders().next().is_none() && !state.claims.is_empty()
+            });
+            let subscribes = pace.hints && ended - span.began >= HALF_A_SECOND.mul_f64(0.75);
+            let spare_reads = usize::from(subscribes) * (2 + renewals);
+            (writes > 2 + renewals + spare + usize::from(is_new)
+                || reads > spare_reads + 1
+                || reads > spare_reads && remembers(facts, &states[0], log, span))
+            .then_some("makes more requests than a lock with no rival takes")
+        } else if span.finished?.1 == Outcome::Busy
+            && states.len() == 1
+            && ended - span.began <= pace.latency * 6
+        {
+            (reads > 1 && !states[0].claims.iter().any(|claim| claim.max_skew().is_none())
+                || reads + writes > 4)
+                .then_some("takes more than one look at a lock that is held")
+        } else {
+            polls_too_often(pace, sent.clone(), states, span)
+                .then_some("reads more often than its backoff allows")
+        };
+    what.filter(|_| has_client_to_itself(facts, pace, name, span, ended))
+}
+
+/// Whether the call's own `Locker` released the lock in this write.
+fn remembers(facts: &Facts<'_>, last: &Write<'_>, log: &Log<'_>, span: &CallSpan<'_>) -> bool {
+    let before =
+        log.during(last.sent..last.sent)[0].holders().filter_map(|claim| facts.call_of(claim));
+    let is_between =
+        |other: &CallSpan<'_>| other.client == span.client && other.ended() > last.sent;
+    let mut released = before.filter(|it| {
+        it.client == span.client
+            && it.call.queues_locally
+            && it.is_done()
+            && !it.has(Key::Ephemeral)
+            && !it.has(Key::Dropping)
+    });
+    last.client == Some(span.client)
+        && last.form == Form::Sound
+        && released.next().is_some_and(|released| {
+            !facts
+                .rivals(span, &span.call.names[0], last.sent..span.began)
+                .any(|it| is_between(it) && it.call.number != released.call.number)
+                && !Disturbances::of(facts, span.client, &[], Duration::ZERO)
+                    .touch(last.sent..span.began)
+                && !facts.hosts.crashed(span.client, released.began..span.began)
+        })
+}
+
+/// While the record stays as it is, a waiter's pauses double up to the poll, less a quarter of jitter.
+fn polls_too_often<'a>(
+    pace: Pace,
+    sent: impl Iterator<Item = &'a Request<'a>>,
+    states: &[Write<'_>],
+    span: &CallSpan<'_>,
+) -> bool {
+    let reads: Vec<_> = sent.filter(|it| it.kind == RequestKind::Read).map(|it| it.sent).collect();
+    let is_listed =
+        |state: &Write<'_>| state.claims.iter().any(|it| it.call() == Some(span.call.number));
+    let token = |state: &Write<'_>| state.holders().map(|claim| claim.token).last();
+    let mut stills = states.chunk_by(|a, b| {
+        is_listed(a) == is_listed(b)
+            && a.holders().count() == b.holders().count()
+            && token(a) == token(b)
+    });
+    span.call.kind == CallKind::Acquire
+        && stills.any(|still| {
+            let (from, until) =
+                (still[0].at.max(span.began), still[still.len() - 1].at.max(span.began));
+            let count = reads.iter().filter(|at| (from..until).contains(*at)).count();
+            is_listed(&still[0])
+                && count
+                    > 6 + 2 * still.len()
+                        + (until - from).div_duration_f64(pace.poll * 3 / 4) as usize
+        })
+}
+
+fn litters(
+    facts: &Facts<'_>,
+    pace: Pace,
+    (name, log): (&str, &Log<'_>),
+    span: &CallSpan<'_>,
+) -> Option<&'static str> {
+    let due = span.ended() + HALF_A_SECOND + pace.slack() * 2;
+    let [last] = log.during(span.ended()..due) else { return None };
+    let frees = |claim: &Claim<'_>| {
+        claim.call() == Some(span.call.number) && claim.tenure == Tenure::Attached
+    };
+    let is_left = span.has(Key::Ephemeral)
+        && span.is_done()
+        && facts.history.has_safe_deletes
+        && due < facts.end()
+        && (last.form, last.client, last.unclean) == (Form::Sound, Some(span.client), false)
+        && last.claims.is_empty()
+        && log.during(last.sent..last.sent)[0].claims.iter().any(frees)
+        && has_client_to_itself(facts, pace, name, span, due);
+    is_left.then_some("leaves its ephemeral record behind")
+}

@@ -1,0 +1,63 @@
+//! Each record is written as the format says, and has its claims on the terms that their callers set.
+
+use std::collections::BTreeSet;
+
+use super::facts::Facts;
+use super::hosts::ROUNDING;
+use super::records::{Claim, Form, Tenure};
+use super::{Property, Violation};
+use crate::scenario::{Key, Verb};
+
+/// With one spare place, for a client that has knocked.
+const MAX_WAITERS: usize = 25;
+
+pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
+    let mut found = Vec::new();
+    for (name, log) in facts.logs.iter().filter(|_| facts.history.pace.is_some()) {
+        let mut ids = BTreeSet::new();
+        for (before, write) in log.changes().filter(|(_, write)| write.client.is_some()) {
+            let joined = write.claims.iter().filter(|claim| before.claim(&claim.id).is_none());
+            let waiters = write.claims.iter().filter(|claim| claim.token.is_none());
+            // Those that hold other locks join regardless.
+            let is_counted = |claim: &&Claim<'_>| {
+                facts
+                    .call_of(claim)
+                    .is_some_and(|it| it.call.queues_locally && it.call.names.len() == 1)
+            };
+            let what = match write.form {
+                Form::Deleted => continue,
+                Form::Damaged => "cannot be read",
+                // Some stores' versions are hashes of the body.
+                Form::Sound if !ids.insert(&write.id) => "repeats the id of an earlier write",
+                Form::Sound
+                    if write.claims.len() > MAX_WAITERS
+                        && waiters.filter(is_counted).count() > MAX_WAITERS =>
+                {
+                    "has too many waiters"
+                }
+                Form::Sound if joined.clone().any(|claim| !has_its_terms(facts, claim)) => {
+                    "has a claim on other terms than its caller's"
+                }
+                Form::Sound => continue,
+            };
+            found.push(
+                Property::Format.violated(write.at, format!("the record of {name:?} {what}")),
+            );
+        }
+    }
+    found
+}
+
+fn has_its_terms(facts: &Facts<'_>, claim: &Claim<'_>) -> bool {
+    let Some(span) = facts.call_of(claim) else { return false };
+    let call = span.call;
+    let has_own_terms = span.has(Key::Id) || span.verb() == Some(Verb::Detaches);
+    claim.owner == facts.name_of(span.client)
+        && claim.round_trip() <= claim.lease() / 10 + ROUNDING
+        && (has_own_terms
+            || claim.tenure == Tenure::Attached
+                && claim.mode() == call.mode
+                && claim.lease().abs_diff(call.lease) <= ROUNDING
+                && claim.renew_every().abs_diff(call.lease / 3) <= ROUNDING
+                && claim.max_skew().is_some() == call.max_skew.is_some())
+}

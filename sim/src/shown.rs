@@ -1,0 +1,83 @@
+//! What the library shows a caller besides its guard, for the checker to hold against the records.
+
+use std::time::Duration;
+
+use leasehold::{ClaimInfo, HistoryEntry, HoldOutcome, Lease, Status};
+
+/// An answer, of the call's first lock.
+#[derive(Clone, Debug, Hash)]
+pub enum Shown {
+    /// What `status` said.
+    Status {
+        /// Somebody holds it.
+        locked: bool,
+        /// Holders and then waiters.
+        claims: Vec<Listed>,
+    },
+    /// What `could_acquire` said, of an exclusive lock.
+    CouldAcquire(bool),
+    /// What `history` said.
+    History(Vec<Hold>),
+    /// What a guard said when its work was done.
+    Guard {
+        /// It has been asked to leave.
+        revoked: bool,
+        /// It knows who forced it out.
+        forced: bool,
+    },
+    /// A guard has been renewed for this long.
+    RenewedFor(Duration),
+}
+
+/// A claim in a status.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Listed {
+    pub(crate) id: String,
+    pub(crate) token: Option<u64>,
+    pub(crate) revoked: bool,
+    pub(crate) forced: bool,
+}
+
+/// An entry of a history.
+#[derive(Clone, Debug, Hash)]
+pub struct Hold {
+    pub(crate) token: u64,
+    pub(crate) outcome: Option<HoldOutcome>,
+    pub(crate) has_end: bool,
+    pub(crate) exit_status: Option<i32>,
+    pub(crate) period: Option<String>,
+    pub(crate) forced: bool,
+}
+
+impl From<Status> for Shown {
+    fn from(status: Status) -> Self {
+        let list = |claim: ClaimInfo| Listed {
+            id: claim.id,
+            token: claim.token.map(|token| token.get()),
+            revoked: claim.revoked,
+            forced: claim.forced.is_some(),
+        };
+        let claims = status.holders.into_iter().chain(status.waiters).map(list).collect();
+        Self::Status { locked: status.locked, claims }
+    }
+}
+
+impl From<Vec<HistoryEntry>> for Shown {
+    fn from(entries: Vec<HistoryEntry>) -> Self {
+        let hold = |entry: HistoryEntry| Hold {
+            token: entry.token.get(),
+            outcome: entry.outcome,
+            has_end: entry.until.is_some(),
+            exit_status: entry.exit_status,
+            period: entry.period,
+            forced: entry.forced.is_some(),
+        };
+        Self::History(entries.into_iter().map(hold).collect())
+    }
+}
+
+impl From<&Lease> for Shown {
+    fn from(lease: &Lease) -> Self {
+        Self::Guard { revoked: lease.is_revoked(), forced: lease.forced().is_some() }
+    }
+}
