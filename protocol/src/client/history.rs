@@ -102,9 +102,17 @@ impl Endpoint {
         let ended = |claim: &Claim| {
             let mut entry = HistoryEntry::of(claim)?;
             let is_lingering = claim.tenure == Tenure::Lingering;
+            // It may have released between the first look and the write.
+            let record = session.core.record();
+            let is_revoked = record.is_some_and(|it| {
+                it.holders().any(|it| it.revoked && it.first_token() == Some(entry.token))
+            });
+            let is_broken = record.is_some_and(|it| it.forced(&claim.id, entry.token).is_some());
             let (outcome, until) = match (&admin.operation, &answer) {
-                (AdminOp::Revoke(_), _) if !is_lingering => (Ending::Revoked, None),
-                (AdminOp::Break(_), _) if !is_lingering => (Ending::Broken, Some(wall)),
+                (AdminOp::Revoke(_), _) if is_revoked && !is_lingering => (Ending::Revoked, None),
+                (AdminOp::Break(_), _) if is_broken && !is_lingering => {
+                    (Ending::Broken, Some(wall))
+                }
                 (AdminOp::Release(_), Ok(_)) => (Ending::Released, Some(wall)),
                 (AdminOp::Release(_), Err(Failure::LeaseOver(..))) => {
                     (Ending::Expired, Some(claim.wall_deadline()))

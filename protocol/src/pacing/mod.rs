@@ -230,7 +230,9 @@ impl Pacer {
         let joins_at = self.joining.until(core, renew, poll, now).filter(|at| *at > now);
         let listens_until = (!renew).then_some(self.listening.holds_until);
         let write_at = self.write_at.max(gives_way.max(joins_at).max(listens_until).unwrap_or(now));
-        let waiting = is_waiting(core) || gives_way.is_some();
+        // Its own write is what will check the record, and a poll before that would only cost it the floor.
+        let is_about_to_check = now < self.write_at && core.record().is_some_and(|it| !it.checked);
+        let waiting = (is_waiting(core) || gives_way.is_some()) && !is_about_to_check;
         let is_put_off = joins_at.is_some() || listens_until > Some(now);
         let look = self.read != ReadDue::No
             || (waiting && now >= self.polling.poll_at)
