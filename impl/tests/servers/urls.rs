@@ -151,7 +151,10 @@ fn an_application_registers_a_scheme_once() {
 }
 
 const SCHEME: &str =
-    r"etcd|postgres|memory|file|rediss?(\+cluster|\+sentinel)?|mongodb(\+srv)?|other";
+    r"az|gs|etcds?|postgres|memory|file|rediss?(\+cluster|\+sentinel)?|mongodb(\+srv)?|other";
+
+const OPTION: &str = "account|collection|connect_timeout|endpoint|max_lease|min_replicas|pool_size|port|prefix|sas|sslmode|table";
+const VALUE: &str = r"|-1|0|1|18446744073709551616|[0-9]{1,20}(ns|s|y)?|1e999|%00|%ff|é|http://(\[|\[::1\]:?[0-9]{0,6})?";
 
 proptest! {
     #![proptest_config(ProptestConfig {
@@ -163,6 +166,22 @@ proptest! {
     #[test]
     fn nothing_panics(scheme in SCHEME, rest in r"([/:@?&=,%.#é \[\]]|%2F|prefix|a|0|1){0,12}") {
         let _ = open(&format!("{scheme}://{rest}"));
+    }
+
+    #[test]
+    fn no_option_panics(
+        scheme in SCHEME,
+        options in prop::collection::vec((OPTION, VALUE), 1..4),
+    ) {
+        let options: Vec<_> = options.iter().map(|(name, value)| format!("{name}={value}")).collect();
+        let _ = open(&format!("{scheme}://locks/a?{}", options.join("&")));
+    }
+
+    #[test]
+    fn letter_case_spaces_and_a_last_slash_change_nothing(scheme in SCHEME, path in "(/[a0]{1,2})?") {
+        let typed = format!(" {}://localhost{path}/\r\n", scheme.to_uppercase());
+        let clean = open(&format!("{scheme}://localhost{path}"));
+        prop_assert_eq!(open(&typed).ok(), clean.ok());
     }
 
     #[test]

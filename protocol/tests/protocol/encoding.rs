@@ -1,10 +1,11 @@
 //! What cannot be understood is never free, and what is not understood is never lost.
 
+use std::path::Path;
 use std::time::Duration;
 
 use leasehold_protocol::{
-    AdminOp, Core, Floor, Intent, MAX_RECORD_BYTES, Raise, RaiseStep, Record, ReleaseReason, Token,
-    Unreadable, Writer,
+    AdminOp, Core, Floor, History, Intent, Knock, MAX_RECORD_BYTES, Name, Raise, RaiseStep, Record,
+    ReleaseReason, Token, Unreadable, Value as LockValue, Writer,
 };
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
@@ -38,6 +39,27 @@ fn any_json() -> impl Strategy<Value = Value> {
             prop::collection::vec((".{0,4}", inner), 0..3).prop_map(Value::from_iter),
         ]
     })
+}
+
+fn every_golden_body() -> Vec<Vec<u8>> {
+    let entries = |folder: &Path| folder.read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let folders = entries(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests"));
+    let folders =
+        folders.filter(|it| it.file_name().unwrap().to_string_lossy().starts_with("golden"));
+    let mut bodies: Vec<_> =
+        folders.flat_map(|it| entries(&it)).map(|it| std::fs::read(it).unwrap()).collect();
+    bodies.sort();
+    bodies
+}
+
+/// Of `json` and of everything in it.
+fn pointers(json: &Value, own: String) -> Vec<String> {
+    let items =
+        json.as_array().into_iter().flatten().enumerate().map(|(at, it)| (at.to_string(), it));
+    let fields = json.as_object().into_iter().flatten();
+    let fields = fields.map(|(key, it)| (key.replace('~', "~0").replace('/', "~1"), it));
+    let inner = items.chain(fields).flat_map(|(key, it)| pointers(it, format!("{own}/{key}")));
+    inner.chain([own.clone()]).collect()
 }
 
 fn errands() -> [AdminOp; 6] {
@@ -84,6 +106,35 @@ proptest! {
         }
         if let Ok((_, record)) = Record::decode(&body) {
             prop_assert!(!record.claims.is_empty());
+        }
+    }
+
+    #[test]
+    fn whatever_can_be_read_can_be_written_back(
+        body in select(every_golden_body()),
+        changes in prop::collection::vec((any::<Index>(), any_json()), 0..3),
+    ) {
+        let mut changed = json(&body);
+        for (at, value) in changes {
+            let pointers = pointers(&changed, String::new());
+            changed = with(changed, at.get::<String>(&pointers), value);
+        }
+        let (body, deploy) = (changed.to_string().into_bytes(), Name::new("deploy").unwrap());
+        if let Ok((name, record)) = Record::decode(&body) {
+            prop_assert_eq!(Record::decode(&record.encode(&name, 1)), Ok((name, record)));
+        }
+        if let Ok(floor) = Floor::decode(&body) {
+            prop_assert_eq!(Floor::decode(&floor.encode(1)), Ok(floor));
+        }
+        if let Some(knock) = Knock::decode(&body) {
+            prop_assert_eq!(Knock::decode(&Knock::encode(Some(&knock), 1)), Some(knock));
+        }
+        if let Ok(value) = LockValue::decode(&deploy, Some(&body)) {
+            prop_assert_eq!(LockValue::decode(&deploy, Some(&value.encode(&deploy, 1))), Ok(value));
+        }
+        if let Ok(history) = History::decode(&deploy, Some(&body)) {
+            let written = history.clone().encode(&deploy, 1, usize::MAX);
+            prop_assert_eq!(History::decode(&deploy, Some(&written)), Ok(history));
         }
     }
 

@@ -1,4 +1,7 @@
 use leasehold_sim::{Property, Scenario, Workload};
+use proptest::prelude::*;
+use proptest::sample::{Index, select};
+use proptest::test_runner::RngSeed;
 
 use crate::violated;
 
@@ -56,4 +59,64 @@ fn shrinking_keeps_only_the_steps_that_matter() {
     assert_eq!(short.steps(), 3, "{short}");
     assert!(!short.to_string().contains("priority"), "{short}");
     assert_eq!(violated(&short.to_string())[0], Property::Exclusion);
+}
+
+const OF_THE_SIMULATOR: &str = "store redis , latency 10ms , poll 1s , page-size 2 , max-body 100000 , \
+    write-interval 0s , lease 3s , max-drift 1% , max-skew 1s , margin 0s , request-timeout 1s , cleanup-every 5s \n \
+    at 1s A acquires x and y for 2s , priority 1 , at-most 4s \n B has latency 50ms \n \
+    after 1s B tries x , permits 1 , limit 2 , timeout 1s ; B's clock drifts 1% ; C detaches z , id j for 1s \n \
+    A's next write is delayed by 1s ; C acquires x and z , up-to 1 , attempts 3 , cancel-at 2 ; A pauses 2s";
+const OF_THE_MODEL: &str = "check \n clients = 3 \n faults = 1 \n renewals = 1 \n priorities = 0,1 \n \
+    lease = 30s \n max-skew = 1s \n max-drift = 1% \n skew = 0s \n drift = 0%";
+const ODD_WORDS: &[&str] = &[
+    "",
+    "0",
+    "-1",
+    "1ns",
+    "0%",
+    "100%",
+    "1e999%",
+    "NaN%",
+    "65535",
+    "18446744073709551615",
+    "é",
+    "'",
+    "#",
+];
+
+/// `text`, with a few of its words replaced by odd ones or by others of its own.
+fn garbled(text: &'static str) -> impl Strategy<Value = String> {
+    let words: Vec<_> = text.split(' ').collect();
+    let replacement = prop_oneof![select(ODD_WORDS), select(words.clone())];
+    prop::collection::vec((any::<Index>(), replacement), 0..3).prop_map(move |changes| {
+        let mut words = words.clone();
+        changes.into_iter().for_each(|(at, word)| *at.get_mut(&mut words) = word);
+        words.join(" ")
+    })
+}
+
+#[test]
+fn the_texts_that_are_garbled_are_sound() {
+    assert_eq!(violated(OF_THE_SIMULATOR), []);
+    assert!(leasehold_model::check::replay(OF_THE_MODEL).is_ok());
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::with_cases(2000)
+    })]
+
+    #[test]
+    fn whatever_can_be_read_can_be_written_back(text in garbled(OF_THE_SIMULATOR)) {
+        if let Ok(scenario) = text.parse::<Scenario>() {
+            prop_assert_eq!(scenario.to_string().parse(), Ok(scenario));
+        }
+    }
+
+    #[test]
+    fn no_scenario_of_the_model_panics(text in garbled(OF_THE_MODEL), action in "[ -~]{0,20}") {
+        let _ = leasehold_model::check::replay(&format!("{text}\n{action}"));
+    }
 }
