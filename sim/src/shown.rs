@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use leasehold::{ClaimInfo, HistoryEntry, HoldOutcome, Lease, Status};
+use futures_util::FutureExt;
+use leasehold::{ClaimInfo, EventKind, Events, HistoryEntry, HoldOutcome, Lease, Status, Token};
 
 /// An answer, of the call's first lock.
 #[derive(Clone, Debug, Hash)]
@@ -25,8 +26,19 @@ pub enum Shown {
         /// It knows who forced it out.
         forced: bool,
     },
+    /// The events of a guard that has been released, but for failed renewals.
+    Events(Vec<News>),
     /// A guard has been renewed for this long.
     RenewedFor(Duration),
+}
+
+/// A kind of event.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum News {
+    Granted,
+    Revoked,
+    Lost,
+    Released,
 }
 
 /// A claim in a status.
@@ -47,6 +59,22 @@ pub struct Hold {
     pub(crate) exit_status: Option<i32>,
     pub(crate) period: Option<String>,
     pub(crate) forced: bool,
+}
+
+impl Shown {
+    /// Those that have come for the first hold of a guard.
+    pub(crate) fn events(mut events: Events, name: &str, token: Token) -> Self {
+        let come = std::iter::from_fn(|| events.next().now_or_never().flatten());
+        let own = come.filter(|event| event.name == name && event.token == token);
+        let news = own.filter_map(|event| match event.kind {
+            EventKind::Granted { .. } => Some(News::Granted),
+            EventKind::Revoked => Some(News::Revoked),
+            EventKind::Lost(_) => Some(News::Lost),
+            EventKind::Released => Some(News::Released),
+            _ => None,
+        });
+        Self::Events(news.collect())
+    }
 }
 
 impl From<Status> for Shown {

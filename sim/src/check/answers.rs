@@ -109,7 +109,7 @@ impl<'a> Case<'a> {
                 (!self.states(at).any(|state| state.claims.iter().any(has_it)))
                     .then_some("is told that its lease has changed, and it has not")
             }
-            Shown::History(_) => None,
+            Shown::History(_) | Shown::Events(_) => None,
         }
     }
 

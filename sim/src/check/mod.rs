@@ -7,6 +7,7 @@ mod cancellations;
 mod coverage;
 mod disturbances;
 mod economy;
+mod endings;
 mod exclusion;
 mod facts;
 mod fencing;
@@ -147,13 +148,17 @@ fn violations(facts: &Facts<'_>) -> Vec<Violation> {
         by_records(timeouts::check),
         by_records(blame::check),
         Some(answers::check),
+        by_records(endings::check),
         by_records(histories::check),
         by_records(format::check),
         by_records(promptness::check),
         by_records(economy::check),
     ];
     let earliest = |found: Vec<Violation>| found.into_iter().min_by_key(|found| found.at);
-    checks.into_iter().flatten().filter_map(|check| earliest(check(facts))).collect()
+    let mut found: Vec<_> =
+        checks.into_iter().flatten().filter_map(|check| earliest(check(facts))).collect();
+    found.dedup_by_key(|violation| violation.property);
+    found
 }
 
 fn choices(facts: &Facts<'_>) -> Vec<Violation> {

@@ -33,6 +33,8 @@ impl Caller {
             _ => self.locker.lock_all(&op.names),
         };
         let claim = self.configure(claim, call);
+        let follows = op.has(Key::Yielding) && !op.has(Key::Upgrading) && !op.has(Key::Id);
+        let events = follows.then(|| self.locker.events());
         let guard = match (op.verb, op.word(Key::Id)) {
             (Verb::Runs, _) => {
                 let work = |lease| async move {
@@ -62,12 +64,16 @@ impl Caller {
         let succeeds = op.has(Key::Once) && !op.has(Key::Failing);
         succeeds.then(|| self.record(Event::Succeeded(call.number)));
         held.let_go_cleanly();
-        if succeeds {
-            guard.finish(0).await?;
-        } else if !op.has(Key::Dropping) {
-            guard.release().await?;
-        }
-        Ok(Outcome::Done)
+        let token = guard.token();
+        let released = match succeeds {
+            true => guard.finish(0).await,
+            false if op.has(Key::Dropping) => return Ok(Outcome::Done),
+            false => guard.release().await,
+        };
+        events
+            .into_iter()
+            .for_each(|it| self.show(call.number, Shown::events(it, &op.names[0], token)));
+        released.map(|()| Outcome::Done)
     }
 
     /// Takes any of the step's locks, and lets go of all that it got at once.
