@@ -1,4 +1,4 @@
-//! The architecture page says which folder may use which. This holds the source to it.
+//! The architecture page says how the source is laid out. This holds the source to it.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -59,4 +59,21 @@ fn the_protocols_imports_run_one_way() {
 #[test]
 fn the_librarys_imports_run_one_way() {
     assert_layers("impl/src", &["store", "stores", "types", "runtime", "admin", "api"]);
+}
+
+/// `cargo install --git` looks in every folder that is not hidden, and gives up if two packages have programs.
+#[test]
+fn only_one_package_has_a_program() {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap();
+    let manifests = ["*/Cargo.toml", "*/*/Cargo.toml"].into_iter().flat_map(|pattern| {
+        let pattern = format!("{}/{pattern}", glob::Pattern::escape(root.to_str().unwrap()));
+        let visible =
+            glob::MatchOptions { require_literal_leading_dot: true, ..Default::default() };
+        glob::glob_with(&pattern, visible).unwrap().map(Result::unwrap)
+    });
+    let has_program = |manifest: &PathBuf| {
+        ["src/main.rs", "src/bin"].iter().any(|it| manifest.with_file_name(it).exists())
+            || fs::read_to_string(manifest).unwrap().contains("[[bin]]")
+    };
+    assert_eq!(manifests.filter(has_program).collect::<Vec<_>>(), [root.join("cli/Cargo.toml")]);
 }

@@ -4,6 +4,7 @@ mod args;
 mod commands;
 mod exit;
 mod files;
+mod help;
 mod junit;
 mod locking;
 mod misuse;
@@ -19,7 +20,7 @@ mod table;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches, Parser};
 
 use crate::commands::Command;
 use crate::output::Output;
@@ -31,7 +32,7 @@ use crate::output::Output;
   leasehold run deploy --store redis://localhost -- ./deploy.sh
   leasehold status deploy --store redis://localhost
 
-Durations are 500ms, 30s, 1h30m or bare seconds.
+`leasehold COMMAND --help` explains a command. Durations are 500ms, 30s, 1h30m or bare seconds.
 
 Exit codes:
   0  done, or free
@@ -52,7 +53,9 @@ fn main() -> ExitCode {
     if let Some(exit) = commands::sema::run_if_invoked() {
         return exit.into();
     }
-    let cli = Cli::try_parse().unwrap_or_else(|error| misuse::advise(misuse::defuse(error)).exit());
+    let cli =
+        help::by_job(Cli::command()).try_get_matches().and_then(|it| Cli::from_arg_matches(&it));
+    let cli = cli.unwrap_or_else(|error| misuse::advise(misuse::defuse(error)).exit());
     let out = Output::new(cli.json);
     cli.command.run(out).unwrap_or_else(|failure| out.fail(&failure)).into()
 }

@@ -24,7 +24,7 @@ pub(super) const MOST_SEEDS: u64 = 100_000_000;
 const MOST_FAILURES: usize = 100_000;
 const LEASES: RangeInclusive<Duration> = Duration::from_millis(200)..=Duration::from_secs(600);
 
-/// Run the real client on virtual time, with seeded crashes, pauses, skew and network faults
+/// Simulate many clients under random crashes, pauses, clock errors and network faults
 ///
 /// A seed picks the store, the settings, the calls and the faults, apart from what the options fix.
 /// A failing seed is cut down to a short scenario and drawn. Exits 1 on a violation.

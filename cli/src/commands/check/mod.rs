@@ -16,10 +16,10 @@ use crate::{args, files, junit, progress};
 /// A search keeps a fingerprint of each state. This is over four times the largest of the suites.
 const DEFAULT_MAX_STATES: usize = 200_000_000;
 
-/// Check the protocol exhaustively, on the machine that takes real locks
+/// Model-check the lock: try every order of a few clients' requests and faults
 ///
-/// With no options it runs the quick suite. With any of the options for a configuration of your own,
-/// it checks that one. Exits 0 if every search was exhaustive, 1 on a violation, and 4 if a search
+/// It runs the same code that holds real locks, and needs no store. With no options it runs the quick
+/// suite. With any of the options for a configuration of your own, it checks that one. Exits 0 if every search was exhaustive, 1 on a violation, and 4 if a search
 /// was cut short.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
