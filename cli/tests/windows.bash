@@ -41,7 +41,7 @@ printf '%s\r\n' '@echo off' ':again' 'echo x>>%1' 'ping -n 2 127.0.0.1 >nul' 'go
 printf '%s\r\n' '@cmd /c forever.bat %1' >parent.bat
 
 # The file store.
-expect 0 'conditional' doctor
+expect 0 'a stale write were refused' doctor
 expect 0 'no record' status deploy
 expect 0 job-1 try deploy --id job-1
 expect 1 held try deploy
@@ -66,6 +66,7 @@ expect 0 LEASEHOLD_TOKEN= run job -- cmd /c set LEASEHOLD_TOKEN
 expect 127 '' run job -- no-such-program
 expect 2 '' run job -- "Z:$exe" run job -- cmd /c exit 0
 expect 4 '' run job --hold-at-most 4s -- cmd /c parent.bat limited
+holds 'that command had started' test -s limited
 holds 'the maximum hold ends the command and its child' is_still limited
 
 leasehold run revoked --lease 6s -- cmd /c parent.bat revoked 2>/dev/null &
@@ -81,6 +82,7 @@ wine "$exe" run killed --lease 3s -- cmd /c parent.bat killed &
 holder=$!
 holds 'another command starts' test -s killed
 kill -KILL "$holder"
+wait "$holder" 2>/dev/null
 expect 0 LEASEHOLD_UNCLEAN=1 run killed --timeout 60s -- cmd /c set LEASEHOLD_UNCLEAN
 holds 'killing run ends the command and its child' is_still killed
 
@@ -98,6 +100,7 @@ expect 1 '' sema try app.lock
 expect 1 first sema status app.lock
 expect 0 '' sema release app.lock
 expect 0 '' sema wait app.lock
+mkdir bin
 expect 0 '' sema link bin
 exe=bin/sema.exe
 expect 0 '' try app.lock

@@ -8,6 +8,8 @@ use crate::opened::{self, Opened, Removal};
 use crate::{Error, Holder, holder};
 
 const MAX_TAG_BYTES: usize = 128 * 1024;
+/// Windows' `ERROR_LOCK_VIOLATION`.
+const LOCK_VIOLATION: i32 = 33;
 
 /// How long a release waits for another remover, which normally needs microseconds.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -185,7 +187,11 @@ fn unreadable_is_held(
     examine: impl FnOnce(&Opened) -> io::Result<Option<Holder>>,
 ) -> io::Result<Option<Holder>> {
     match Opened::at(path) {
-        Ok(Some(file)) => examine(&file),
+        // On Windows, a remover's lock keeps readers out too.
+        Ok(Some(file)) => examine(&file).or_else(|error| match error.raw_os_error() {
+            Some(LOCK_VIOLATION) if cfg!(windows) => Ok(Some(Holder::default())),
+            _ => Err(error),
+        }),
         Ok(None) => Ok(None),
         Err(error) if error.kind() == ErrorKind::PermissionDenied && path.exists() => {
             Ok(Some(Holder::default()))

@@ -5,8 +5,9 @@
 //! rule can remove the file between that check and the unlink, so nobody can have created another.
 
 use std::fs::{self, File, TryLockError};
+use std::hash::{BuildHasher, RandomState};
 use std::io::{self, ErrorKind, Read, Seek};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
@@ -95,8 +96,9 @@ impl Opened {
             Ok(if removed { Removal::Removed } else { Removal::Superseded })
         };
         let removal = remove();
-        // Closing would not be enough: a child forked meanwhile shares the lock.
-        self.0.as_file().unlock()?;
+        // Closing would not be enough: a child forked meanwhile shares the lock. An error must not hide
+        // the removal, and wine reports one although it has unlocked.
+        let _ = self.0.as_file().unlock();
         removal
     }
 
@@ -115,7 +117,18 @@ impl Opened {
 
 /// Removes whatever `path` names, and says whether there was anything.
 pub(crate) fn unlink(path: &Path) -> io::Result<bool> {
-    Ok(unless_missing(fs::remove_file(path))?.is_some())
+    let removal = if cfg!(windows) {
+        move_aside(path).and_then(fs::remove_file)
+    } else {
+        fs::remove_file(path)
+    };
+    Ok(unless_missing(removal)?.is_some())
+}
+
+/// On some of Windows' filesystems, a removed file keeps its name until its holder has closed it.
+fn move_aside(path: &Path) -> io::Result<PathBuf> {
+    let aside = path.with_added_extension(format!("{:016x}", RandomState::new().hash_one(path)));
+    fs::rename(path, &aside).map(|()| aside)
 }
 
 fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {

@@ -1,4 +1,4 @@
-//! Windows. This is type-checked and has never been run.
+//! Windows. This has run under wine, and never on Windows itself.
 //!
 //! A job object ends the command and its descendants, also when `run` is killed. It falls short of
 //! Unix in three ways: there is no TERM, so the command gets no warning; nothing ends the command
