@@ -52,6 +52,8 @@ pub struct History {
     /// The largest record that the store holds, if that is known.
     pub(crate) max_body: Option<usize>,
     pub(crate) has_safe_deletes: bool,
+    /// So many of the first clients clean up in the background.
+    pub(crate) cleaners: usize,
 }
 
 /// How long things take while nothing is wrong.

@@ -28,6 +28,11 @@ pub enum Shown {
     },
     /// The events of a guard that has been released, but for failed renewals.
     Events(Vec<News>),
+    /// What an error said of a record that cannot be read.
+    Unreadable {
+        /// A later release has written it.
+        is_newer: bool,
+    },
     /// A guard has been renewed for this long.
     RenewedFor(Duration),
 }

@@ -85,6 +85,8 @@ pub(crate) struct AdminState {
     pub(super) lease: Lease,
     floor: Option<ConfirmedFloor>,
     found_damage: bool,
+    /// It is a sweep that nobody asked for, so it leaves the news of an unclean end for the next holder.
+    pub(super) keeps_news: bool,
     pub(crate) concluded: bool,
 }
 
@@ -99,6 +101,7 @@ impl AdminState {
             lease,
             floor: None,
             found_damage: false,
+            keeps_news: false,
             concluded: false,
         }
     }
@@ -138,7 +141,8 @@ impl AdminState {
     /// A record may go only when the floor has taken over its last token (rule 5).
     pub(super) fn may_delete(&self, record: &Record) -> bool {
         let covers = |ConfirmedFloor(token, epoch)| token >= record.token && epoch == record.epoch;
-        record.claims.is_empty() && self.floor.is_some_and(covers)
+        let has_news = self.keeps_news && record.unclean;
+        record.claims.is_empty() && !has_news && self.floor.is_some_and(covers)
     }
 
     /// Whether it means this target's call to give up, and not to queue again.

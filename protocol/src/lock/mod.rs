@@ -183,7 +183,7 @@ impl Core {
 
     /// Turns an idle machine into one that deletes its record, if that is still free.
     pub(crate) fn sweep(&mut self) {
-        self.admin = Some(Box::new(AdminState::new(AdminOp::Sweep)));
+        self.admin.insert(Box::new(AdminState::new(AdminOp::Sweep))).keeps_news = true;
     }
 
     /// Ends a claim, and with it its guard. [`Event::Left`] or [`Event::Detached`] follows.

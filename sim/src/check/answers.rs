@@ -6,14 +6,14 @@ use std::time::{Duration, SystemTime};
 use leasehold::ErrorKind;
 
 use super::exclusion::conflict;
-use super::facts::{CallSpan, Facts, Guard};
+use super::facts::{CallSpan, Facts};
 use super::hosts::ROUNDING;
 use super::records::{Claim, Form, Log, Tenure, Write};
 use super::timeouts::soonest_deadline;
 use super::tries::looks_dead;
 use super::{Property, Violation};
 use crate::Fault;
-use crate::history::{CallKind, Event, Outcome, Pace};
+use crate::history::{CallKind, Entry, Event, Outcome, Pace};
 use crate::scenario::{Key, Verb};
 use crate::shown::{Listed, Shown};
 
@@ -33,20 +33,16 @@ struct Case<'a> {
 
 pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
     let Some(pace) = facts.history.pace else { return Vec::new() };
+    // What an old primary shows is in no record.
+    let is_split = |entry: &Entry| matches!(entry.event, Event::Fault(Fault::Misroute(_)));
+    if facts.history.can_forget && facts.history.entries.iter().any(is_split) {
+        return Vec::new();
+    }
     let judge = |span| {
         let (name, log) = facts.only_lock(span)?;
         let case = Case { facts, pace, span, name, log };
-        if facts.history.can_forget {
-            let detail = format!(
-                "{} is told that {name:?} is free, and it is not",
-                facts.name_of(span.client)
-            );
-            return case
-                .overlooks_a_guard()
-                .then(|| Property::TrueAnswer.violated(span.ended(), detail));
-        }
-        let shown =
-            span.shown.iter().find_map(|(at, shown)| Some((*at, case.misleads(*at, shown)?)));
+        let mut shown = span.shown.iter().filter(|_| !facts.history.can_forget);
+        let shown = shown.find_map(|(at, shown)| Some((*at, case.misleads(*at, shown)?)));
         let (at, what) = shown.or_else(|| Some((span.finished?.0, case.ends_falsely()?)))?;
         let detail = format!("the call `{} {}` {what}", facts.name_of(span.client), span.call.text);
         Some(Property::TrueAnswer.violated(at, detail))
@@ -109,6 +105,13 @@ impl<'a> Case<'a> {
                 (!self.states(at).any(|state| state.claims.iter().any(has_it)))
                     .then_some("is told that its lease has changed, and it has not")
             }
+            Shown::Unreadable { is_newer } => {
+                let mut others = self.facts.rivals(self.span, self.name, Duration::ZERO..at);
+                let is_cause = |it: &CallSpan<'_>| {
+                    it.verb() == Some(Verb::Damages) && it.has(Key::Newer) == *is_newer
+                };
+                (!others.any(is_cause)).then_some("cannot tell damage from a newer format")
+            }
             Shown::History(_) | Shown::Events(_) => None,
         }
     }
@@ -140,6 +143,7 @@ impl<'a> Case<'a> {
         let (span, (ended, outcome)) = (self.span, self.span.finished?);
         let (mut states, kind) = (self.states(ended), span.call.kind);
         let is_wrong = match (outcome, span.verb()) {
+            (Outcome::Done, Some(Verb::Repairs)) => states.all(|state| state.form == Form::Damaged),
             _ if states.clone().any(|state| state.form == Form::Damaged) => false,
             (Outcome::Busy, _) => {
                 return (!self.was_busy(span.began..ended)).then_some("finds a free lock busy");
@@ -151,6 +155,8 @@ impl<'a> Case<'a> {
                     if kind == CallKind::Wait { span.began } else { last_look.max(span.began) };
                 return (!self.was_busy(from..ended)).then_some("times out on a lock that is free");
             }
+            // The other answers go by the holders, whom a store that forgets may show and not count.
+            _ if self.facts.history.can_forget && kind != CallKind::Wait => false,
             (Outcome::Failed(ErrorKind::QueueFull), _) => {
                 let is_full = states.any(|state| self.may_be_full(state))
                     || self.has_local_rival(span.began..ended);
@@ -173,6 +179,9 @@ impl<'a> Case<'a> {
                     |it: &Claim<'_>| !it.revoked && walls.iter().all(|wall| looks_alive(it, *wall));
                 let was_live = states.all(|state| self.detached_in(state).is_some_and(is_live));
                 return was_live.then_some("is refused a detached lease that is alive");
+            }
+            (Outcome::Done, Some(Verb::Awaits)) if self.facts.history.can_forget => {
+                self.overlooks_a_guard()
             }
             (Outcome::Done, Some(Verb::Awaits)) => !states.any(|state| state.claims.is_empty()),
             (Outcome::Done, Some(Verb::Detaches)) => {
@@ -206,21 +215,12 @@ impl<'a> Case<'a> {
         is_wrong.then_some("reports a success, and the record shows none")
     }
 
-    /// Whether a wait has ended although a guard was valid all through it. An old primary may not know of it.
+    /// Whether a wait has ended although a guard was valid all through it.
     fn overlooks_a_guard(&self) -> bool {
         let (span, facts) = (self.span, self.facts);
-        let is_held = |guard: &Guard<'_>| {
-            *guard.grant.name == *self.name
-                && guard.valid.iter().any(|it| it.start <= span.began && span.ended() < it.end)
-        };
-        span.call.kind == CallKind::Wait
-            && span.is_done()
-            && facts.guards.values().any(is_held)
-            && !facts
-                .history
-                .entries
-                .iter()
-                .any(|it| matches!(it.event, Event::Fault(Fault::Misroute(_) | Fault::Failback)))
+        let covers =
+            |valid: &Range<Duration>| valid.start <= span.began && span.ended() < valid.end;
+        facts.guards.values().any(|it| *it.grant.name == *self.name && it.valid.iter().any(covers))
     }
 
     fn detached_in<'w>(&self, state: &'w Write<'w>) -> Option<&'w Claim<'w>> {

@@ -7,7 +7,8 @@ use super::facts::{CallSpan, Facts};
 use super::records::Form;
 use super::{Property, Violation};
 use crate::Mishap;
-use crate::history::Pace;
+use crate::history::{CallKind, Pace};
+use crate::scenario::Verb;
 
 pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
     let Some(pace) = facts.history.pace else { return Vec::new() };
@@ -16,6 +17,7 @@ pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
             ErrorKind::Misconfigured => "the store is sound",
             ErrorKind::Damaged if !met_damage(facts, pace, span) => "no record was damaged",
             ErrorKind::Unavailable if !met_silence(facts, pace, span) => "the store was answering",
+            ErrorKind::Unavailable if must_outlast_outages(facts, span) => "it has no timeout",
             _ => return None,
         };
         let (who, call, kind) = (facts.name_of(span.client), &span.call.text, span.error()?);
@@ -57,4 +59,22 @@ fn met_silence(facts: &Facts<'_>, pace: Pace, span: &CallSpan<'_>) -> bool {
         || pace.latency > pace.request_timeout.min(span.call.lease / 2)
         || Disturbances::at(facts.hosts.stops(span.client))
             .touch(span.began.saturating_sub(pace.latency)..span.ended())
+}
+
+/// Once the store has answered a `Locker` in good time, a wait with no timeout outlasts any outage.
+fn must_outlast_outages(facts: &Facts<'_>, span: &CallSpan<'_>) -> bool {
+    let own = || facts.calls.values().filter(|it| it.client == span.client);
+    let has_same_locker = |earlier: &CallSpan<'_>| {
+        let between = earlier.began..=span.began;
+        !facts.hosts.crashed(span.client, earlier.began..span.began)
+            && !own().any(|it| it.call.kind == CallKind::Close && between.contains(&it.began))
+    };
+    let was_quick = |it: &&CallSpan<'_>| {
+        it.granted.is_some_and(|at| at < span.began && at - it.began < span.call.lease / 4)
+    };
+    span.call.kind == CallKind::Acquire
+        && span.verb().is_some_and(Verb::holds)
+        && span.call.timeout.is_none()
+        && span.granted.is_none()
+        && own().filter(was_quick).any(has_same_locker)
 }

@@ -6,13 +6,21 @@ use super::facts::Facts;
 use super::hosts::ROUNDING;
 use super::records::{Claim, Form, Tenure};
 use super::{Property, Violation};
+use crate::history::Event;
 use crate::scenario::{Key, Verb};
 
 /// With one spare place, for a client that has knocked.
 const MAX_WAITERS: usize = 25;
 
+/// The end of a body to which a later release has added a field.
+pub(crate) const LATER_FIELD: &[u8] = b",\"later\":1}\n";
+
+pub(crate) fn has_later_field(body: &[u8]) -> bool {
+    body.ends_with(LATER_FIELD)
+}
+
 pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
-    let mut found = Vec::new();
+    let mut found = lost_fields(facts);
     for (name, log) in facts.logs.iter().filter(|_| facts.history.pace.is_some()) {
         let mut ids = BTreeSet::new();
         for (before, write) in log.changes().filter(|(_, write)| write.client.is_some()) {
@@ -60,4 +68,31 @@ fn has_its_terms(facts: &Facts<'_>, claim: &Claim<'_>) -> bool {
                 && claim.lease().abs_diff(call.lease) <= ROUNDING
                 && claim.renew_every().abs_diff(call.lease / 3) <= ROUNDING
                 && claim.max_skew().is_some() == call.max_skew.is_some())
+}
+
+/// A client writes back the fields that it does not know.
+fn lost_fields(facts: &Facts<'_>) -> Vec<Violation> {
+    let (mut found, mut extended) = (Vec::new(), BTreeSet::new());
+    for entry in &facts.history.entries {
+        let Event::Stored { key, body, .. } = &entry.event else { continue };
+        match body.as_deref().map(has_later_field) {
+            Some(true) if entry.client.is_some() => {}
+            // Damage can leave the field in place, and a repair then drops it.
+            Some(true)
+                if !extended.contains(key)
+                    && body.as_ref().is_some_and(|it| it.starts_with(br#"{"format":1"#)) =>
+            {
+                extended.insert(key);
+            }
+            lacks_it => {
+                if extended.remove(key) && lacks_it == Some(false) && entry.client.is_some() {
+                    found.push(
+                        Property::Format
+                            .violated(entry.at, format!("{key} loses a field of a later release")),
+                    );
+                }
+            }
+        }
+    }
+    found
 }

@@ -5,6 +5,7 @@ mod answers;
 mod blame;
 mod cancellations;
 mod coverage;
+mod deletions;
 mod disturbances;
 mod economy;
 mod endings;
@@ -40,6 +41,7 @@ use std::time::Duration;
 pub use coverage::Coverage;
 pub(crate) use coverage::Path;
 use facts::Facts;
+pub(crate) use format::{LATER_FIELD, has_later_field};
 pub(crate) use records::summarise;
 use serde::Serialize;
 
@@ -91,6 +93,8 @@ pub enum Property {
     Choice,
     /// What a call is told of its lock was so at some moment of the call, and what it reports as done is done.
     TrueAnswer,
+    /// A record is deleted only by a cleanup, or as an ephemeral lock's that has no news for the next holder.
+    Deletion,
     /// A lock's history has its last twenty recorded holds, each as it really went.
     History,
     /// Each record can be read, has a fresh write id, and has its claims on their callers' terms.
@@ -149,6 +153,7 @@ fn violations(facts: &Facts<'_>) -> Vec<Violation> {
         by_records(blame::check),
         Some(answers::check),
         by_records(endings::check),
+        Some(deletions::check),
         by_records(histories::check),
         by_records(format::check),
         by_records(promptness::check),

@@ -44,6 +44,8 @@ pub(crate) enum Form {
 
 #[derive(Deserialize)]
 pub(crate) struct Record<'a> {
+    #[serde(default)]
+    format: u64,
     #[serde(borrow)]
     pub(crate) name: Cow<'a, str>,
     #[serde(borrow, default)]
@@ -294,7 +296,9 @@ pub(crate) fn logs(history: &History) -> BTreeMap<Cow<'_, str>, Log<'_>> {
                 let claims = writes[writes.len() - 1].claims.clone();
                 Write { form: Form::Damaged, claims, ..Write::default() }
             }
-            Some(Some(Record { name: own, updated, write: id, unclean, reserved, claims })) => {
+            Some(Some(Record {
+                name: own, updated, write: id, unclean, reserved, claims, ..
+            })) => {
                 *name = Some(own);
                 let reserved = reserved.map(|it| Duration::from_millis(it.ms));
                 Write {
@@ -340,5 +344,5 @@ fn parse(body: &[u8]) -> Option<Record<'_>> {
     for claim in record.claims.iter_mut().filter(|claim| claim.upgraded_to.is_some()) {
         std::mem::swap(&mut claim.token, &mut claim.upgraded_to);
     }
-    Some(record)
+    (record.format <= 2).then_some(record)
 }

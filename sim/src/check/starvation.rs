@@ -159,7 +159,10 @@ impl Pace {
         let leases =
             before.claims.iter().chain(write.claims.iter().filter(passes)).map(Claim::lease);
         let lease = leases.min().unwrap_or_default();
-        !self.write_interval.is_zero() || ahead + passing >= self.places(lease)
+        // A delayed reply makes a link look slow for a while, and the room goes by what claims declare.
+        let declared = before.claims.iter().chain(&write.claims).map(Claim::round_trip);
+        let pace = Self { latency: declared.fold(self.latency, Duration::max), ..*self };
+        !self.write_interval.is_zero() || ahead + passing >= pace.places(lease)
     }
 }
 

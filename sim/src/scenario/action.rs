@@ -64,6 +64,7 @@ words!(Verb {
     Cleans = "cleans",
     Damages = "damages",
     Repairs = "repairs",
+    Extends = "extends",
     Awaits = "awaits",
     Inspects = "inspects",
     Lists = "lists",
@@ -113,6 +114,7 @@ words!(Key {
     NoRetry = "no-retry",
     Failing = "failing",
     LongTag = "long-tag",
+    Newer = "newer",
 });
 
 impl Verb {
@@ -140,6 +142,7 @@ impl Verb {
                 matches!(self, Self::Detaches | Self::Renews | Self::Resumes | Self::Releases)
             }
             Key::NoWait => self == Self::Detaches,
+            Key::Newer => self == Self::Damages,
             Key::OlderThan | Key::DryRun => matches!(self, Self::Cleans | Self::Deletes),
             Key::Then | Key::Together => self == Self::Acquires,
             Key::Any

@@ -232,6 +232,6 @@ fn value(key: Key, words: &mut Words<'_>) -> Result<Value, String> {
         Password | Then | Id | Once => Value::Word(words.next("a word")?.into()),
         Preempt | Shared | Together | Manual | Updating | Unfenced | Yielding | Dropping
         | NoWait | DryRun | Ephemeral | Any | Upgrading | Downgrading | Checkpointing | History
-        | NoRetry | Failing | LongTag => Value::Flag,
+        | NoRetry | Failing | LongTag | Newer => Value::Flag,
     })
 }

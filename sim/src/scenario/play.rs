@@ -19,6 +19,9 @@ use crate::history::{HEALER, History, Pace};
 use crate::world::{World, lock};
 use crate::{Fault, Property, Requests, Sim, Task, Violation};
 
+/// Two are enough to race, and more would only drown the other requests.
+const CLEANERS: usize = 2;
+
 /// What came of a [`Scenario`].
 #[derive(Debug)]
 #[non_exhaustive]
@@ -85,6 +88,7 @@ impl Scenario {
         let mut history = history.unwrap_or_else(|| sim.history());
         (history.pace, history.max_body) = (Some(self.pace()), Some(self.store.max_body));
         history.has_safe_deletes = self.store.safe_deletes;
+        history.cleaners = self.settings.cleanup_every.map_or(0, |_| CLEANERS);
         let (mut violations, mut coverage) = check::judge_and_count(&history);
         coverage.add(&lock(&run_state.coverage));
         match played {
@@ -227,9 +231,8 @@ impl Player<'_> {
             Some(locker) => locker,
             None => {
                 let mut builder = self.scenario.builder();
-                // Two cleaners are enough to race, and more would only drown the other requests.
                 if let Some(every) = self.scenario.settings.cleanup_every
-                    && client.machine < 2
+                    && client.machine < CLEANERS
                 {
                     builder = builder.cleanup_every(every, Duration::ZERO);
                 }

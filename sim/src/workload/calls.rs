@@ -88,11 +88,17 @@ impl Planner<'_> {
             Verb::Damages => {
                 let later = at + self.rng.up_to(lease);
                 self.add(later, Op::new(Verb::Repairs, [name]));
+                self.maybe(&mut op, Key::Newer, 0.5, |_| Flag);
             }
             Verb::Awaits => op.set(Key::Timeout, Time(self.rng.up_to(lease * 3))),
             Verb::Observes => op.set(Key::For, Time(self.rng.up_to(lease))),
             Verb::Lists | Verb::Closes => op.names.clear(),
-            Verb::Forces | Verb::Cancels | Verb::Breaks | Verb::Repairs | Verb::Inspects => {}
+            Verb::Forces
+            | Verb::Cancels
+            | Verb::Breaks
+            | Verb::Repairs
+            | Verb::Inspects
+            | Verb::Extends => {}
         }
         self.add(at, op);
     }

@@ -272,3 +272,21 @@ fn a_newcomers_own_lease_counts_for_the_room_in_a_queue() {
          after 0.1s P's next request is delayed by 0.12s, after 0s acquires for 0s, lease 1s, priority 2"
     ));
 }
+
+#[test]
+fn a_holder_that_releases_before_a_force_lands_is_not_recorded_as_revoked() {
+    assert_all_succeed("A acquires for 3s, history; V's next write is delayed by 3s; V forces");
+}
+
+#[test]
+fn a_new_lock_is_not_polled_while_it_waits_to_write_again() {
+    assert_all_succeed("store gcs, poll 1s; A acquires x for 0s; at 60s B acquires y for 0s");
+}
+
+#[test]
+fn an_ephemeral_record_stays_if_a_repair_has_left_news_in_it() {
+    assert_all_succeed(
+        "store s3, latency 10ms; A acquires y for 0s; at 5s A acquires x for 0s, ephemeral
+         at 5.2s B damages x; at 5.21s B repairs x",
+    );
+}
