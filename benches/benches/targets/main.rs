@@ -128,7 +128,7 @@ fn bill(report: &mut Report) -> Outcome {
 }
 
 fn checker(report: &mut Report) -> Outcome {
-    let config = Config::deep().into_iter().next().ok_or("the deep suite is empty")?;
+    let config = Config::named("two-faults")?;
     let mut limits = Limits::default();
     limits.max_states = Some(300_000);
     report.section(
