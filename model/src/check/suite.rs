@@ -77,6 +77,10 @@ fn three_ranks() -> Bounds {
     beside(ranked(0), ranked(1), ranked(2))
 }
 
+fn two_readers() -> Bounds {
+    beside(in_mode(Mode::Shared), in_mode(Mode::Shared), plain())
+}
+
 fn three_permits() -> Bounds {
     beside(permits(1, 2), permits(1, 2), permits(1, 3))
 }
@@ -214,8 +218,8 @@ pub(super) fn quick() -> Vec<Config> {
         world("break", beside(plain(), plain(), Role::Operator(AdminOp::Break(None))), &[W::Break]),
         world(
             "shared",
-            healing(beside(in_mode(Mode::Shared), in_mode(Mode::Shared), plain())),
-            &[W::Crash, W::Sharing, W::Handover],
+            Bounds { checks_progress: true, ..two_readers() },
+            &[W::Sharing, W::Handover],
         ),
         world(
             "permits",
@@ -372,7 +376,7 @@ pub(super) fn deep() -> Vec<Config> {
         ),
         world(
             "renewing-readers",
-            Bounds { renewals: 1, ..beside(in_mode(Mode::Shared), in_mode(Mode::Shared), plain()) },
+            Bounds { renewals: 1, ..two_readers() },
             &[W::Sharing, W::Renewal],
         ),
         world("faulty-resume", with_skewed_heir(resumer().into()), inherited),
@@ -393,6 +397,7 @@ pub(super) fn deep() -> Vec<Config> {
             &[W::Sharing, W::Handover, W::LateWrite],
         ),
         world("dead-ranks", healing(three_ranks()), &[W::Crash, W::PriorityJump, W::Eviction]),
+        world("dead-readers", healing(two_readers()), &[W::Crash, W::Sharing, W::Eviction]),
         world("dead-permits", healing(three_permits()), &[W::Crash, W::Sharing, W::Eviction]),
         world(
             "four-clients",
