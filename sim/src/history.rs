@@ -49,7 +49,7 @@ pub struct History {
     /// What calls are promised, from Progress to the errors that they get, is judged only with these,
     /// and with every request, call and disturbance among the entries.
     pub pace: Option<Pace>,
-    /// The largest record that the store holds, if that is known.
+    /// The largest record that the store holds, if this is a scenario's history.
     pub(crate) max_body: Option<usize>,
     pub(crate) has_safe_deletes: bool,
     /// So many of the first clients clean up in the background.

@@ -179,6 +179,8 @@ proptest! {
 
     #[test]
     fn letter_case_spaces_and_a_last_slash_change_nothing(scheme in SCHEME, path in "(/[a0]{1,2})?") {
+        // Without its slash, this could mean the root or a folder named localhost.
+        prop_assume!(scheme != "file" || !path.is_empty());
         let typed = format!(" {}://localhost{path}/\r\n", scheme.to_uppercase());
         let clean = open(&format!("{scheme}://localhost{path}"));
         prop_assert_eq!(open(&typed).ok(), clean.ok());

@@ -130,6 +130,8 @@ fn violations(facts: &Facts<'_>) -> Vec<Violation> {
     type Check = fn(&Facts<'_>) -> Vec<Violation>;
     // A store that can forget has records that prove nothing.
     let by_records = |check: Check| (!facts.history.can_forget).then_some(check);
+    // These go by a scenario's steps, of which a history made elsewhere has none.
+    let by_steps = |check: Check| facts.history.max_body.map(|_| check);
     let checks: [Option<Check>; _] = [
         Some(exclusion::check),
         Some(fencing::check),
@@ -151,13 +153,13 @@ fn violations(facts: &Facts<'_>) -> Vec<Violation> {
         by_records(starvation::check),
         by_records(timeouts::check),
         by_records(blame::check),
-        Some(answers::check),
-        by_records(endings::check),
-        Some(deletions::check),
-        by_records(histories::check),
-        by_records(format::check),
-        by_records(promptness::check),
-        by_records(economy::check),
+        by_steps(answers::check),
+        by_records(endings::check).and_then(by_steps),
+        by_steps(deletions::check),
+        by_records(histories::check).and_then(by_steps),
+        by_records(format::check).and_then(by_steps),
+        by_records(promptness::check).and_then(by_steps),
+        by_records(economy::check).and_then(by_steps),
     ];
     let earliest = |found: Vec<Violation>| found.into_iter().min_by_key(|found| found.at);
     let mut found: Vec<_> =

@@ -103,7 +103,7 @@ fn a_hold_limit_must_be_neither_shorter_nor_longer() {
         [HoldLimit]
     );
     let skewed = "A acquires for 1s, at-least 10s, max-skew 1s";
-    assert_eq!(with_call(skewed, 0, |call| call.max_skew = None), [HoldLimit]);
+    assert_eq!(with_call(skewed, 0, |call| call.max_skew = None), [HoldLimit, Format]);
 }
 
 #[test]
