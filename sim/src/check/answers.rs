@@ -141,78 +141,86 @@ impl<'a> Case<'a> {
 
     fn ends_falsely(&self) -> Option<&'static str> {
         let (span, (ended, outcome)) = (self.span, self.span.finished?);
-        let (mut states, kind) = (self.states(ended), span.call.kind);
-        let is_wrong = match (outcome, span.verb()) {
-            (Outcome::Done, Some(Verb::Repairs)) => states.all(|state| state.form == Form::Damaged),
-            _ if states.clone().any(|state| state.form == Form::Damaged) => false,
-            (Outcome::Busy, _) => {
-                return (!self.was_busy(span.began..ended)).then_some("finds a free lock busy");
+        let (is_wait, can_forget) =
+            (span.call.kind == CallKind::Wait, self.facts.history.can_forget);
+        let met_damage = self.states(ended).any(|state| state.form == Form::Damaged);
+        let (is_false, what) = match outcome {
+            _ if met_damage && span.verb() != Some(Verb::Repairs) => return None,
+            Outcome::Busy => (!self.was_busy(span.began..ended), "finds a free lock busy"),
+            Outcome::Failed(ErrorKind::TimedOut) => {
+                let time_up = soonest_deadline(self.facts, span).min(ended);
+                let last_look = time_up.saturating_sub(self.pace.latency).max(span.began);
+                let from = if is_wait { span.began } else { last_look };
+                (!self.was_busy(from..ended), "times out on a lock that is free")
             }
-            (Outcome::Failed(ErrorKind::TimedOut), _) => {
-                let last_look =
-                    soonest_deadline(self.facts, span).min(ended).saturating_sub(self.pace.latency);
-                let from =
-                    if kind == CallKind::Wait { span.began } else { last_look.max(span.began) };
-                return (!self.was_busy(from..ended)).then_some("times out on a lock that is free");
+            Outcome::Done if can_forget && is_wait => {
+                (self.overlooks_a_guard(), "is told that a held lock is free")
             }
             // The other answers go by the holders, whom a store that forgets may show and not count.
-            _ if self.facts.history.can_forget && kind != CallKind::Wait => false,
-            (Outcome::Failed(ErrorKind::QueueFull), _) => {
-                let is_full = states.any(|state| self.may_be_full(state))
-                    || self.has_local_rival(span.began..ended);
-                return (!is_full).then_some("is told that the queue is full, and it is not");
+            _ if can_forget => return None,
+            Outcome::Failed(kind) => {
+                (self.has_no_cause(kind, ended)?, "gets an error that has no cause")
             }
-            (Outcome::Failed(ErrorKind::Closed), _) => {
+            Outcome::Done => {
+                (self.did_nothing(ended)?, "reports a success, and the record shows none")
+            }
+            Outcome::Dropped => return None,
+        };
+        is_false.then_some(what)
+    }
+
+    /// `None` if this kind of error is judged elsewhere, or cannot be.
+    fn has_no_cause(&self, error: ErrorKind, ended: Duration) -> Option<bool> {
+        let (span, mut states) = (self.span, self.states(ended));
+        let uses_an_id = matches!(span.verb(), Some(Verb::Renews | Verb::Releases | Verb::Resumes));
+        Some(match error {
+            ErrorKind::QueueFull => {
+                !states.any(|state| self.may_be_full(state))
+                    && !self.has_local_rival(span.began..ended)
+            }
+            ErrorKind::Closed => {
                 let closes =
                     |it: &CallSpan<'_>| (it.call.kind, it.client) == (CallKind::Close, span.client);
-                let is_closed =
-                    self.facts.rivals(span, self.name, Duration::ZERO..ended).any(closes)
-                        || self.facts.hosts.crashed(span.client, span.began..ended);
-                return (!is_closed).then_some("is told that its client is closed, and it is not");
+                !self.facts.rivals(span, self.name, Duration::ZERO..ended).any(closes)
+                    && !self.facts.hosts.crashed(span.client, span.began..ended)
             }
-            (
-                Outcome::Failed(ErrorKind::NotHeld | ErrorKind::Lost),
-                Some(Verb::Renews | Verb::Releases | Verb::Resumes),
-            ) if span.granted.is_none() => {
+            ErrorKind::NotHeld | ErrorKind::Lost if uses_an_id && span.granted.is_none() => {
                 let walls = self.walls(ended)?;
                 let is_live =
                     |it: &Claim<'_>| !it.revoked && walls.iter().all(|wall| looks_alive(it, *wall));
-                let was_live = states.all(|state| self.detached_in(state).is_some_and(is_live));
-                return was_live.then_some("is refused a detached lease that is alive");
+                states.all(|state| self.detached_in(state).is_some_and(is_live))
             }
-            (Outcome::Done, Some(Verb::Awaits)) if self.facts.history.can_forget => {
-                self.overlooks_a_guard()
-            }
-            (Outcome::Done, Some(Verb::Awaits)) => !states.any(|state| state.claims.is_empty()),
-            (Outcome::Done, Some(Verb::Detaches)) => {
-                let is_its = |claim: &Claim<'_>| {
-                    claim.call() == Some(span.call.number) && claim.tenure == Tenure::Detached
-                };
-                !states.any(|state| state.claims.iter().any(is_its))
-            }
-            (Outcome::Done, Some(Verb::Releases)) if span.has(Key::Id) => {
+            _ => return None,
+        })
+    }
+
+    /// Whether the record never showed what a call that succeeded was for.
+    fn did_nothing(&self, ended: Duration) -> Option<bool> {
+        let (span, mut states) = (self.span, self.states(ended));
+        Some(match span.verb()? {
+            Verb::Repairs => states.all(|state| state.form == Form::Damaged),
+            Verb::Awaits => !states.any(|state| state.claims.is_empty()),
+            Verb::Detaches => !states.flat_map(|state| &state.claims).any(|claim| {
+                claim.call() == Some(span.call.number) && claim.tenure == Tenure::Detached
+            }),
+            Verb::Releases => {
                 states.all(|state| self.detached_in(state).is_some_and(|it| !it.revoked))
             }
-            (Outcome::Done, Some(verb @ (Verb::Forces | Verb::Breaks))) => {
-                let stays = |token| {
-                    states.clone().all(|state| {
-                        state.holder(token).is_some_and(|it| verb == Verb::Breaks || !it.revoked)
-                    })
-                };
+            verb @ (Verb::Forces | Verb::Breaks) => {
+                let is_untouched = |claim: &Claim<'_>| verb == Verb::Breaks || !claim.revoked;
+                let stays =
+                    |token| states.clone().all(|it| it.holder(token).is_some_and(is_untouched));
                 states.clone().next()?.holders().filter_map(|claim| claim.token).any(stays)
             }
-            (Outcome::Done, Some(Verb::Deletes))
-                if !span.has(Key::DryRun) && !span.has(Key::OlderThan) =>
-            {
+            Verb::Deletes if !span.has(Key::DryRun) && !span.has(Key::OlderThan) => {
                 let is_free =
                     |state: &Write<'_>| state.form == Form::Sound && state.claims.is_empty();
                 self.facts.history.has_safe_deletes
                     && states.clone().count() == 1
                     && states.all(is_free)
             }
-            _ => false,
-        };
-        is_wrong.then_some("reports a success, and the record shows none")
+            _ => return None,
+        })
     }
 
     /// Whether a wait has ended although a guard was valid all through it.

@@ -69,50 +69,71 @@ fn wastes(
     span: &CallSpan<'_>,
     ended: Duration,
 ) -> Option<&'static str> {
-    let sent = facts.requests(span.client, ended);
-    let sent = sent[sent.partition_point(|it| it.sent < span.began)..]
-        .iter()
-        .filter(|it| it.key == log.key);
-    let count = |kind| sent.clone().filter(|it| it.kind == kind).count();
-    let (reads, writes, states) =
-        (count(RequestKind::Read), count(RequestKind::Write), log.during(span.began..ended));
-    let is_own = |claim: &Claim<'_>| claim.call() == Some(span.call.number);
-    let own = states.iter().flat_map(|state| &state.claims).find(|claim| is_own(claim));
-    let is_alone = states.iter().all(|state| state.claims.iter().all(is_own))
-        && states[1..].iter().all(|state| state.client == Some(span.client));
-    let is_refused = |request: &Request<'_>| request.answer != Some(Answer::Done);
-    let renewals = own.map_or(0, |claim| {
-        (ended - span.began).div_duration_f64(claim.renew_every().mul_f64(0.75)) as usize
-    });
-
+    let all = facts.requests(span.client, ended);
+    let during = &all[all.partition_point(|it| it.sent < span.began)..];
+    let sent: Vec<_> = during.iter().filter(|it| it.key == log.key).collect();
+    let states = log.during(span.began..ended);
     // A view that it remembered, or a guess that the name is new, may be wrong. No other request may fail.
-    let spare = usize::from(sent.clone().next().is_some_and(is_refused));
-    let what =
-        if sent.clone().skip(1).any(is_refused) || states.iter().any(|it| it.reserved.is_some()) {
-            None
-        } else if is_alone && span.granted.is_some_and(|at| at < soonest_deadline(facts, span)) {
-            let is_new = states.iter().any(|state| {
-                state.form != Form::Sound
-                    || state.holders().next().is_none() && !state.claims.is_empty()
-            });
-            let subscribes = pace.hints && ended - span.began >= HALF_A_SECOND.mul_f64(0.75);
-            let spare_reads = usize::from(subscribes) * (2 + renewals);
-            (writes > 2 + renewals + spare + usize::from(is_new)
-                || reads > spare_reads + 1
-                || reads > spare_reads && remembers(facts, &states[0], log, span))
-            .then_some("makes more requests than a lock with no rival takes")
-        } else if span.finished?.1 == Outcome::Busy
-            && states.len() == 1
-            && ended - span.began <= pace.latency * 6
-        {
-            (reads > 1 && !states[0].claims.iter().any(|claim| claim.max_skew().is_none())
-                || reads + writes > 4)
-                .then_some("takes more than one look at a lock that is held")
+    if sent.iter().skip(1).any(|it| is_refused(it)) || states.iter().any(|it| it.reserved.is_some())
+    {
+        return None;
+    }
+    let is_alone =
+        states.iter().flat_map(|it| &it.claims).all(|it| it.call() == Some(span.call.number))
+            && states[1..].iter().all(|state| state.client == Some(span.client));
+    let is_turned_away = span.finished?.1 == Outcome::Busy
+        && states.len() == 1
+        && ended - span.began <= pace.latency * 6;
+    let (is_wasteful, what) =
+        if is_alone && span.granted.is_some_and(|at| at < soonest_deadline(facts, span)) {
+            (
+                locks_dearly(facts, pace, log, span, &sent),
+                "makes more requests than a lock with no rival takes",
+            )
+        } else if is_turned_away {
+            // A claim that declares no skew may look dead, and is then watched.
+            let may_watch = states[0].claims.iter().any(|claim| claim.max_skew().is_none());
+            (
+                count(&sent, RequestKind::Read) > 1 && !may_watch || sent.len() > 4,
+                "takes more than one look at a lock that is held",
+            )
         } else {
-            polls_too_often(pace, sent.clone(), states, span)
-                .then_some("reads more often than its backoff allows")
+            (polls_too_often(pace, &sent, states, span), "reads more often than its backoff allows")
         };
-    what.filter(|_| has_client_to_itself(facts, pace, name, span, ended))
+    (is_wasteful && has_client_to_itself(facts, pace, name, span, ended)).then_some(what)
+}
+
+fn is_refused(request: &Request<'_>) -> bool {
+    request.answer != Some(Answer::Done)
+}
+
+fn count(sent: &[&Request<'_>], kind: RequestKind) -> usize {
+    sent.iter().filter(|request| request.kind == kind).count()
+}
+
+/// A hold takes two writes and its renewals, and a read unless the record is remembered.
+fn locks_dearly(
+    facts: &Facts<'_>,
+    pace: Pace,
+    log: &Log<'_>,
+    span: &CallSpan<'_>,
+    sent: &[&Request<'_>],
+) -> bool {
+    let (states, length) = (log.during(span.began..span.ended()), span.ended() - span.began);
+    let own = states.iter().find_map(|state| state.claims.first());
+    let renewals = own.map_or(0, |it| length.div_duration_f64(it.renew_every() * 3 / 4) as usize);
+    let is_unchecked = |it: &Write<'_>| {
+        it.form != Form::Sound || it.claims.iter().any(|claim| claim.token.is_none())
+    };
+    let (is_new, guessed_wrong) =
+        (states.iter().any(is_unchecked), sent.first().is_some_and(|it| is_refused(it)));
+    let subscribes = pace.hints && length >= HALF_A_SECOND * 3 / 4;
+    let reads =
+        count(sent, RequestKind::Read).saturating_sub(usize::from(subscribes) * (2 + renewals));
+    count(sent, RequestKind::Write)
+        > 2 + renewals + usize::from(is_new) + usize::from(guessed_wrong)
+        || reads > 1
+        || reads > 0 && remembers(facts, &states[0], log, span)
 }
 
 /// Whether the call's own `Locker` released the lock in this write.
@@ -141,13 +162,14 @@ fn remembers(facts: &Facts<'_>, last: &Write<'_>, log: &Log<'_>, span: &CallSpan
 }
 
 /// While the record stays as it is, a waiter's pauses double up to the poll, less a quarter of jitter.
-fn polls_too_often<'a>(
+fn polls_too_often(
     pace: Pace,
-    sent: impl Iterator<Item = &'a Request<'a>>,
+    sent: &[&Request<'_>],
     states: &[Write<'_>],
     span: &CallSpan<'_>,
 ) -> bool {
-    let reads: Vec<_> = sent.filter(|it| it.kind == RequestKind::Read).map(|it| it.sent).collect();
+    let reads: Vec<_> =
+        sent.iter().filter(|it| it.kind == RequestKind::Read).map(|it| it.sent).collect();
     let is_listed =
         |state: &Write<'_>| state.claims.iter().any(|it| it.call() == Some(span.call.number));
     let token = |state: &Write<'_>| state.holders().map(|claim| claim.token).last();
