@@ -87,8 +87,7 @@ impl<'a> Case<'a> {
                     .values()
                     .find(|it| it.grant.call == Some(self.span.call.number))?;
                 let token = guard.grant.token;
-                let is_revoked =
-                    self.states(at).any(|it| it.holder(token).is_some_and(|it| it.revoked));
+                let is_revoked = self.states(at).any(|it| it.has_revoked(token));
                 match (revoked, is_revoked) {
                     (true, false) => Some("has a guard that says it is revoked, and is not"),
                     (true, true) if self.facts.was_forced(self.name, token) == Some(!forced) => {

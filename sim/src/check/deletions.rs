@@ -7,7 +7,7 @@ use crate::scenario::{Key, Verb};
 
 pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
     let mut found = Vec::new();
-    for (name, log) in facts.logs.iter().filter(|_| facts.history.pace.is_some()) {
+    for (name, log) in &facts.logs {
         for (before, delete) in log.changes().filter(|(_, write)| write.form == Form::Deleted) {
             let Some(client) = delete.client.filter(|it| *it >= facts.history.cleaners) else {
                 continue;

@@ -15,8 +15,7 @@ pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
                 .iter()
                 .any(|key| span.has(*key));
         let (token, (at, reason)) = (guard.grant.token, guard.ended.filter(|_| releases)?);
-        let is_revoked =
-            || log.writes.iter().any(|it| it.holder(token).is_some_and(|it| it.revoked));
+        let is_revoked = || log.writes.iter().any(|it| it.has_revoked(token));
         let (was_lost, is_told_lost) =
             (reason != LostReason::Released, span.error() == Some(ErrorKind::Lost));
         let what = match reason {

@@ -200,8 +200,7 @@ impl<'a> Facts<'a> {
     /// Whether an operator revoked the holder with this token. `None` if that cannot be told.
     pub(crate) fn was_forced(&self, name: &str, token: u64) -> Option<bool> {
         let log = self.logs.get(name)?;
-        let revoking =
-            log.writes.iter().find(|it| it.holder(token).is_some_and(|it| it.revoked))?;
+        let revoking = log.writes.iter().find(|it| it.has_revoked(token))?;
         let mut senders =
             self.calls.values().filter(|it| it.is_on(name) && it.may_have_sent(revoking));
         let is_operator = |span: &CallSpan<'_>| {

@@ -21,7 +21,7 @@ pub(crate) fn has_later_field(body: &[u8]) -> bool {
 
 pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
     let mut found = lost_fields(facts);
-    for (name, log) in facts.logs.iter().filter(|_| facts.history.pace.is_some()) {
+    for (name, log) in &facts.logs {
         let mut ids = BTreeSet::new();
         for (before, write) in log.changes().filter(|(_, write)| write.client.is_some()) {
             let joined = write.claims.iter().filter(|claim| before.claim(&claim.id).is_none());

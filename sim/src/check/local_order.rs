@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::disturbances::Disturbances;
 use super::facts::{CallSpan, Facts};
-use super::records::{Claim, Form, Log, Write};
+use super::records::{Claim, Form, Log};
 use super::timeouts::soonest_deadline;
 use super::{Property, Violation};
 use crate::history::Pace;
@@ -61,12 +61,12 @@ fn is_passed(
     let first = log.index_at(other.began);
     if log.writes[first..=granted]
         .iter()
-        .any(|write| claim_of(write, other).is_some_and(|claim| claim.token.is_some()))
+        .any(|write| write.claim_of(other.call.number).is_some_and(|claim| claim.token.is_some()))
     {
         return false;
     }
     // Admin operations and calls with a chosen id write apart from their `Locker`'s queue.
-    let writer = claim_of(grant, winner).map(|claim| claim.writer);
+    let writer = grant.claim_of(winner.call.number).map(|claim| claim.writer);
     let is_renewed = |claim: &Claim<'_>| {
         log.writes[granted - 1].claim(&claim.id).is_none_or(|old| !old.has_heartbeat_of(claim))
     };
@@ -82,9 +82,9 @@ fn is_passed(
         None => came_first || had_time(other.began),
         Some(since) if is_higher => had_time(since[0].at),
         // It joins again at the back.
-        Some(since) => {
-            since.iter().any(|it| claim_of(it, other).is_some() && it.sent < winner.began)
-        }
+        Some(since) => since
+            .iter()
+            .any(|it| it.claim_of(other.call.number).is_some() && it.sent < winner.began),
     }
 }
 
@@ -98,7 +98,9 @@ fn is_thrown_out(
     span: &CallSpan<'_>,
 ) -> bool {
     let (before, write) = (&log.writes[index], &log.writes[index + 1]);
-    let Some(claim) = claim_of(before, span).filter(|_| claim_of(write, span).is_none()) else {
+    let Some(claim) =
+        before.claim_of(span.call.number).filter(|_| write.claim_of(span.call.number).is_none())
+    else {
         return false;
     };
     let displaces = |it: &Claim<'_>| {
@@ -108,8 +110,4 @@ fn is_thrown_out(
         || before.form == Form::Damaged
         || facts.may_evict(log, index, claim)
         || pace.may_lack_room(before, write, claim) && write.claims.iter().any(displaces)
-}
-
-fn claim_of<'a>(write: &'a Write<'a>, span: &CallSpan<'_>) -> Option<&'a Claim<'a>> {
-    write.claims.iter().find(|claim| claim.call() == Some(span.call.number))
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::disturbances::Disturbances;
 use super::facts::{CallSpan, Facts};
-use super::records::{Claim, Log, Write};
+use super::records::{Log, Write};
 use super::{Property, Violation};
 use crate::history::{CallKind, Pace};
 use crate::shown::Shown;
@@ -29,10 +29,6 @@ pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
     facts.calls.values().filter_map(judge).collect()
 }
 
-fn claim_of<'a>(claims: &'a [Claim<'a>], span: &CallSpan<'_>) -> Option<&'a Claim<'a>> {
-    claims.iter().find(|claim| claim.call() == Some(span.call.number))
-}
-
 /// When a waiter that was next in turn should have had its guard, if it had not.
 fn late_grant(pace: Pace, log: &Log<'_>, span: &CallSpan<'_>) -> Option<Duration> {
     let call = span.call;
@@ -43,11 +39,11 @@ fn late_grant(pace: Pace, log: &Log<'_>, span: &CallSpan<'_>) -> Option<Duration
     let states = log.during(span.began..span.granted.filter(|_| is_simple)?);
     let granted = states
         .iter()
-        .rposition(|it| claim_of(&it.claims, span).is_none_or(|it| it.token.is_none()))?
+        .rposition(|it| it.claim_of(span.call.number).is_none_or(|it| it.token.is_none()))?
         + 1;
     let (before, grant) = (&states[granted - 1], states.get(granted)?);
     // With less than half its lease left, it must first renew.
-    let claim = claim_of(&before.claims, span)?;
+    let claim = before.claim_of(span.call.number)?;
     let renewed = log.heartbeat(log.index_at(before.at), claim).sent;
     // Further back it skips hints, so it must have seen that it is next.
     let is_next = |state: &Write<'_>| {
@@ -55,9 +51,9 @@ fn late_grant(pace: Pace, log: &Log<'_>, span: &CallSpan<'_>) -> Option<Duration
     };
     let mut lately = states[..granted].iter().rev().take_while(|state| is_next(state));
     let knows = |first: &Write<'_>| {
-        let has_just_joined = claim_of(&log.during(first.sent..first.sent)[0].claims, span)
-            .is_none()
-            && first.client == Some(span.client);
+        let has_just_joined =
+            log.during(first.sent..first.sent)[0].claim_of(span.call.number).is_none()
+                && first.client == Some(span.client);
         first.at + pace.latency * 6 + if has_just_joined { Duration::ZERO } else { pace.poll }
             < grant.at
     };
@@ -73,7 +69,7 @@ fn late_revocation(pace: Pace, log: &Log<'_>, span: &CallSpan<'_>) -> Option<Dur
     let states = log.during(span.granted?..asked);
     let (at, claim) = states
         .iter()
-        .find_map(|it| Some((it.at, claim_of(&it.claims, span).filter(|it| it.revoked)?)))?;
+        .find_map(|it| Some((it.at, it.claim_of(span.call.number).filter(|it| it.revoked)?)))?;
     let is_told = pace.hints
         && at > span.granted? + Duration::from_millis(600) + pace.latency * 6
         && states.len() > 1;

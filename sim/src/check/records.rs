@@ -180,6 +180,15 @@ impl<'a> Write<'a> {
         self.claims.iter().find(|claim| claim.id == id)
     }
 
+    /// The claim that the call with this number made.
+    pub(crate) fn claim_of(&self, call: u64) -> Option<&Claim<'a>> {
+        self.claims.iter().find(|claim| claim.call() == Some(call))
+    }
+
+    pub(crate) fn has_revoked(&self, token: u64) -> bool {
+        self.holder(token).is_some_and(|holder| holder.revoked)
+    }
+
     pub(crate) fn holders(&self) -> impl Iterator<Item = &Claim<'a>> + Clone {
         self.claims.iter().filter(|claim| claim.token.is_some())
     }
