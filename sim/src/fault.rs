@@ -47,6 +47,10 @@ pub enum Fault {
     Failback,
     /// For this long, requests reach the old primary, if there is one.
     Misroute(Duration),
+    /// Every request is rejected for this long, as with wrong credentials.
+    Denial(Duration),
+    /// Every write is refused for this long as if its key had changed, although it has not.
+    FalseConflicts(Duration),
 }
 
 /// What goes wrong with one request.
@@ -81,9 +85,9 @@ pub enum FaultKind {
     Skew,
     /// [`Fault::Partition`].
     Partition,
-    /// [`Fault::Outage`].
+    /// [`Fault::Outage`], and [`Fault::Denial`], which is never picked for this kind.
     Outage,
-    /// [`Fault::Throttle`].
+    /// [`Fault::Throttle`], and [`Fault::FalseConflicts`], which is never picked for this kind.
     Throttle,
     /// [`Mishap::Lost`].
     LostRequest,
@@ -115,8 +119,8 @@ impl Fault {
             Self::Drift(_) => FaultKind::Drift,
             Self::ClockForward(_) | Self::ClockBack(_) => FaultKind::Skew,
             Self::Partition(_) => FaultKind::Partition,
-            Self::Outage(_) => FaultKind::Outage,
-            Self::Throttle(_) => FaultKind::Throttle,
+            Self::Outage(_) | Self::Denial(_) => FaultKind::Outage,
+            Self::Throttle(_) | Self::FalseConflicts(_) => FaultKind::Throttle,
             Self::NextRequest(mishap) | Self::NextWrite(mishap) => mishap.kind(),
             Self::Rollback(_) => FaultKind::Rollback,
             Self::Failover(_) | Self::Failback | Self::Misroute(_) => FaultKind::Failover,
@@ -149,6 +153,8 @@ impl Fault {
             | Self::Partition(time)
             | Self::Outage(time)
             | Self::Misroute(time)
+            | Self::Denial(time)
+            | Self::FalseConflicts(time)
             | Self::Throttle(time) => Some(time),
             _ => None,
         }

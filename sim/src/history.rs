@@ -27,7 +27,7 @@ use leasehold::{ErrorKind, LostReason, Mode};
 
 use crate::scenario::Op;
 use crate::shown::Shown;
-use crate::{Fault, Mishap, Violation};
+use crate::{Character, Fault, Mishap, Violation};
 
 /// The client of a scenario that repairs and takes every lock, once all faults are over.
 pub(crate) const HEALER: &str = "healer";
@@ -49,9 +49,10 @@ pub struct History {
     /// What calls are promised, from Progress to the errors that they get, is judged only with these,
     /// and with every request, call and disturbance among the entries.
     pub pace: Option<Pace>,
-    /// The largest record that the store holds, if this is a scenario's history.
-    pub(crate) max_body: Option<usize>,
-    pub(crate) has_safe_deletes: bool,
+    /// The simulated store, if this is a scenario's history.
+    pub(crate) store: Option<Character>,
+    /// When every call had been over for a while, if a subscription was still open then.
+    pub(crate) idle_subscription: Option<Duration>,
     /// So many of the first clients clean up in the background.
     pub(crate) cleaners: usize,
 }

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use leasehold::{ClaimInfo, EventKind, Events, HistoryEntry, HoldOutcome, Lease, Status, Token};
+use leasehold::{
+    ClaimInfo, Error, ErrorKind, EventKind, Events, HistoryEntry, HoldOutcome, Lease, Status, Token,
+};
 
 /// An answer, of the call's first lock.
 #[derive(Clone, Debug, Hash)]
@@ -35,6 +37,40 @@ pub enum Shown {
     },
     /// A guard has been renewed for this long.
     RenewedFor(Duration),
+    /// What the error that ended the call said of the store.
+    Blamed(Cause),
+    /// What `store_error` said.
+    StoreError(Option<Cause>),
+}
+
+/// What an error says is wrong with the store.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Cause {
+    Down,
+    Silent,
+    Throttled,
+    Denied,
+    Contradiction,
+    TooSlow,
+    Other,
+}
+
+impl Cause {
+    /// It goes by the words, as the person who reads them must.
+    pub(crate) fn of(error: &Error) -> Self {
+        use ErrorKind::{Misconfigured, Unavailable};
+        let causes = [
+            (Unavailable, "is not answering at : the store is down", Self::Down),
+            (Unavailable, "is not answering at : its requests timed out", Self::Silent),
+            (Unavailable, "answers reads but refuses writes: slow down", Self::Throttled),
+            (Unavailable, "use a longer lease", Self::TooSlow),
+            (Misconfigured, "access is denied", Self::Denied),
+            (Misconfigured, "conditional writes are broken", Self::Contradiction),
+        ];
+        let text = error.to_string();
+        let mut found = causes.into_iter().filter(|it| error.kind() == it.0 && text.contains(it.1));
+        found.next().map_or(Self::Other, |(.., cause)| cause)
+    }
 }
 
 /// A kind of event.

@@ -76,7 +76,8 @@ impl Endpoint {
         let holds_others = !terms.holding().is_empty();
         let is_urgent =
             holds_others || terms.label.as_ref().is_some_and(|it| it.password.is_some());
-        let is_first = intent == Intent::Wait && session.core.claims.is_empty();
+        let is_first =
+            intent == Intent::Wait && session.core.claims.is_empty() && session.can_admit();
         session.queue.remove(turn);
         match &wait.claim {
             None if intent == Intent::Wait && is_urgent => session.queue.push_urgent(turn),

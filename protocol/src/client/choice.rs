@@ -76,12 +76,20 @@ impl Endpoint {
         Some(())
     }
 
-    pub(super) fn end_choice(
+    /// A choice is one wait to its caller, so all of it is cancelled, or gives up on the store, at once.
+    pub(super) fn fail_with_choice(
         &mut self,
-        choice: u64,
-        why: &Failure,
+        id: CallId,
+        failure: Failure,
         fx: &mut Effects<'_>,
     ) -> Option<()> {
+        match self.calls.get(&id)?.plan.as_ref().and_then(|plan| plan.any_of) {
+            Some(any_of) => self.end_choice(any_of.choice, &failure, fx),
+            None => self.fail(id, failure, fx),
+        }
+    }
+
+    fn end_choice(&mut self, choice: u64, why: &Failure, fx: &mut Effects<'_>) -> Option<()> {
         for call in self.choices.0.get(&choice)?.calls.clone().into_keys() {
             self.fail(call, why.clone(), fx);
         }

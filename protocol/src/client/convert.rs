@@ -26,7 +26,9 @@ impl Endpoint {
         if mode == Mode::Exclusive {
             session.core.upgrade(&lock.grant.id, true);
         }
-        session.pacer.look();
+        if !session.core.would_write(false) {
+            session.pacer.look();
+        }
         guard.converting = Some(number);
         (call.limit, call.since) = (deadline.map_or(Limit::None, Limit::Until), fx.time());
         self.schedule(id, fx)

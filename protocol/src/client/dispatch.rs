@@ -106,7 +106,9 @@ impl Endpoint {
             Decline::Full => Failure::QueueFull(name),
             Decline::NotHeld => Failure::NotHeld(name, claim),
             Decline::Lost => session.lease_over(claim),
-            Decline::Cancelled => return self.cancelled(id, session.cancellation(&claim)?, fx),
+            Decline::Cancelled => {
+                return self.fail_with_choice(id, session.cancellation(&claim)?, fx);
+            }
             Decline::Deadlock => Failure::RivalUpgrade(name),
             Decline::Busy => {
                 let call = self.calls.get(&id)?;
@@ -118,14 +120,6 @@ impl Endpoint {
             }
         };
         self.fail(id, failure, fx)
-    }
-
-    /// A choice is one wait to its caller, so all of it is cancelled.
-    fn cancelled(&mut self, id: CallId, failure: Failure, fx: &mut Effects<'_>) -> Option<()> {
-        match self.calls.get(&id)?.plan.as_ref()?.any_of {
-            Some(any_of) => self.end_choice(any_of.choice, &failure, fx),
-            None => self.fail(id, failure, fx),
-        }
     }
 
     fn on_revoked(&mut self, id: SessionId, claim: &ClaimId, fx: &mut Effects<'_>) -> Option<()> {

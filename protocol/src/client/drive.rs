@@ -169,6 +169,8 @@ impl Endpoint {
         trouble: &Trouble,
         fx: &mut Effects<'_>,
     ) -> Option<()> {
+        // A loss that has yet to be told needs its claim.
+        self.dispatch(id, fx);
         for claim in self.sessions.touch(id, fx)?.core.give_up_leaving() {
             self.on_left(id, &claim, Err(trouble.clone()), fx);
         }
@@ -243,7 +245,10 @@ impl Endpoint {
         }
         let sending = session.send(&self.settings, fx);
         session.tend_knocks(self.settings.request_timeout, fx);
-        if !session.pacer.is_failing() && session.trouble.is_some() {
+        if session.trouble.is_some()
+            && !session.pacer.is_failing()
+            && !session.pacer.store_contradicts_itself()
+        {
             session.set_trouble(session.slowness(), fx);
         }
         let pause = match sending {
@@ -264,12 +269,8 @@ impl Endpoint {
 
     /// Makes the next change that the local queue calls for, if there is one.
     fn move_queue(&mut self, id: SessionId, fx: &mut Effects<'_>) -> Option<()> {
-        let session = self.sessions.get_mut(id).filter(|it| !it.queue.is_empty())?;
-        let Session { owner, core, queue, .. } = session;
-        // A chosen id must have left before it can join again.
-        if *owner != Owner::Everyone && !core.claims.is_empty() {
-            return None;
-        }
+        let session = self.sessions.get_mut(id).filter(|it| !it.queue.is_empty() && it.can_admit());
+        let Session { core, queue, .. } = session?;
         let others = || core.claims.iter().filter(|claim| !claim.is_waiting()).count();
         // The place that a handover frees is filled by the same write.
         let places = self.waiters_in_record + usize::from(core.hands_over_to_itself());

@@ -61,7 +61,7 @@ impl Endpoint {
         if let Some((_, session)) = self.gives_up(call, now).filter(|(at, _)| *at <= now) {
             return match call.phase {
                 Phase::Holding(_) => self.give_up_conversion(id, self.unavailable(session), fx),
-                _ => self.fail(id, self.unavailable(session), fx),
+                _ => self.fail_with_choice(id, self.unavailable(session), fx),
             };
         }
         if self.gives_up_side_work(call).is_some_and(|at| at <= now) {

@@ -153,6 +153,12 @@ impl Session {
         self.core.is_idle() && self.core.floor_change().is_none() && self.queue.is_empty()
     }
 
+    /// A chosen id joins again only when its last claim has left, and that has been dispatched. The news
+    /// would otherwise be taken for the new claim's.
+    pub(super) fn can_admit(&self) -> bool {
+        self.owner == Owner::Everyone || self.claims.is_empty() && self.core.claims.is_empty()
+    }
+
     pub(super) fn has_leaving_claims(&self) -> bool {
         let leaves = |state: &_| matches!(state, ClaimState::Leaving { .. } | ClaimState::Detached);
         self.core.claims.iter().any(|claim| leaves(&claim.state))

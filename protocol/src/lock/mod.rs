@@ -304,8 +304,8 @@ impl Core {
     pub fn give_up_leaving(&mut self) -> Vec<ClaimId> {
         let leaving =
             self.claims.extract_if(.., |local| matches!(local.state, ClaimState::Leaving { .. }));
-        let ids = leaving.map(|local| local.id).collect();
-        if self.outstanding.is_none() {
+        let ids: Vec<_> = leaving.map(|local| local.id).collect();
+        if !ids.is_empty() && self.outstanding.is_none() {
             self.view = View::Unknown;
         }
         ids

@@ -109,7 +109,9 @@ impl GiveWay {
 
     /// Older clients keep a reservation in the record when they write, so each is waited for only once.
     fn reserved_for(&mut self, core: &Core, record: &Record, now: Duration) -> Duration {
-        let theirs = record.reservation.filter(|it| it.writer != core.writer);
+        // Its client has long since gone, unless wall clocks differ by more than half of this.
+        let is_stale = record.is_older_than(LONGEST_RESERVATION * 2, core.wall);
+        let theirs = record.reservation.filter(|it| it.writer != core.writer && !is_stale);
         if self.reservation.map(|(reservation, _)| reservation) != theirs {
             let longest = LONGEST_RESERVATION.min(shortest_lease(core) / 2);
             self.reservation = theirs.map(|it| (it, now + it.time.min(longest)));

@@ -78,7 +78,8 @@ impl Pacer {
         let is_listed = core.claims.iter().any(|local| local.listed);
         let Health { latency, contradictions, .. } = self.health;
         if contradictions > 0 {
-            self.retry_delay(core, dice).saturating_mul(contradictions)
+            let delay = self.retry_delay(core, dice).saturating_mul(contradictions);
+            time_to_renew(core).map_or(delay, |left| delay.min(left / 8).max(INSTANT))
         } else if is_listed || self.refusals == 0 || is_shut_out(core) || is_on_last_look(core) {
             Duration::ZERO
         } else if self.knocking.must_persist(now) {

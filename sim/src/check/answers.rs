@@ -44,7 +44,7 @@ pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
         let mut shown = span.shown.iter().filter(|_| !facts.history.can_forget);
         let shown = shown.find_map(|(at, shown)| Some((*at, case.misleads(*at, shown)?)));
         let (at, what) = shown.or_else(|| Some((span.finished?.0, case.ends_falsely()?)))?;
-        let detail = format!("the call `{} {}` {what}", facts.name_of(span.client), span.call.text);
+        let detail = format!("{} {what}", span.describe(facts));
         Some(Property::TrueAnswer.violated(at, detail))
     };
     facts.calls.values().filter_map(judge).collect()
@@ -111,7 +111,7 @@ impl<'a> Case<'a> {
                 };
                 (!others.any(is_cause)).then_some("cannot tell damage from a newer format")
             }
-            Shown::History(_) | Shown::Events(_) => None,
+            Shown::History(_) | Shown::Events(_) | Shown::Blamed(_) | Shown::StoreError(_) => None,
         }
     }
 
@@ -214,9 +214,7 @@ impl<'a> Case<'a> {
             Verb::Deletes if !span.has(Key::DryRun) && !span.has(Key::OlderThan) => {
                 let is_free =
                     |state: &Write<'_>| state.form == Form::Sound && state.claims.is_empty();
-                self.facts.history.has_safe_deletes
-                    && states.clone().count() == 1
-                    && states.all(is_free)
+                self.facts.has_safe_deletes() && states.clone().count() == 1 && states.all(is_free)
             }
             _ => return None,
         })
@@ -270,7 +268,7 @@ impl<'a> Case<'a> {
         let own = if self.span.has(Key::LongTag) { 4_096 } else { 0 };
         let tags = state.claims.iter().map(Claim::tag_bytes).chain([own]);
         let bytes = HEADER_BYTES + tags.map(|tag| CLAIM_BYTES + tag).sum::<usize>();
-        state.claims.len() >= MAX_CLAIMS || self.facts.history.max_body < Some(bytes)
+        state.claims.len() >= MAX_CLAIMS || self.facts.max_body() < bytes
     }
 }
 

@@ -5,7 +5,7 @@ use leasehold::ErrorKind;
 use super::disturbances::Disturbances;
 use super::facts::{CallSpan, Facts};
 use super::records::Form;
-use super::{Property, Violation};
+use super::{Property, Violation, causes};
 use crate::Mishap;
 use crate::history::{CallKind, Pace};
 use crate::scenario::Verb;
@@ -14,17 +14,21 @@ pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
     let Some(pace) = facts.history.pace else { return Vec::new() };
     let judge = |span: &CallSpan<'_>| {
         let why = match span.error()? {
-            ErrorKind::Misconfigured => "the store is sound",
+            ErrorKind::Misconfigured
+                if !facts.hosts.was_rejected(span.client, span.began..span.ended(), pace) =>
+            {
+                "the store is sound"
+            }
             ErrorKind::Damaged if !met_damage(facts, pace, span) => "no record was damaged",
             ErrorKind::Unavailable if !met_silence(facts, pace, span) => "the store was answering",
             ErrorKind::Unavailable if must_outlast_outages(facts, span) => "it has no timeout",
             _ => return None,
         };
-        let (who, call, kind) = (facts.name_of(span.client), &span.call.text, span.error()?);
-        let detail = format!("the call `{who} {call}` fails as {kind:?}, although {why}");
+        let detail =
+            format!("{} fails as {:?}, although {why}", span.describe(facts), span.error()?);
         Some(Property::NoFalseBlame.violated(span.ended(), detail))
     };
-    facts.calls.values().filter_map(judge).collect()
+    facts.calls.values().filter_map(judge).chain(causes::check(facts, pace)).collect()
 }
 
 /// A reply that was on its way when the call began may be older than a repair.
@@ -63,12 +67,9 @@ fn met_silence(facts: &Facts<'_>, pace: Pace, span: &CallSpan<'_>) -> bool {
 
 /// Once the store has answered a `Locker` in good time, a wait with no timeout outlasts any outage.
 fn must_outlast_outages(facts: &Facts<'_>, span: &CallSpan<'_>) -> bool {
-    let own = || facts.calls.values().filter(|it| it.client == span.client);
-    let has_same_locker = |earlier: &CallSpan<'_>| {
-        let between = earlier.began..=span.began;
-        !facts.hosts.crashed(span.client, earlier.began..span.began)
-            && !own().any(|it| it.call.kind == CallKind::Close && between.contains(&it.began))
-    };
+    let own = facts.calls.values().filter(|it| it.client == span.client);
+    let has_same_locker =
+        |earlier: &CallSpan<'_>| !facts.replaces_locker(span.client, earlier.began..span.began);
     let was_quick = |it: &&CallSpan<'_>| {
         it.granted.is_some_and(|at| at < span.began && at - it.began < span.call.lease / 4)
     };
@@ -76,5 +77,5 @@ fn must_outlast_outages(facts: &Facts<'_>, span: &CallSpan<'_>) -> bool {
         && span.verb().is_some_and(Verb::holds)
         && span.call.timeout.is_none()
         && span.granted.is_none()
-        && own().filter(was_quick).any(has_same_locker)
+        && own.filter(was_quick).any(has_same_locker)
 }

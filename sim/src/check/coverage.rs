@@ -8,6 +8,7 @@ use super::facts::Facts;
 use super::records::{Claim, Form, Log, Tenure};
 use crate::history::{Answer, CallKind, Event, Outcome, RequestKind};
 use crate::scenario::Verb;
+use crate::shown::{Cause, Shown};
 use crate::{Fault, FaultKind, Mishap};
 
 macro_rules! paths {
@@ -69,6 +70,9 @@ paths! {
     Cancelled = "wait cancelled",
     Chosen = "one of several locks chosen",
     RecordFull = "record had no room",
+    Denied = "denial reported",
+    Contradiction = "false conflicts reported",
+    TooSlow = "store too slow for a lease",
 }
 
 impl Path {
@@ -243,6 +247,12 @@ fn path_of(event: &Event) -> Option<Path> {
         Event::Finished(_, Outcome::Failed(ErrorKind::Cancelled)) => Path::Cancelled,
         Event::Upgraded { outcome: Outcome::Done, .. } => Path::Upgraded,
         Event::Upgraded { outcome: Outcome::Failed(ErrorKind::Deadlock), .. } => Path::RivalUpgrade,
+        Event::Shown(_, shown) => match **shown {
+            Shown::Blamed(Cause::Denied) => Path::Denied,
+            Shown::Blamed(Cause::Contradiction) => Path::Contradiction,
+            Shown::Blamed(Cause::TooSlow) => Path::TooSlow,
+            _ => return None,
+        },
         Event::ValueUsed { by: Some(_), .. } => Path::ValueUpdated,
         Event::Accessed(access) if !access.accepted => Path::StaleToken,
         _ => return None,

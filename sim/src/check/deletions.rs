@@ -1,7 +1,10 @@
 //! A record is deleted only by a cleanup, or as an ephemeral lock's that has no news for the next holder.
 
+use std::time::Duration;
+
 use super::facts::{CallSpan, Facts};
-use super::records::Form;
+use super::hosts::ROUNDING;
+use super::records::{Form, Log};
 use super::{Property, Violation};
 use crate::scenario::{Key, Verb};
 
@@ -14,7 +17,9 @@ pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
             };
             let is_cause = |span: &CallSpan<'_>| match span.verb() {
                 Some(verb @ (Verb::Cleans | Verb::Deletes)) => {
-                    (verb == Verb::Cleans || span.is_on(name)) && !span.has(Key::DryRun)
+                    (verb == Verb::Cleans || span.is_on(name))
+                        && !span.has(Key::DryRun)
+                        && may_be_old_enough(facts, log, span, delete.sent)
                 }
                 // The step's further locks are ephemeral too.
                 _ => span.has(Key::Ephemeral) && !before.unclean,
@@ -32,4 +37,22 @@ pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
         }
     }
     found
+}
+
+/// Whether a cleanup may have seen the record as old as it asks for, by then.
+fn may_be_old_enough(
+    facts: &Facts<'_>,
+    log: &Log<'_>,
+    span: &CallSpan<'_>,
+    until: Duration,
+) -> bool {
+    let age = span.call.step.as_ref().and_then(|step| step.time(Key::OlderThan));
+    let Some((age, wall)) = age.zip(span.call.wall) else { return true };
+    let latest = wall + (until - span.began) + ROUNDING;
+    facts.history.can_forget
+        || facts.hosts.clock_stepped(span.client, span.began..until)
+        || log
+            .during(span.began..until)
+            .iter()
+            .any(|it| it.wall().is_some_and(|it| it + age <= latest))
 }

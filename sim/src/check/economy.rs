@@ -8,12 +8,12 @@ use super::facts::{CallSpan, Facts};
 use super::records::{Claim, Form, Log, Tenure, Write};
 use super::requests::Request;
 use super::timeouts::soonest_deadline;
-use super::{Property, Violation};
+use super::{Property, Violation, request_table};
 use crate::history::{Answer, CallKind, Outcome, Pace, RequestKind};
 use crate::scenario::{Key, Verb};
 
 /// A holder subscribes once it has held for this long, and an ephemeral record is deleted after as long.
-const HALF_A_SECOND: Duration = Duration::from_millis(500);
+pub(super) const HALF_A_SECOND: Duration = Duration::from_millis(500);
 /// The options that cost requests of their own.
 const EXTRAS: [Key; 12] = [
     Key::Then,
@@ -39,10 +39,13 @@ pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
         let (ended, _) = span.finished.filter(|_| is_plain)?;
         let what = wastes(facts, pace, (name, log), span, ended)
             .or_else(|| litters(facts, pace, (name, log), span))?;
-        let detail = format!("the call `{} {}` {what}", facts.name_of(span.client), span.call.text);
+        let detail = format!("{} {what}", span.describe(facts));
         Some(Property::Economy.violated(ended, detail))
     };
-    facts.calls.values().filter_map(judge).collect()
+    let idle = facts.history.idle_subscription.map(|at| {
+        Property::Economy.violated(at, "a client that has no call stays subscribed".to_owned())
+    });
+    facts.calls.values().filter_map(judge).chain(idle).chain(request_table::check(facts)).collect()
 }
 
 /// Whether no fault and no other call of its client's can be behind the client's requests until then.
@@ -56,7 +59,15 @@ fn has_client_to_itself(
     let during = span.began.saturating_sub(pace.slack() + HALF_A_SECOND)..until;
     let cleans_up =
         facts.requests(span.client, until).iter().any(|it| it.kind == RequestKind::List);
+    // A search for a deadlock reads other locks' records.
+    let searches = facts.calls.values().any(|other| {
+        other.client == span.client
+            && (other.call.names.len() > 1 || other.has(Key::Then))
+            && other.began <= during.end
+            && during.start <= other.ended()
+    });
     !cleans_up
+        && !searches
         && !facts.hosts.clock_stepped(span.client, during.clone())
         && !facts.rivals(span, name, during.clone()).any(|other| other.client == span.client)
         && !Disturbances::of(facts, span.client, &[], pace.recovery()).touch(during)
@@ -137,7 +148,12 @@ fn locks_dearly(
 }
 
 /// Whether the call's own `Locker` released the lock in this write.
-fn remembers(facts: &Facts<'_>, last: &Write<'_>, log: &Log<'_>, span: &CallSpan<'_>) -> bool {
+pub(super) fn remembers(
+    facts: &Facts<'_>,
+    last: &Write<'_>,
+    log: &Log<'_>,
+    span: &CallSpan<'_>,
+) -> bool {
     let before =
         log.during(last.sent..last.sent)[0].holders().filter_map(|claim| facts.call_of(claim));
     let is_between =
@@ -157,7 +173,7 @@ fn remembers(facts: &Facts<'_>, last: &Write<'_>, log: &Log<'_>, span: &CallSpan
                 .any(|it| is_between(it) && it.call.number != released.call.number)
                 && !Disturbances::of(facts, span.client, &[], Duration::ZERO)
                     .touch(last.sent..span.began)
-                && !facts.hosts.crashed(span.client, released.began..span.began)
+                && !facts.replaces_locker(span.client, released.began..span.began)
         })
 }
 
@@ -203,7 +219,7 @@ fn litters(
     };
     let is_left = span.has(Key::Ephemeral)
         && span.is_done()
-        && facts.history.has_safe_deletes
+        && facts.has_safe_deletes()
         && due < facts.end()
         && (last.form, last.client, last.unclean) == (Form::Sound, Some(span.client), false)
         && last.claims.is_empty()

@@ -37,7 +37,7 @@ pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
             }
             _ => misreported((guard, span), was_lost, is_revoked)?,
         };
-        let detail = format!("the call `{} {}` {what}", facts.name_of(span.client), span.call.text);
+        let detail = format!("{} {what}", span.describe(facts));
         Some(Property::TrueAnswer.violated(span.ended().min(facts.end()), detail))
     };
     facts.guards_of_calls().filter_map(judge).collect()
@@ -48,7 +48,10 @@ fn misreported(
     was_lost: bool,
     is_revoked: impl Fn() -> bool,
 ) -> Option<&'static str> {
-    let Some((_, Shown::Events(events))) = span.shown.last() else { return None };
+    let events = span.shown.iter().find_map(|(_, shown)| match shown {
+        Shown::Events(events) => Some(events),
+        _ => None,
+    })?;
     let knew = span.shown.iter().any(|(_, it)| matches!(it, Shown::Guard { revoked: true, .. }));
     let count = |news| events.iter().filter(|it| **it == news).count();
     // It stays in the record while it writes its history, and can run out meanwhile.

@@ -231,6 +231,23 @@ impl<'a> Facts<'a> {
         logs.map(|log| log.key).chain(histories).collect()
     }
 
+    /// Whether a client's `Locker` may have given way to a new one in this time.
+    pub(crate) fn replaces_locker(&self, client: usize, during: Range<Duration>) -> bool {
+        let closes = |it: &CallSpan<'_>| {
+            (it.call.kind, it.client) == (CallKind::Close, client)
+                && (during.start..=during.end).contains(&it.began)
+        };
+        self.calls.values().any(closes) || self.hosts.crashed(client, during.clone())
+    }
+
+    pub(crate) fn has_safe_deletes(&self) -> bool {
+        self.history.store.is_some_and(|store| store.safe_deletes)
+    }
+
+    pub(crate) fn max_body(&self) -> usize {
+        self.history.store.map_or(usize::MAX, |store| store.max_body)
+    }
+
     /// Nothing is known of later times.
     pub(crate) fn end(&self) -> Duration {
         self.history.entries.last().map_or(Duration::ZERO, |entry| entry.at)
@@ -276,6 +293,11 @@ impl CallSpan<'_> {
 
     pub(crate) fn has(&self, key: Key) -> bool {
         self.call.step.as_ref().is_some_and(|step| step.has(key))
+    }
+
+    /// The call in quotes, as a violation names it.
+    pub(crate) fn describe(&self, facts: &Facts<'_>) -> String {
+        format!("the call `{} {}`", facts.name_of(self.client), self.call.text)
     }
 
     pub(crate) fn is_done(&self) -> bool {

@@ -23,6 +23,10 @@ pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
     let mut found = lost_fields(facts);
     for (name, log) in &facts.logs {
         let mut ids = BTreeSet::new();
+        if !is_key_of(name, log.key) {
+            let detail = format!("the record of {name:?} has the key {}", log.key);
+            found.push(Property::Format.violated(log.writes[1].at, detail));
+        }
         for (before, write) in log.changes().filter(|(_, write)| write.client.is_some()) {
             let joined = write.claims.iter().filter(|claim| before.claim(&claim.id).is_none());
             let waiters = write.claims.iter().filter(|claim| claim.token.is_none());
@@ -54,6 +58,14 @@ pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
         }
     }
     found
+}
+
+/// The start of the name in lower case, and 128 bits of its hash.
+fn is_key_of(name: &str, key: &str) -> bool {
+    let plain = |it: char| if it.is_ascii_alphanumeric() || it == '-' { it } else { '_' };
+    let slug: String = name.chars().take(64).map(plain).collect();
+    let hash = key.strip_prefix(&format!("lock-{}.", slug.to_ascii_lowercase()));
+    hash.and_then(|rest| rest.strip_suffix(".json")).is_some_and(|hash| hash.len() == 32)
 }
 
 fn has_its_terms(facts: &Facts<'_>, claim: &Claim<'_>) -> bool {

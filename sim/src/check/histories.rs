@@ -27,8 +27,8 @@ pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
                 && span.verb().is_some_and(|verb| verb != Verb::Resumes)
         });
         // The oldest also go if the store has no room for them.
-        let is_full = holds.len() == HOLDS_KEPT
-            || facts.history.max_body < Some((holds.len() + 2) * MOST_BYTES);
+        let is_full =
+            holds.len() == HOLDS_KEPT || facts.max_body() < (holds.len() + 2) * MOST_BYTES;
         let mut wrong = recorded.filter_map(|(guard, span)| {
             let token = guard.grant.token;
             match holds.iter().find(|hold| hold.token == token) {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::disturbances::TICK;
 use crate::Fault;
-use crate::history::{Event, History};
+use crate::history::{Event, History, Pace};
 
 /// Clocks and records round times to within this.
 pub(super) const ROUNDING: Duration = Duration::from_millis(2);
@@ -61,6 +61,18 @@ impl Hosts {
             Fault::Partition(time) => Some(at..at + time),
             _ => None,
         })
+    }
+
+    /// Whether the store treated the client in a way that retrying cannot mend.
+    pub(super) fn was_rejected(&self, client: usize, during: Range<Duration>, pace: Pace) -> bool {
+        self.faults(client).any(|(at, fault)| {
+            matches!(fault, Fault::Denial(time) | Fault::FalseConflicts(time)
+                if at <= during.end && during.start <= at + time + pace.slack())
+        })
+    }
+
+    pub(super) fn all_faults(&self) -> &[(Duration, Option<usize>, Fault)] {
+        &self.0
     }
 
     fn befell(&self, client: usize, during: Range<Duration>, is: fn(Fault) -> bool) -> bool {

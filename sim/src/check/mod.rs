@@ -4,6 +4,7 @@
 mod answers;
 mod blame;
 mod cancellations;
+mod causes;
 mod coverage;
 mod deletions;
 mod disturbances;
@@ -26,6 +27,7 @@ mod preemption;
 mod progress;
 mod promptness;
 mod records;
+mod request_table;
 mod requests;
 mod starvation;
 mod timeouts;
@@ -67,7 +69,7 @@ pub enum Property {
     NoNeedlessLoss,
     /// The client does not panic or spin.
     NoPanic,
-    /// A preemptor gets the lower priorities in its way revoked, and nobody is revoked without cause.
+    /// A preemptor or a takeover gets the holders in its way revoked, and nobody is revoked without cause.
     Preemption,
     /// One `Locker`'s waiting calls are served by priority, and then by arrival.
     LocalOrder,
@@ -79,7 +81,7 @@ pub enum Property {
     Margin,
     /// A new holder is told that the work before it may be half done, exactly when that is so.
     AfterUnclean,
-    /// No error blames a healthy store.
+    /// No error blames a healthy store, and if one thing is wrong with the store, errors name it.
     NoFalseBlame,
     /// With no faults, contention costs no holder its lease and no waiter its place, and a crowd drains.
     NoStarvation,
@@ -131,7 +133,7 @@ fn violations(facts: &Facts<'_>) -> Vec<Violation> {
     // A store that can forget has records that prove nothing.
     let by_records = |check: Check| (!facts.history.can_forget).then_some(check);
     // These go by a scenario's steps, of which a history made elsewhere has none.
-    let by_steps = |check: Check| facts.history.max_body.map(|_| check);
+    let by_steps = |check: Check| facts.history.store.map(|_| check);
     let checks: [Option<Check>; _] = [
         Some(exclusion::check),
         Some(fencing::check),

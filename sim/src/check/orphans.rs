@@ -112,5 +112,6 @@ fn left_behind(
             && (span.began..=due).contains(&close.ended())
             && disturbances.touch(close.began..close.ended())
     });
-    (due < until && !crashed && !gave_up).then_some(due)
+    let is_rejected = facts.hosts.was_rejected(span.client, span.began..due, pace);
+    (due < until && !crashed && !gave_up && !is_rejected).then_some(due)
 }

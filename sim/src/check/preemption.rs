@@ -1,4 +1,4 @@
-//! A preemptor gets the lower priorities in its way revoked, and nobody is revoked without cause.
+//! A preemptor or a takeover gets the holders in its way revoked, and nobody is revoked without cause.
 
 use std::time::Duration;
 
@@ -8,17 +8,21 @@ use super::facts::{CallSpan, Facts};
 use super::records::{Claim, Form, Log, Tenure, Write};
 use super::{Property, Violation};
 use crate::history::{Call, CallKind, Pace};
+use crate::scenario::Verb;
 
 pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
     let Some(pace) = facts.history.pace else { return Vec::new() };
     let mut found = Vec::new();
     for (name, log) in &facts.logs {
         let calls: Vec<_> = facts.calls.values().filter(|span| span.is_on(name)).collect();
-        for span in calls.iter().filter(|it| it.call.preempt && it.call.kind == CallKind::Acquire) {
+        for span in calls
+            .iter()
+            .filter(|it| it.call.kind == CallKind::Acquire && (it.call.preempt || takes_over(it)))
+        {
             found.extend(ignored(facts, pace, name, log, span).map(|at| {
                 let who = facts.name_of(span.client);
                 let detail =
-                    format!("{who} preempts {name:?}, and the holders in its way are not revoked");
+                    format!("{who} may revoke the holders in its way on {name:?}, and does not");
                 Property::Preemption.violated(at, detail)
             }));
         }
@@ -37,6 +41,11 @@ pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
         }
     }
     found
+}
+
+/// A call with an id may find that the holder is its own lease.
+fn takes_over(span: &CallSpan<'_>) -> bool {
+    span.call.password.is_some() && span.verb().is_some_and(Verb::holds)
 }
 
 fn unrevoked<'a>(write: &'a Write<'a>) -> impl Iterator<Item = &'a Claim<'a>> + Clone {
@@ -89,7 +98,13 @@ fn ignored(
         // A call for several locks that is not in this record may be waiting for another.
         let waits =
             own.map_or(is_first && (call.names.len() == 1 || !had_it), |own| own.token.is_none());
-        let stays = |claim: &&Claim<'_>| claim.priority >= call.priority;
+        let stays = |claim: &&Claim<'_>| {
+            // A call that has been revoked itself takes nothing over, or two could go on for ever.
+            let knows_password = takes_over(span)
+                && !had_it
+                && facts.call_of(claim).is_some_and(|it| it.call.password == call.password);
+            !knows_password && (!call.preempt || claim.priority >= call.priority)
+        };
         // Revoking a minimum hold would not shorten it.
         let at_work = unrevoked(write).filter(|it| stays(it) || it.tenure != Tenure::Lingering);
         let should = waits

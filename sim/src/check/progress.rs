@@ -60,7 +60,7 @@ fn unfinished(facts: &Facts<'_>) -> Vec<Violation> {
             }
             Some(_) => continue,
         };
-        let detail = format!("the call `{} {}` {what}", facts.name_of(span.client), span.call.text);
+        let detail = format!("{} {what}", span.describe(facts));
         found.push(Property::Progress.violated(at, detail));
     }
     found

@@ -19,11 +19,7 @@ pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
             grant.or_else(|| Some((late_revocation(pace, log, span)?, "its revocation")))?;
         let is_undisturbed = !Disturbances::of(facts, span.client, &[log.key], pace.recovery())
             .touch(span.began..due);
-        let detail = format!(
-            "the call `{} {}` is slow to hear of {what}",
-            facts.name_of(span.client),
-            span.call.text
-        );
+        let detail = format!("{} is slow to hear of {what}", span.describe(facts));
         (is_undisturbed && due < facts.end()).then(|| Property::Promptness.violated(due, detail))
     };
     facts.calls.values().filter_map(judge).collect()

@@ -28,6 +28,8 @@ pub(crate) struct Write<'a> {
     /// What tells its body from every other.
     pub(crate) id: Cow<'a, str>,
     pub(crate) unclean: bool,
+    /// Its token has been raised to the floor.
+    pub(crate) is_checked: bool,
     /// For how long it asks the other clients not to write.
     pub(crate) reserved: Option<Duration>,
     /// Those of a damaged record are the ones that it had before.
@@ -54,6 +56,11 @@ pub(crate) struct Record<'a> {
     write: Cow<'a, str>,
     #[serde(default)]
     unclean: bool,
+    #[serde(default)]
+    checked: bool,
+    /// A scenario has made it contradict itself.
+    #[serde(default)]
+    damaged: bool,
     reserved: Option<Reservation>,
     #[serde(borrow)]
     pub(crate) claims: Vec<Claim<'a>>,
@@ -196,14 +203,18 @@ impl<'a> Write<'a> {
     /// Whether its writer's wall clock may have been `by` past the end of the claim's lease, which the
     /// record rounds up.
     pub(crate) fn finds_overdue(&self, claim: &Claim<'_>, by: Duration) -> bool {
-        let times = claim.stamp().zip(humantime::parse_rfc3339(&self.updated).ok());
+        let times = claim.stamp().zip(self.wall());
         times.is_some_and(|(stamp, wall)| wall + ROUNDING >= stamp + claim.lease() + by)
     }
 
     /// Whether its writer's wall clock was less than `time` past that of an earlier write's.
     pub(crate) fn is_within(&self, time: Duration, earlier: &Self) -> bool {
-        let wall = |write: &Self| humantime::parse_rfc3339(&write.updated).ok();
-        wall(self) < wall(earlier).map(|wall| wall + time)
+        self.wall() < earlier.wall().map(|wall| wall + time)
+    }
+
+    /// What its writer's wall clock read.
+    pub(crate) fn wall(&self) -> Option<SystemTime> {
+        humantime::parse_rfc3339(&self.updated).ok()
     }
 
     pub(crate) fn holder(&self, token: u64) -> Option<&Claim<'a>> {
@@ -306,7 +317,14 @@ pub(crate) fn logs(history: &History) -> BTreeMap<Cow<'_, str>, Log<'_>> {
                 Write { form: Form::Damaged, claims, ..Write::default() }
             }
             Some(Some(Record {
-                name: own, updated, write: id, unclean, reserved, claims, ..
+                name: own,
+                updated,
+                write: id,
+                unclean,
+                checked,
+                reserved,
+                claims,
+                ..
             })) => {
                 *name = Some(own);
                 let reserved = reserved.map(|it| Duration::from_millis(it.ms));
@@ -315,6 +333,7 @@ pub(crate) fn logs(history: &History) -> BTreeMap<Cow<'_, str>, Log<'_>> {
                     updated,
                     id,
                     unclean,
+                    is_checked: checked,
                     reserved,
                     claims,
                     ..Write::default()
@@ -353,5 +372,5 @@ fn parse(body: &[u8]) -> Option<Record<'_>> {
     for claim in record.claims.iter_mut().filter(|claim| claim.upgraded_to.is_some()) {
         std::mem::swap(&mut claim.token, &mut claim.upgraded_to);
     }
-    (record.format <= 2).then_some(record)
+    (record.format <= 2 && !record.damaged).then_some(record)
 }

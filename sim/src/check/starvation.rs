@@ -9,7 +9,7 @@ use leasehold::{LostReason, Mode};
 use super::facts::{CallSpan, Facts};
 use super::records::{Claim, Form, Log, Tenure, Write};
 use super::{Property, Violation};
-use crate::history::{CallKind, Event, Pace};
+use crate::history::{CallKind, Pace};
 
 /// Order covers this many waiters, where the store has room.
 const WAITERS_IN_ORDER: usize = 16;
@@ -20,7 +20,7 @@ const EVERYDAY_LATENCY: Duration = Duration::from_millis(100);
 const PROMPTLY: Duration = Duration::from_secs(2);
 
 pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
-    let has_fault = facts.history.entries.iter().any(|it| matches!(it.event, Event::Fault(_)));
+    let has_fault = !facts.hosts.all_faults().is_empty();
     let Some(pace) = facts.history.pace.filter(|_| !has_fault) else { return Vec::new() };
     let mut found = Vec::new();
     for (name, log) in &facts.logs {

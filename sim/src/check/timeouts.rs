@@ -23,7 +23,7 @@ pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
         } else {
             (overdue(facts, pace, span)?, "has no answer after its timeout and a last look")
         };
-        let detail = format!("the call `{} {}` {what}", facts.name_of(span.client), span.call.text);
+        let detail = format!("{} {what}", span.describe(facts));
         Some(Property::Timeout.violated(at, detail))
     };
     facts.calls.values().filter_map(judge).collect()

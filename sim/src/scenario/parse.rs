@@ -204,8 +204,8 @@ fn op(words: &mut Words<'_>) -> Result<Op, String> {
         let verbs: Vec<_> = Verb::ALL.iter().map(|verb| verb.word()).collect();
         format!(
             "{word:?} is neither a call ({}) nor a fault (crashes, pauses, suspends, clock drifts, \
-             clock jumps, is cut off, has an outage, is throttled, next request, next write, \
-             rolls back, fails over losing, fails back, is misrouted)",
+             clock jumps, is cut off, has an outage, is throttled, is denied, has false conflicts, \
+             next request, next write, rolls back, fails over losing, fails back, is misrouted)",
             verbs.join(", ")
         )
     })?;

@@ -85,13 +85,15 @@ impl<'a> Words<'a> {
     /// `None` if the words do not begin like a fault.
     pub(super) fn fault(&mut self) -> Result<Option<Fault>, String> {
         type Lasting = fn(Duration) -> Fault;
-        const LASTING: [(&str, Lasting); 9] = [
+        const LASTING: [(&str, Lasting); 11] = [
             ("pauses", Fault::Pause),
             ("suspends", Fault::Suspend),
             ("cut off", Fault::Partition),
             ("outage", Fault::Outage),
             ("down", Fault::Outage),
             ("throttled", Fault::Throttle),
+            ("denied", Fault::Denial),
+            ("false conflicts", Fault::FalseConflicts),
             ("misrouted", Fault::Misroute),
             ("rolls back", Fault::Rollback),
             ("fails over losing", Fault::Failover),
@@ -156,6 +158,8 @@ impl fmt::Display for Phrase {
             Fault::Partition(time) => ("is cut off for", time),
             Fault::Outage(time) => ("has an outage for", time),
             Fault::Throttle(time) => ("is throttled for", time),
+            Fault::Denial(time) => ("is denied for", time),
+            Fault::FalseConflicts(time) => ("has false conflicts for", time),
             Fault::Misroute(time) => ("is misrouted for", time),
             Fault::Rollback(time) => ("rolls back by", time),
             Fault::Failover(time) => ("fails over losing", time),

@@ -86,8 +86,7 @@ impl Scenario {
             Err(panic) => Err(panic),
         };
         let mut history = history.unwrap_or_else(|| sim.history());
-        (history.pace, history.max_body) = (Some(self.pace()), Some(self.store.max_body));
-        history.has_safe_deletes = self.store.safe_deletes;
+        (history.pace, history.store) = (Some(self.pace()), Some(self.store));
         history.cleaners = self.settings.cleanup_every.map_or(0, |_| CLEANERS);
         let (mut violations, mut coverage) = check::judge_and_count(&history);
         coverage.add(&lock(&run_state.coverage));
@@ -190,6 +189,7 @@ impl Player<'_> {
         if self.finish_calls().await {
             // Long enough to tell a claim that is being withdrawn from one that never will be.
             self.sim.sleep(pace.recovery() + pace.slack() * 2).await;
+            self.sim.0.state().note_idle_subscription();
             for name in scenario.locks() {
                 if scenario.ops().any(|op| op.has(Key::History) || op.has(Key::Once)) {
                     self.call(&healer, Op::new(Verb::Inspects, [Arc::clone(&name)]))?;

@@ -3,6 +3,7 @@
 mod calls;
 mod contention;
 mod faults;
+mod simple;
 mod sweep;
 
 use std::sync::Arc;
@@ -18,6 +19,9 @@ use crate::{Character, FaultKind};
 
 /// The least that a store may hold. It is full with ten claims that have long tags.
 const SMALLEST_BODY: usize = 64 << 10;
+
+/// One seed in this many is kept simple enough to be judged exactly.
+const SIMPLE_EVERY: u64 = 13;
 
 /// The built-in workload, which uses every feature of the library. A seed picks whatever is not fixed
 /// here: the store, the settings, the clients, the calls and the faults.
@@ -53,6 +57,9 @@ pub(crate) struct Choices(pub(crate) Rng);
 impl Workload {
     /// The scenario of this seed.
     pub fn scenario(&self, seed: u64) -> Scenario {
+        if self.leaves_all_to_the_seed() && seed % SIMPLE_EVERY == SIMPLE_EVERY - 1 {
+            return simple::scenario(seed);
+        }
         let rng = &mut Choices(Rng::seed_from_u64(seed));
         if self.leaves_all_to_the_seed() && rng.chance(0.12) {
             return contention::scenario(seed, rng);

@@ -80,6 +80,8 @@ fn apply_fault(clock: &mut Clock, link: &mut Link, now: Duration, fault: Fault) 
         Fault::Partition(time) => extend(&mut link.cut_until, time),
         Fault::Outage(time) => extend(&mut link.down_until, time),
         Fault::Throttle(time) => extend(&mut link.throttled_until, time),
+        Fault::Denial(time) => extend(&mut link.denied_until, time),
+        Fault::FalseConflicts(time) => extend(&mut link.conflicts_until, time),
         Fault::NextRequest(mishap) => link.mishaps.push_back((mishap, false)),
         Fault::NextWrite(mishap) => link.mishaps.push_back((mishap, true)),
     }

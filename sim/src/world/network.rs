@@ -12,7 +12,7 @@ use super::State;
 use super::registers::{Operation, Response, TooSoon, Watcher};
 use super::schedule::Due;
 use crate::Mishap;
-use crate::history::{Answer, Event};
+use crate::history::{Answer, Event, RequestKind};
 
 pub(super) type Reply = Result<Response, StoreError>;
 
@@ -23,6 +23,8 @@ pub(super) struct Link {
     pub(super) down_until: Duration,
     pub(super) throttled_until: Duration,
     pub(super) misrouted_until: Duration,
+    pub(super) denied_until: Duration,
+    pub(super) conflicts_until: Duration,
     /// Each with whether it waits for a write.
     pub(super) mishaps: VecDeque<(Mishap, bool)>,
 }
@@ -114,6 +116,12 @@ impl State {
             let failure = [Failure::NotApplied, Failure::Unknown][request.number as usize % 2];
             return (Answer::Failed, Err(StoreError::new(failure, "the store is down")));
         }
+        if self.now < link.denied_until {
+            return (Answer::Failed, Err(StoreError::new(Failure::Rejected, "access is denied")));
+        }
+        if self.now < link.conflicts_until && request.operation.kind() == RequestKind::Write {
+            return (Answer::Refused, Ok(self.registers.refusal(request.place)));
+        }
         if self.now < link.throttled_until && request.operation.changes() {
             return (Answer::Failed, slow_down());
         }
@@ -155,6 +163,11 @@ impl State {
     pub(crate) fn subscriptions(&self) -> usize {
         let watchers = self.registers.all.iter().flat_map(|register| &register.watchers);
         watchers.filter(|watcher| !watcher.hint.is_closed()).count()
+    }
+
+    /// No client has had a call for a while.
+    pub(crate) fn note_idle_subscription(&mut self) {
+        self.history.idle_subscription = (self.subscriptions() > 0).then_some(self.now);
     }
 
     pub(super) fn hint(&self, machine: usize, hint: &mpsc::Sender<()>) {

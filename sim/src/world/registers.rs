@@ -120,7 +120,7 @@ impl Registers {
         operation: &Operation,
         now: Duration,
     ) -> Result<Response, TooSoon> {
-        let Character { safe_deletes, refuses_with_record, .. } = self.profile;
+        let safe_deletes = self.profile.safe_deletes;
         let object = &self.all[place].object;
         let version = object.as_ref().map(|object| &object.version);
         let absent = || self.version("absent");
@@ -145,16 +145,20 @@ impl Registers {
                 self.pay(place, now)?;
                 Response::Written(Written::Applied(self.put(place, body.clone())))
             }
-            Operation::Write(..) if refuses_with_record => {
-                Response::Written(Written::RefusedWith(object.clone()))
-            }
-            Operation::Write(..) => Response::Written(Written::Refused),
+            Operation::Write(..) => self.refusal(place),
             Operation::Delete(expected) if version == Some(expected) || !safe_deletes => {
                 self.pay(place, now)?;
                 self.all[place].object = None;
                 Response::Deleted(Deleted::Applied)
             }
             Operation::Delete(_) => Response::Deleted(Deleted::Refused),
+        })
+    }
+
+    pub(super) fn refusal(&self, place: usize) -> Response {
+        Response::Written(match self.profile.refuses_with_record {
+            true => Written::RefusedWith(self.all[place].object.clone()),
+            false => Written::Refused,
         })
     }
 

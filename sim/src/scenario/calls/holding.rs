@@ -124,6 +124,13 @@ impl Caller {
             let inner = self.with_mode(handle.lock(name)).acquire().await?;
             assert_eq!(inner.token(), token, "a reentrant hold keeps its token");
             self.count(Path::Reentered);
+            if outer.mode() != Mode::Exclusive {
+                let stronger = handle.lock(name).acquire().await.map_err(|error| error.kind());
+                assert!(
+                    stronger.err() == Some(ErrorKind::Deadlock),
+                    "a handle does not wait for itself"
+                );
+            }
             inner.release().await?;
             self.client.sleep(self.run_state.settings.lease / 16).await;
             return Ok(());

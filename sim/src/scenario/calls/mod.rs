@@ -2,6 +2,7 @@
 
 mod holding;
 mod run_state;
+mod tampering;
 mod terms;
 mod work;
 
@@ -18,9 +19,8 @@ pub(super) use run_state::RunState;
 use run_state::{Id, UseOfId};
 
 use super::{Key, Op, Verb};
-use crate::check::{LATER_FIELD, has_later_field};
 use crate::history::{Call, Event, Grant, Outcome};
-use crate::shown::Shown;
+use crate::shown::{Cause, Shown};
 use crate::world::{Promise, lock};
 use crate::{Client, FaultKind};
 
@@ -29,13 +29,6 @@ pub(super) struct Caller {
     pub(super) locker: Locker,
     pub(super) run_state: Arc<RunState>,
     pub(super) op: Op,
-}
-
-/// How a body of format 1 begins.
-const SOUND: &[u8] = br#"{"format":1"#;
-
-fn is_sound(body: &[u8]) -> bool {
-    body.starts_with(SOUND) && body.ends_with(b"}\n")
 }
 
 /// A call under way. Dropping it records its end.
@@ -53,12 +46,7 @@ impl Caller {
         let Some(result) = self.unless_cancelled(self.perform(&call)).await else {
             return lock(&self.run_state.coverage).count(FaultKind::Cancel.name());
         };
-        if let Some(error) = result.as_ref().err().filter(|it| it.kind() == ErrorKind::Damaged) {
-            self.show(
-                call.number,
-                Shown::Unreadable { is_newer: error.to_string().contains("format 9") },
-            );
-        }
+        result.as_ref().err().into_iter().for_each(|error| self.show_error(call.number, error));
         call.outcome = self.outcome(result);
         if call.outcome == Outcome::Done && op.verb != Verb::Damages {
             lock(&self.run_state.coverage).count(op.verb.word());
@@ -76,6 +64,17 @@ impl Caller {
 
     fn show(&self, call: u64, shown: impl Into<Shown>) {
         self.record(Event::Shown(call, Box::new(shown.into())));
+    }
+
+    fn show_error(&self, call: u64, error: &Error) {
+        match error.kind() {
+            ErrorKind::Damaged => self
+                .show(call, Shown::Unreadable { is_newer: error.to_string().contains("format 9") }),
+            ErrorKind::Unavailable | ErrorKind::Misconfigured => {
+                self.show(call, Shown::Blamed(Cause::of(error)))
+            }
+            _ => {}
+        }
     }
 
     fn outcome(&self, result: Result<Outcome, Error>) -> Outcome {
@@ -130,11 +129,15 @@ impl Caller {
             (Verb::Breaks, _) => drop(locker.break_lock(name, None).boxed().await?),
             (Verb::Deletes, _) => self.clean(locker.delete(name)).boxed().await?,
             (Verb::Cleans, _) => self.clean(locker.cleanup("")).boxed().await?,
-            (Verb::Damages, _) => self.damage(&locker.key(name)?),
+            (Verb::Damages, _) => self.damage(&locker.key(name)?, call.number),
             (Verb::Extends, _) => self.extend(&locker.key(name)?),
             (Verb::Repairs, _) => drop(locker.repair(name).boxed().await?),
             (Verb::Awaits, _) => locker.wait(name, op.time(Key::Timeout)).boxed().await?,
             (Verb::Inspects, _) => {
+                self.show(
+                    call.number,
+                    Shown::StoreError(locker.store_error(name).as_ref().map(Cause::of)),
+                );
                 self.show(call.number, locker.status(name).boxed().await?);
                 let could_acquire = locker.lock(name).could_acquire().boxed().await?;
                 self.show(call.number, Shown::CouldAcquire(could_acquire));
@@ -150,32 +153,6 @@ impl Caller {
     async fn clean(&self, cleanup: Cleanup) -> Result<(), Error> {
         let cleanup = cleanup.older_than(self.op.time(Key::OlderThan).unwrap_or_default());
         if self.op.has(Key::DryRun) { cleanup.dry_run() } else { cleanup }.run().await.map(drop)
-    }
-
-    /// Cuts the end off a record, or gives it a format that nobody knows. Its last token can still be made
-    /// out, so Fencing has no excuse.
-    fn damage(&self, key: &str) {
-        let mut state = self.client.world.state();
-        if let Some(body) = state.peek(key).filter(|body| is_sound(body)) {
-            let newer = || [br#"{"format":9"#, &body[SOUND.len()..]].concat().into();
-            let damaged =
-                if self.op.has(Key::Newer) { newer() } else { body.slice(..body.len() - 2) };
-            state.overwrite(key, damaged);
-            lock(&self.run_state.coverage).count(FaultKind::Damage.name());
-        }
-    }
-
-    /// Adds a field to all that the store has of a lock, as a later release might.
-    fn extend(&self, key: &str) {
-        let mut state = self.client.world.state();
-        let beside = |kind| key.replacen("lock", kind, 1);
-        for key in [key, &beside("history"), &beside("value"), "floor.json"] {
-            if let Some(body) =
-                state.peek(key).filter(|body| is_sound(body) && !has_later_field(body))
-            {
-                state.overwrite(key, [&body[..body.len() - 2], LATER_FIELD].concat().into());
-            }
-        }
     }
 
     async fn observe(&self, name: &str) {
