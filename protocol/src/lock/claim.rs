@@ -21,8 +21,9 @@ pub(crate) struct LocalClaim {
     pub(super) sent: bool,
     /// It is taken only to be detached, so no caller ever has its guard.
     pub(super) unseen: bool,
-    /// Its caller has let go for this reason, which stands even if it runs out before it can leave.
-    pub(super) let_go: Option<ReleaseReason>,
+    /// Its caller has let go for this reason, with this much of its minimum hold left. Both stand even if it
+    /// runs out before it can leave.
+    let_go: Option<(ReleaseReason, Duration)>,
     /// The store's epoch has changed, and no view since has shown it as a holder (rule 11).
     pub(super) forgotten: bool,
 }
@@ -140,6 +141,7 @@ impl LocalClaim {
         let first_to_end = self.ends_by();
         self.lease.advance(elapsed, wall);
         let tick = |left: &mut Duration| *left = left.saturating_sub(elapsed);
+        self.let_go.iter_mut().for_each(|(_, linger)| tick(linger));
         match &mut self.state {
             ClaimState::Waiting(_) | ClaimState::Detached => {}
             ClaimState::Holding(grant) => {
@@ -280,6 +282,14 @@ impl LocalClaim {
         self.leave(ReleaseReason::Withdraw);
     }
 
+    pub(super) fn mark_let_go(&mut self, reason: ReleaseReason) {
+        let linger = match (&self.state, reason) {
+            (ClaimState::Holding(grant), ReleaseReason::Release) => grant.min_hold,
+            _ => Duration::ZERO,
+        };
+        self.let_go = Some((reason, linger));
+    }
+
     pub(super) fn leave(&mut self, asked: ReleaseReason) {
         let (reason, linger) = match (&self.state, asked) {
             (ClaimState::Waiting(_), _) => (ReleaseReason::Withdraw, Duration::ZERO),
@@ -288,7 +298,7 @@ impl LocalClaim {
             // No work was done under a guard that nobody saw, so none was cut short.
             (ClaimState::Lost(_), ReleaseReason::Withdraw) => (asked, Duration::ZERO),
             (ClaimState::Lost(_), _) => {
-                (self.let_go.unwrap_or(ReleaseReason::Abandon), Duration::ZERO)
+                self.let_go.unwrap_or((ReleaseReason::Abandon, Duration::ZERO))
             }
             // A caller that gives up on detaching must not leave a long lease behind.
             (

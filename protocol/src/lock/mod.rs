@@ -273,7 +273,7 @@ impl Core {
 
     /// Its caller has let go of a valid guard, and the claim is kept only for the driver's own work.
     pub(crate) fn mark_let_go(&mut self, id: &ClaimId, reason: ReleaseReason) {
-        find(&mut self.claims, id).into_iter().for_each(|local| local.let_go = Some(reason));
+        find(&mut self.claims, id).into_iter().for_each(|local| local.mark_let_go(reason));
     }
 
     /// No caller will see this claim's guard, so if detaching it fails, it is withdrawn and not released.

@@ -17,7 +17,9 @@ use joining::Joining;
 use knocking::{KNOCKER_POLL, Knocking, Listening, NOISE};
 use polling::Polling;
 pub(crate) use urgency::holder_renews_in;
-use urgency::{claims_of_others, is_shut_out, is_waiting, renewal_due_in, shortest_lease};
+use urgency::{
+    claims_of_others, is_on_last_look, is_shut_out, is_waiting, renewal_due_in, shortest_lease,
+};
 
 use crate::lock::{LocalClaim, View};
 use crate::rare::Rare;
@@ -228,12 +230,13 @@ impl Pacer {
         let gives_way = is_shared.then(|| self.give_way.until(core, renew, now, latency));
         let gives_way = gives_way.flatten().filter(|at| *at > now);
         let joins_at = self.joining.until(core, renew, poll, now).filter(|at| *at > now);
-        let listens_until = (!renew).then_some(self.listening.holds_until);
+        let is_listening = !renew && now < self.listening.holds_until && !is_on_last_look(core);
+        let listens_until = is_listening.then_some(self.listening.holds_until);
         let write_at = self.write_at.max(gives_way.max(joins_at).max(listens_until).unwrap_or(now));
         // Its own write is what will check the record, and a poll before that would only cost it the floor.
         let is_about_to_check = now < self.write_at && core.record().is_some_and(|it| !it.checked);
         let waiting = (is_waiting(core) || gives_way.is_some()) && !is_about_to_check;
-        let is_put_off = joins_at.is_some() || listens_until > Some(now);
+        let is_put_off = joins_at.is_some() || is_listening;
         let look = self.read != ReadDue::No
             || (waiting && now >= self.polling.poll_at)
             || (!is_put_off && core.claims.iter().any(LocalClaim::is_unsent));

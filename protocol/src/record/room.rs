@@ -120,7 +120,8 @@ impl Record {
             return false;
         }
         let rank = newcomer.rank();
-        self.claims.truncate(staying);
+        // One that holds other locks would only join again, behind later arrivals.
+        self.claims.extract_if(staying.., |claim| claim.holding().is_empty()).for_each(drop);
         self.join(newcomer);
         let waiters = &self.claims[self.claims.partition_point(Claim::holds)..];
         let may_displace = |last: &Claim| last.rank() < rank && last.holding().is_empty();

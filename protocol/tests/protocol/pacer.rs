@@ -1,10 +1,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use leasehold_protocol::{Backoff, Intent, Pace, ReleaseReason, Reply, Request, Snapshot};
+use leasehold_protocol::{
+    Backoff, Intent, Pace, Record, ReleaseReason, Reply, Request, Reservation, Snapshot, Writer,
+};
 use proptest::prelude::*;
 
-use crate::support::{Client, LEASE, Register, id, secs, seeded};
+use crate::support::{Client, LEASE, Register, id, secs, seeded, wall};
 
 fn holder() -> (Register, Client) {
     let (mut store, mut client) = (Register::default(), Client::new(1, Duration::ZERO));
@@ -117,6 +119,24 @@ fn a_store_that_refuses_what_it_shows_is_found_out() {
         client.receive(Reply::Refused(Some(same.clone())));
     }
     assert!(client.pacer.store_contradicts_itself());
+}
+
+#[test]
+fn a_reservation_is_waited_for_unless_it_is_a_minute_old() {
+    for (age, guards) in [(secs(5), 0), (secs(60), 1)] {
+        let reservation = Some(Reservation { writer: Writer::from_random(9), time: secs(3) });
+        let (mut store, mut client) = (Register::default(), Client::new(1, Duration::ZERO));
+        store.set(&Record {
+            checked: true,
+            reservation,
+            updated: wall(secs(0)),
+            ..Record::default()
+        });
+        client.pass(age);
+        client.enter("late", Intent::Wait);
+        client.settle(&mut store);
+        assert_eq!(client.core.guards().count(), guards);
+    }
 }
 
 proptest! {

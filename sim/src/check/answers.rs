@@ -237,8 +237,9 @@ impl<'a> Case<'a> {
     fn was_busy(&self, during: Range<Duration>) -> bool {
         let call = self.span.call;
         let is_busy = |state: &Write<'_>| {
-            let others =
-                state.claims.iter().filter(|it| it.call() != Some(call.number) || it.revoked);
+            let others = state.claims.iter().filter(|it| {
+                it.call() != Some(call.number) || it.revoked || it.tenure == Tenure::Detached
+            });
             let must_be_alone = call.kind == CallKind::Wait
                 || self.span.has(Key::Id)
                 || !self.pace.write_interval.is_zero()

@@ -158,12 +158,9 @@ pub(super) fn remembers(
         log.during(last.sent..last.sent)[0].holders().filter_map(|claim| facts.call_of(claim));
     let is_between =
         |other: &CallSpan<'_>| other.client == span.client && other.ended() > last.sent;
+    let sweeps = |other: &CallSpan<'_>| other.client == span.client && other.has(Key::Ephemeral);
     let mut released = before.filter(|it| {
-        it.client == span.client
-            && it.call.queues_locally
-            && it.is_done()
-            && !it.has(Key::Ephemeral)
-            && !it.has(Key::Dropping)
+        it.client == span.client && it.call.queues_locally && it.is_done() && !it.has(Key::Dropping)
     });
     last.client == Some(span.client)
         && last.form == Form::Sound
@@ -171,6 +168,7 @@ pub(super) fn remembers(
             !facts
                 .rivals(span, &span.call.names[0], last.sent..span.began)
                 .any(|it| is_between(it) && it.call.number != released.call.number)
+                && !facts.rivals(span, &span.call.names[0], released.began..span.began).any(sweeps)
                 && !Disturbances::of(facts, span.client, &[], Duration::ZERO)
                     .touch(last.sent..span.began)
                 && !facts.replaces_locker(span.client, released.began..span.began)

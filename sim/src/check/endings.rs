@@ -35,7 +35,7 @@ pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
             {
                 "is told that a guard was lost, and it was not"
             }
-            _ => misreported((guard, span), was_lost, is_revoked)?,
+            _ => misreported(facts, (guard, span), was_lost, is_revoked)?,
         };
         let detail = format!("{} {what}", span.describe(facts));
         Some(Property::TrueAnswer.violated(span.ended().min(facts.end()), detail))
@@ -44,6 +44,7 @@ pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
 }
 
 fn misreported(
+    facts: &Facts<'_>,
     (guard, span): (&Guard<'_>, &CallSpan<'_>),
     was_lost: bool,
     is_revoked: impl Fn() -> bool,
@@ -54,8 +55,7 @@ fn misreported(
     })?;
     let knew = span.shown.iter().any(|(_, it)| matches!(it, Shown::Guard { revoked: true, .. }));
     let count = |news| events.iter().filter(|it| **it == news).count();
-    // It stays in the record while it writes its history, and can run out meanwhile.
-    let is_late = span.call.records_history && span.ended() >= guard.promised;
+    let is_late = facts.may_run_out_recording(guard, span, span.ended());
     let is_true = events.first() == Some(&News::Granted)
         && count(News::Granted) == 1
         && (usize::from(knew)..=usize::from(is_revoked())).contains(&count(News::Revoked))

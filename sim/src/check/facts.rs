@@ -231,6 +231,18 @@ impl<'a> Facts<'a> {
         logs.map(|log| log.key).chain(histories).collect()
     }
 
+    /// Whether a hold may have run out by then, while its claim stayed for its end to be recorded.
+    pub(crate) fn may_run_out_recording(
+        &self,
+        guard: &Guard<'_>,
+        span: &CallSpan<'_>,
+        until: Duration,
+    ) -> bool {
+        let by_wall = span.call.max_skew.is_some()
+            && self.hosts.clock_stepped(span.client, span.let_go()..until);
+        span.call.records_history && (until >= guard.promised || by_wall)
+    }
+
     /// Whether a client's `Locker` may have given way to a new one in this time.
     pub(crate) fn replaces_locker(&self, client: usize, during: Range<Duration>) -> bool {
         let closes = |it: &CallSpan<'_>| {

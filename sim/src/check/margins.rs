@@ -14,6 +14,7 @@ pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
         .min(facts.broken_at(grant).unwrap_or(span.let_go()));
         let next = facts.guards.values().find(|next| {
             (out..safe_until).contains(&next.granted())
+                && next.granted() < next.valid_until()
                 && next.grant.name == grant.name
                 && next.grant.token != grant.token
                 && conflict([grant.mode, next.grant.mode])

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::disturbances::Disturbances;
 use super::facts::{CallSpan, Facts};
-use super::records::{Log, Write};
+use super::records::{Form, Log, Write};
 use super::{Property, Violation};
 use crate::history::{CallKind, Pace};
 use crate::shown::Shown;
@@ -18,7 +18,8 @@ pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
         let (due, what) =
             grant.or_else(|| Some((late_revocation(pace, log, span)?, "its revocation")))?;
         let is_undisturbed = !Disturbances::of(facts, span.client, &[log.key], pace.recovery())
-            .touch(span.began..due);
+            .touch(span.began..due)
+            && log.during(span.began..due).iter().all(|state| state.form != Form::Damaged);
         let detail = format!("{} is slow to hear of {what}", span.describe(facts));
         (is_undisturbed && due < facts.end()).then(|| Property::Promptness.violated(due, detail))
     };
@@ -38,6 +39,10 @@ fn late_grant(pace: Pace, log: &Log<'_>, span: &CallSpan<'_>) -> Option<Duration
         .rposition(|it| it.claim_of(span.call.number).is_none_or(|it| it.token.is_none()))?
         + 1;
     let (before, grant) = (&states[granted - 1], states.get(granted)?);
+    // A grant that is revoked unseen is given back.
+    if states[granted..].iter().any(|it| it.claim_of(call.number).is_some_and(|it| it.revoked)) {
+        return None;
+    }
     // With less than half its lease left, it must first renew.
     let claim = before.claim_of(span.call.number)?;
     let renewed = log.heartbeat(log.index_at(before.at), claim).sent;

@@ -142,7 +142,7 @@ fn cycle(
     Some(match record.form {
         Form::Sound if remembers(facts, record, log, span) => (0, 2),
         // A view that it remembers, or a guess that the name is new, may be wrong.
-        Form::Sound if record.is_checked => (1, 3),
+        Form::Sound if record.is_checked && earlier(span).all(|it| it.error().is_none()) => (1, 3),
         _ if !is_new(span) => return None,
         _ if store.guarded_creates && knows_floor => (0, 2),
         _ if store.guarded_creates => (2, 4),

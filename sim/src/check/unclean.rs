@@ -120,15 +120,18 @@ fn end_of(
                 return End::Unclean;
             }
             // A success that its client cannot record in time counts as cut short.
-            let is_unrecorded = |span: &CallSpan<'_>| {
-                span.succeeded.is_some()
-                    && (removal.sent >= guard.promised || span.error().is_some())
-            };
-            let is_unrecorded = span.is_some_and(is_unrecorded);
-            if is_unrecorded && !has_success(facts, log, guard.grant.token) {
+            let succeeded = span.filter(|span| span.succeeded.is_some());
+            let is_late =
+                succeeded.is_some_and(|it| removal.sent >= guard.promised || it.error().is_some());
+            if is_late && !has_success(facts, log, guard.grant.token) {
                 return End::Unclean;
             }
-            (End::Clean, is_unrecorded)
+            (
+                End::Clean,
+                is_late
+                    || succeeded
+                        .is_some_and(|it| facts.may_run_out_recording(guard, it, removal.sent)),
+            )
         }
         // Its client may have held it for a caller that waited for another lock, or was detaching.
         (Tenure::Attached, None) => {

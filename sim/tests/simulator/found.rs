@@ -290,3 +290,19 @@ fn an_ephemeral_record_stays_if_a_repair_has_left_news_in_it() {
          at 5.2s B damages x; at 5.21s B repairs x",
     );
 }
+
+#[test]
+fn a_holder_reports_false_conflicts_and_renews_once_they_are_over() {
+    assert_all_succeed(
+        "store s3, latency 20ms; B acquires x for 0s; at 3s A acquires y for 60s
+         at 5s A has false conflicts for 24s; at 27s A inspects y",
+    );
+}
+
+#[test]
+fn an_upgrade_or_a_downgrade_is_one_write() {
+    assert_all_succeed(
+        "store s3; A acquires x for 0s; at 5s A acquires x for 0s, shared, upgrading
+         at 10s A acquires x for 0s, downgrading",
+    );
+}

@@ -3,6 +3,7 @@
 mod checker;
 mod contention;
 mod found;
+mod found_rarely;
 mod language;
 mod promises;
 mod seeds;

@@ -4,6 +4,7 @@
 use std::time::Duration;
 
 use leasehold::ErrorKind;
+use leasehold_sim::Fault;
 use leasehold_sim::Property::{self, *};
 use leasehold_sim::history::{Call, Event, Outcome};
 
@@ -41,6 +42,29 @@ fn a_preemptor_must_revoke_a_lower_priority_and_no_other() {
 
     let queued = format!("H acquires for 60s; {}", "A acquires for 1s, priority 1; ".repeat(5));
     assert_eq!(with_call(&queued, 5, preempt), [Preemption]);
+}
+
+#[test]
+fn a_waiter_with_the_holders_password_must_revoke_it() {
+    let waits = "A acquires for 20s, password red; B acquires for 1s, password blue";
+    assert_eq!(with_call(waits, 1, |call| call.password = Some("red".into())), [Preemption]);
+}
+
+#[test]
+fn an_error_must_name_the_one_thing_that_is_wrong() {
+    let down = "B acquires x for 0s; at 5s A has an outage for 30s; at 6s A tries y";
+    let throttle = |event: &mut Event| {
+        if let Event::Fault(fault) = event {
+            *fault = Fault::Throttle(seconds(30));
+        }
+    };
+    assert_eq!(with_events(down, throttle), [NoFalseBlame]);
+}
+
+#[test]
+fn a_call_must_not_make_the_requests_of_an_option_that_it_lacks() {
+    let recorded = "A acquires x for 0s; at 5s A acquires x for 0s, history";
+    assert_eq!(with_call(recorded, 1, |call| call.records_history = false), [Economy]);
 }
 
 #[test]

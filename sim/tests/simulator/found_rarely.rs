@@ -1,0 +1,103 @@
+//! Bugs that the simulator found, as shrunk scenarios that need their seed's timing to fail without the fix.
+
+use crate::run;
+
+fn assert_replays_clean(scenario: &str) {
+    assert_eq!(run(scenario).violations, []);
+}
+
+#[test]
+fn a_chosen_id_that_is_broken_as_it_is_granted_is_granted_again() {
+    assert_replays_clean(
+        "seed 16056
+         store s3, latency 0.04s, poll 1s, hints, unsafe-deletes
+         lease 4s, max-drift 0%, margin 0s, request-timeout 0.8s
+         at 0s A acquires z for 4.8s, max-skew 0.4s, yielding
+         at 0.4s A has an outage for 2.9s
+         at 1.3s F forces z
+         at 2.7s B detaches z, id job85, max-skew 0.4s for 1.4s, history
+         at 3.344s F breaks z",
+    );
+}
+
+#[test]
+fn a_choice_gives_up_on_a_silent_store_once_and_not_for_each_lock() {
+    assert_replays_clean(
+        "seed 5605
+         store s3, latency 0.001s, poll 0.2s, hints
+         lease 1s, max-drift 0%, max-skew 0.5s, margin 0s, request-timeout 1s
+         at 0s everyone is throttled for 2.2s
+         at 0.1s B acquires x and y and z and v for 0.2s, timeout 1.147118s, up-to 1
+         at 1.5s everyone has an outage for 1.6s",
+    );
+}
+
+#[test]
+fn a_loss_is_an_event_even_if_closing_gives_its_claim_up() {
+    assert_replays_clean(
+        "seed 12438
+         store s3, latency 0.04s, poll 0.8s, refuses-with-record
+         lease 4s, max-drift 1%, margin 0s, request-timeout 2s
+         at 0s C acquires y for 1s, then z
+         at 0.8s E acquires z for 0.8s
+         at 1.2s E acquires x for 0.3s, then y, max-skew 1s
+         at 1.6s A campaigns y for 0s
+         at 2s B acquires x for 7.2s, yielding, checkpointing
+         at 10.9s everyone is throttled for 5.3s
+         at 13.7s B pauses for 5.2s
+         at 14.1s B closes",
+    );
+}
+
+#[test]
+fn a_last_look_does_not_wait_to_listen_for_knocks() {
+    assert_replays_clean(
+        "seed 25017
+         store s3, latency 0.04s, poll 0.8s, refuses-with-record, unsafe-deletes
+         lease 4s, max-drift 0%, max-skew 1s, margin 0s, request-timeout 0.8s
+         at 0s B tries w for 0.1s
+         at 0.4s B acquires w for 0.4s
+         at 2.9s A acquires w for 0.1s
+         at 3.3s B acquires z for 0.1s, updating
+         at 3.7s B acquires w for 0s, updating
+         at 4.1s A acquires w for 0.7s
+         at 5.213s B acquires w for 0.139s
+         at 5.313s B acquires w for 0.1s
+         at 5.313s B acquires w for 0s
+         at 5.326s B acquires w for 0.053s
+         at 5.4s B acquires w for 0.047s
+         at 5.4s B acquires w for 0.145s
+         at 5.5s B acquires w for 0.1s
+         at 5.5s B acquires w for 0s, timeout 0.451542s
+         at 6s B is cut off for 6.7s",
+    );
+}
+
+#[test]
+fn a_minimum_hold_stands_if_the_lease_runs_out_while_its_end_is_recorded() {
+    assert_replays_clean(
+        "seed 50265
+         store s3, latency 0.008s, poll 0.2s, guarded-creates, refuses-with-record, unsafe-deletes, max-body 65536
+         lease 2s, max-drift 1%, max-skew 0.2s, margin 0s, request-timeout 2s
+         at 0s everyone has an outage for 3.8s
+         at 1.932s B acquires z for 0.4s, lease 1s, at-least 1.500024s, history
+         at 4.2s B has an outage for 0.8s",
+    );
+}
+
+#[test]
+fn a_waiter_that_holds_other_locks_is_not_displaced_where_writes_are_rationed() {
+    assert_replays_clean(
+        "seed 97431
+         store s3, latency 0.012s, poll 2.4s, unsafe-deletes, write-interval 1s
+         lease 12s, max-drift 0%, margin 0s, request-timeout 6s
+         at 0s E acquires x for 2.8s, max-skew 1s
+         at 0s D's next write loses its reply
+         at 0s D acquires x and y for 1.4s, max-skew 1s, up-to 1
+         at 4.4s C acquires y for 3s, then x
+         at 4.4s E acquires x for 3s
+         at 5.6s C acquires x for 3s, lease 24s
+         at 6.8s everyone has an outage for 15s
+         at 25.8s C acquires x for 5.5s, lease 24s, priority 2",
+    );
+}
