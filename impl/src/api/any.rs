@@ -1,6 +1,6 @@
 //! Calls for any of several locks.
 
-use leasehold_protocol::{Acquire, Answer, AnyOf, Intent, ReleaseReason};
+use leasehold_protocol::{Acquire, Answer, AnyOf, Intent, Name, ReleaseReason};
 
 use super::lock::{Goal, unless_busy};
 use super::{Guard, Lock};
@@ -45,29 +45,43 @@ impl Lock {
         let mut plan = self.plan(intent, None).await?;
         let names = std::mem::take(&mut plan.names);
         let (calls, most) = (names.len() as u16, most.min(names.len()) as u16);
-        plan.any_of = Some(AnyOf { choice: self.locker.client.next_number(), calls, most });
-        let ask =
-            |name| self.locker.client.acquire(Acquire { names: vec![name], ..plan.clone() }, None);
-        let (mut granted, mut errors) = (Vec::new(), Vec::new());
-        for mut ticket in names.into_iter().map(ask).collect::<Result<Vec<_>, _>>()? {
+        loop {
+            plan.any_of = Some(AnyOf { choice: self.locker.client.next_number(), calls, most });
+            if let Some(guards) = self.choose(&plan, &names).await? {
+                return Ok(guards);
+            }
+        }
+    }
+
+    /// `None` if the choice is to be made again.
+    async fn choose(&self, plan: &Acquire, names: &[Name]) -> Result<Option<Vec<Guard>>, Error> {
+        let ask = |name: &Name| {
+            self.locker.client.acquire(Acquire { names: vec![name.clone()], ..plan.clone() }, None)
+        };
+        let (mut granted, mut errors, mut may_choose_again) = (Vec::new(), Vec::new(), false);
+        for mut ticket in names.iter().map(ask).collect::<Result<Vec<_>, _>>()? {
             match ticket.answer().await {
                 Ok(Answer::Granted(grants)) => {
                     // Its caller has yet to see it.
                     ticket.on_drop = Some(ReleaseReason::Withdraw);
                     granted.push((ticket, grants));
                 }
+                Ok(Answer::ChooseAgain) => may_choose_again = true,
                 answer => errors.extend(answer.err()),
             }
         }
-        if granted.is_empty() {
-            // "Held" would hide that one of the locks could not be looked at.
-            let gravest =
-                errors.into_iter().min_by_key(|error| error.kind() == ErrorKind::TimedOut);
-            return Err(gravest.unwrap_or_else(Error::closed));
+        if !granted.is_empty() {
+            let guards =
+                granted.into_iter().map(|(ticket, grants)| Guard::new(ticket, grants, None, false));
+            return Ok(Some(guards.collect()));
         }
-        Ok(granted
-            .into_iter()
-            .map(|(ticket, grants)| Guard::new(ticket, grants, None, false))
-            .collect())
+        if may_choose_again {
+            return Ok(None);
+        }
+        // "Held" would hide that one of the locks could not be looked at, and a silent store that it is closed.
+        let mildness = |error: &Error| {
+            (error.kind() == ErrorKind::TimedOut, error.kind() == ErrorKind::Unavailable)
+        };
+        Err(errors.into_iter().min_by_key(mildness).unwrap_or_else(Error::closed))
     }
 }

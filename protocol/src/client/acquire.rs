@@ -259,6 +259,9 @@ impl Endpoint {
         if call.restarts >= MAX_ROUNDS || call.intent() != Some(Intent::Wait) {
             return self.fail(id, Failure::Lost(lapse), fx);
         }
+        if call.is_chosen {
+            return self.finish(id, Some(Ok(Answer::ChooseAgain)), fx);
+        }
         self.withdraw(id, fx);
         self.take_next(id, fx)
     }

@@ -24,6 +24,8 @@ pub(super) struct Call {
     pub(super) limit: Limit,
     /// When it began to wait for what it now waits for.
     pub(super) since: Duration,
+    /// It has been granted as part of a choice.
+    pub(super) is_chosen: bool,
     /// How often it has had to start again.
     pub(super) restarts: u8,
     /// A grant that came after an unclean end, and that it lost sight of before its caller heard that.
@@ -115,6 +117,7 @@ impl Call {
             admin_session: None,
             limit: deadline.map_or(Limit::None, Limit::Until),
             since: now,
+            is_chosen: false,
             restarts: 0,
             untold: None,
             wake_at: None,

@@ -60,7 +60,9 @@ impl Endpoint {
 
     /// A call has been granted its lock. If more are wanted, the others take one last look.
     pub(super) fn chosen(&mut self, id: CallId, fx: &mut Effects<'_>) -> Option<()> {
-        let any_of = self.calls.get_mut(&id)?.plan.as_mut()?.any_of.take()?;
+        let call = self.calls.get_mut(&id)?;
+        let any_of = call.plan.as_mut()?.any_of.take()?;
+        call.is_chosen = true;
         self.choices.remove(any_of, id, false);
         let choice = self.choices.0.get_mut(&any_of.choice)?;
         choice.wanted = choice.wanted.saturating_sub(1);

@@ -218,6 +218,9 @@ pub enum Output {
 /// What a call has come to.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Answer {
+    /// The lock that a choice had picked was lost before its caller had it. Another may be free by now, so
+    /// the whole choice is to be made again, unless one of its other calls is granted.
+    ChooseAgain,
     /// It holds these locks, in sorted order. Its guard has been given a deadline.
     Granted(Vec<Grant>),
     /// It has a detached lease. Answer with [`Input::Accept`], or withdraw it.

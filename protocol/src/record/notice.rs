@@ -85,7 +85,11 @@ impl Record {
 
     pub(crate) fn drop_old_notices(&mut self, wall: WallTime) {
         let is_unheard = |notice: &Notice| {
-            self.claims.iter().any(|it| it.revoked && Some(&it.id) == notice.id.as_ref())
+            let is_about = |claim: &Claim| match &notice.id {
+                Some(id) => claim.id == *id,
+                None => claim.first_token().is_some_and(|token| token <= notice.token),
+            };
+            self.claims.iter().any(|claim| claim.revoked && is_about(claim))
         };
         self.notices.retain(|notice| wall < notice.until || is_unheard(notice));
     }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use rustc_hash::FxHashSet;
 
 use super::facts::Facts;
+use super::records::Log;
 use crate::Fault;
 use crate::history::{Answer, Event, Pace};
 
@@ -63,6 +64,13 @@ impl Disturbances {
             disturbances.push(entry.at..until);
         }
         Self(disturbances)
+    }
+
+    /// With the times for which the record asks it to hold its writes back, from when it may have seen that.
+    pub(super) fn and_reservations(self, log: &Log<'_>, pace: Pace) -> Self {
+        let reserved =
+            log.writes.iter().filter_map(|it| Some(it.at..it.at + pace.poll + it.reserved?));
+        Self::at(self.0.into_iter().chain(reserved))
     }
 
     pub(super) fn at(times: impl IntoIterator<Item = Range<Duration>>) -> Self {

@@ -100,10 +100,20 @@ fn left_behind(
         return None;
     }
     let disturbances = Disturbances::of(facts, span.client, &[log.key], pace.recovery());
+    let writes = &log.writes[stay.start..stay.end];
     // It gives way to a renewal for five of the round trips that its claim declares, which a pause inflates.
-    let others = log.writes[stay.start..stay.end].iter().flat_map(|write| &write.claims);
+    let others = writes.iter().flat_map(|write| &write.claims);
     let declared = others.map(Claim::round_trip).max().unwrap_or_default();
-    let allowed = pace.slack() + declared.saturating_sub(pace.latency) * 5;
+    // Where writes are rationed, it leaves a holder that is late four chances of two intervals each.
+    let is_late = |holder: &Claim<'_>| {
+        holder.owner != stay.claim.owner
+            && writes
+                .iter()
+                .all(|it| it.claim(&holder.id).is_some_and(|it| it.has_heartbeat_of(holder)))
+    };
+    let chances =
+        if writes[0].holders().any(is_late) { pace.write_interval * 4 } else { Duration::ZERO };
+    let allowed = pace.slack() + declared.saturating_sub(pace.latency) * 5 + chances;
     let due = disturbances.undisturbed_for(from, |_| allowed);
     let crashed = facts.hosts.crashed(span.client, span.began..due);
     // Closing bears a silent store only for so long.

@@ -48,8 +48,11 @@ fn kept_its_lock(facts: &Facts<'_>, first: &CallSpan<'_>, next: &CallSpan<'_>) -
     let was_released = guards.all(|(guard, _)| {
         let Some(log) = facts.logs.get(&*guard.grant.name) else { return false };
         let removal = log.tenancy(guard.grant.token).and_then(|held| log.writes.get(held.end));
-        removal.is_some_and(|it| it.client == Some(first.client) && it.sent < guard.promised)
-            && facts.broken_at(guard.grant).is_none()
+        removal.is_some_and(|it| {
+            it.client == Some(first.client)
+                && succeeded <= it.sent
+                && !facts.may_run_out_recording(guard, first, it.sent)
+        }) && facts.broken_at(guard.grant).is_none()
     });
     let was_told = first.error() == Some(ErrorKind::Unavailable)
         && first.ended() >= succeeded + first.call.lease / 2;

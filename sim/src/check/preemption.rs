@@ -120,7 +120,8 @@ fn ignored(
     states.push((until, None));
     states.windows(2).filter(|it| it[0].1.is_some() && it[1].0 - it[0].0 > pace.slack()).find_map(
         |it| {
-            let disturbances = Disturbances::of(facts, span.client, &[log.key], pace.recovery());
+            let disturbances = Disturbances::of(facts, span.client, &[log.key], pace.recovery())
+                .and_reservations(log, pace);
             Some(disturbances.undisturbed_for(it[0].0, |_| pace.slack()))
                 .filter(|due| *due < it[1].0)
         },

@@ -54,7 +54,9 @@ fn overdue(facts: &Facts<'_>, pace: Pace, span: &CallSpan<'_>) -> Option<Duratio
     if !waits || answered <= deadline + LAST_LOOK {
         return None;
     }
-    let look = (pace.latency * 12 + pace.write_interval * 4) * call.names.len() as u32;
+    // A try backs off after a failure, which a last look cuts short.
+    let backoff = if timeout.is_zero() { pace.poll } else { Duration::ZERO };
+    let look = (pace.latency * 12 + pace.write_interval * 4) * call.names.len() as u32 + backoff;
     let disturbances = Disturbances::of(facts, span.client, &facts.keys_of(call), pace.recovery());
     let undisturbed = disturbances.undisturbed_for(deadline, |_| LAST_LOOK + look);
     // With no time at all it is a try, which bears a silent store for the connect timeout.

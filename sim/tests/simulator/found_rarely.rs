@@ -101,3 +101,49 @@ fn a_waiter_that_holds_other_locks_is_not_displaced_where_writes_are_rationed() 
          at 25.8s C acquires x for 5.5s, lease 24s, priority 2",
     );
 }
+
+#[test]
+fn a_notice_to_all_holders_stays_until_each_has_left_whatever_the_clock_of_its_author() {
+    assert_replays_clean(
+        "seed 191041
+         store s3, latency 0.12s, poll 7.5s, hints, addressed-hints, guarded-creates, refuses-with-record
+         lease 30s, max-drift 1%, margin 0s, request-timeout 30s
+         B has latency 0.012s
+         at 0s H acquires y for 6.4s
+         at 0.5s H crashes for 0.3s
+         at 2.5s B acquires y for 0.1s
+         at 5.5s G's clock jumps back by 16713.266384s
+         at 8.5s D acquires y and x for 9.7s
+         at 11.5s D acquires y and x for 54.1s
+         at 50.9s H acquires x for 36.6s
+         at 68.7s H acquires x for 6.4s, shared
+         at 126s B acquires x for 2.8s, shared, upgrading
+         at 136.5s G forces x",
+    );
+}
+
+#[test]
+fn a_choice_that_loses_a_lock_while_it_records_its_start_does_not_wait_for_that_one() {
+    assert_replays_clean(
+        "seed 192008
+         store s3, latency 0.016s, poll 0.8s, hints
+         lease 4s, max-drift 1%, max-skew 1s, margin 0s, request-timeout 0.8s
+         at 0s B acquires x and y and z and v and w for 0.3s
+         at 0.751s A acquires x for 0.1s, password red, preempt, at-least 1.40849s
+         at 0.782s A acquires x and y and z and v and w for 2.4s, priority -1, history, up-to 2",
+    );
+}
+
+#[test]
+fn a_choice_that_is_closed_says_so_although_a_last_look_has_failed() {
+    assert_replays_clean(
+        "seed 205161
+         store s3, latency 0.1s, poll 1s, hints, addressed-hints, guarded-creates, refuses-with-record
+         lease 10s, max-drift 1%, request-timeout 10s
+         at 0s A runs y for 0.2s, updating
+         at 1s A acquires x and y and z for 0.1s, history, up-to 5
+         at 1.1s A pauses for 3.7s
+         at 2.1s A is cut off for 9.7s
+         at 10.4s A closes",
+    );
+}
