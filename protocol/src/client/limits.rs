@@ -60,7 +60,11 @@ impl Endpoint {
         let call = self.calls.get(&id)?;
         if let Some((_, session)) = self.gives_up(call, now).filter(|(at, _)| *at <= now) {
             return match call.phase {
-                Phase::Holding(_) => self.give_up_conversion(id, self.unavailable(session), fx),
+                Phase::Holding(_) => {
+                    let lasting = session.trouble.clone().filter(|trouble| !trouble.may_pass());
+                    let trouble = lasting.unwrap_or_else(|| self.blame(session));
+                    self.give_up_conversion(id, Failure::Store(session.name.clone(), trouble), fx)
+                }
                 _ => self.fail_with_choice(id, self.unavailable(session), fx),
             };
         }
@@ -151,8 +155,9 @@ impl Endpoint {
         Failure::Store(session.name.clone(), self.blame(session))
     }
 
+    /// Trouble that waiting cannot mend ends all waits at once, so it is older than any wait that is left.
     pub(super) fn blame(&self, session: &Session) -> Trouble {
-        match session.trouble.clone().filter(|_| session.pacer.is_failing()) {
+        match session.trouble.clone().filter(|it| it.may_pass() && session.pacer.is_failing()) {
             Some(trouble) => trouble,
             None if session.awaits_floor() && self.floor.is_probing() => Trouble::Probing,
             None => Trouble::Silent(None),

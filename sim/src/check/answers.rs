@@ -5,6 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use leasehold::ErrorKind;
 
+use super::disturbances::Disturbances;
 use super::exclusion::conflict;
 use super::facts::{CallSpan, Facts};
 use super::hosts::ROUNDING;
@@ -173,6 +174,7 @@ impl<'a> Case<'a> {
         let (span, mut states) = (self.span, self.states(ended));
         let uses_an_id = matches!(span.verb(), Some(Verb::Renews | Verb::Releases | Verb::Resumes));
         Some(match error {
+            ErrorKind::QueueFull if span.call.queues_locally && self.has_place(ended) => true,
             ErrorKind::QueueFull => {
                 !states.any(|state| self.may_be_full(state))
                     && !self.has_local_rival(span.began..ended)
@@ -187,7 +189,9 @@ impl<'a> Case<'a> {
                 let walls = self.walls(ended)?;
                 let is_live =
                     |it: &Claim<'_>| !it.revoked && walls.iter().all(|wall| looks_alive(it, *wall));
-                states.all(|state| self.detached_in(state).is_some_and(is_live))
+                let can_cancel = span.verb() == Some(Verb::Releases)
+                    && states.clone().all(|it| self.queues_by_id_in(it));
+                can_cancel || states.all(|state| self.detached_in(state).is_some_and(is_live))
             }
             _ => return None,
         })
@@ -226,6 +230,23 @@ impl<'a> Case<'a> {
         let covers =
             |valid: &Range<Duration>| valid.start <= span.began && span.ended() < valid.end;
         facts.guards.values().any(|it| *it.grant.name == *self.name && it.valid.iter().any(covers))
+    }
+
+    /// Whether the call has been in the record for long enough to know it.
+    fn has_place(&self, at: Duration) -> bool {
+        let since = at.saturating_sub(self.pace.slack());
+        self.log
+            .during(since..at)
+            .iter()
+            .all(|state| state.claim_of(self.span.call.number).is_some())
+            && !Disturbances::of(self.facts, self.span.client, &[], self.pace.recovery())
+                .touch(self.span.began..at)
+    }
+
+    /// Whether a call waits in this record for the lease with this call's id.
+    fn queues_by_id_in(&self, state: &Write<'_>) -> bool {
+        let claim = self.span.call.step.as_ref().and_then(|step| state.claim(step.word(Key::Id)?));
+        claim.is_some_and(|claim| claim.token.is_none() && !claim.revoked)
     }
 
     fn detached_in<'w>(&self, state: &'w Write<'w>) -> Option<&'w Claim<'w>> {

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use leasehold::{HoldOutcome, LostReason};
+use leasehold::{ErrorKind, HoldOutcome, LostReason};
 
+use super::disturbances::Disturbances;
 use super::facts::{CallSpan, Facts, Guard};
-use super::records::{Claim, Log};
+use super::records::{Claim, Log, Tenure};
 use super::{Property, Violation};
 use crate::scenario::{Key, Verb};
 use crate::shown::{Hold, Shown};
@@ -91,6 +92,8 @@ fn misreport(
         Some("has a hold in the wrong period")
     } else if is_gone && hold.outcome.is_none() {
         Some("says that a hold goes on after its end")
+    } else if !hold.has_end && end_is_recorded(facts, (name, log), token, look.0) {
+        Some("lacks the end of a hold")
     } else if is_undisputed
         && guard.valid_until() > look.1
         && matches!(hold.outcome, Some(HoldOutcome::Released | HoldOutcome::Broken))
@@ -109,4 +112,39 @@ fn misreport(
     } else {
         None
     }
+}
+
+/// Whether somebody else has had to record the end of a hold by then: the next recorded holder, or whoever
+/// released it by its id.
+fn end_is_recorded(
+    facts: &Facts<'_>,
+    (name, log): (&str, &Log<'_>),
+    token: u64,
+    by: Duration,
+) -> bool {
+    let Some(held) = log.tenancy(token) else { return false };
+    let (last, Some(removal)) = (&log.writes[held.end - 1], log.writes.get(held.end)) else {
+        return false;
+    };
+    let follows = |(guard, span): (&Guard<'_>, &CallSpan<'_>)| {
+        *guard.grant.name == *name
+            && span.call.records_history
+            && span.verb().is_some_and(|verb| verb.holds() && verb != Verb::Resumes)
+            && guard.granted() < by
+            && guard.grant.token > token
+            && last.holder(guard.grant.token).is_none()
+    };
+    let releases = |span: &CallSpan<'_>| {
+        last.holder(token).is_some_and(|it| {
+            it.tenure == Tenure::Detached && span.call.releases.as_deref() == Some(&it.id)
+        }) && span.may_have_sent(removal)
+            && (span.is_done() || span.error() == Some(ErrorKind::Lost))
+            && span.ended() < by
+            && !facts
+                .rivals(span, name, span.began..span.ended())
+                .any(|it| it.client == span.client)
+            && !Disturbances::of(facts, span.client, &[], Duration::ZERO)
+                .touch(span.began..span.ended())
+    };
+    facts.guards_of_calls().any(follows) || facts.calls.values().any(releases)
 }

@@ -29,6 +29,7 @@ mod promptness;
 mod records;
 mod request_table;
 mod requests;
+mod restarts;
 mod starvation;
 mod timeouts;
 mod tries;

@@ -28,6 +28,7 @@ pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
 
 fn kept_waiting(facts: &Facts<'_>, pace: Pace) -> Vec<Violation> {
     let mut found = super::tries::check(facts);
+    found.extend(super::restarts::check(facts));
     for (name, log) in &facts.logs {
         let obstacles = obstacles(log, pace);
         // A call for all of several locks may be waiting for another one.

@@ -147,3 +147,19 @@ fn a_choice_that_is_closed_says_so_although_a_last_look_has_failed() {
          at 10.4s A closes",
     );
 }
+
+#[test]
+fn a_wait_does_not_blame_damage_that_was_repaired_before_it_began() {
+    assert_replays_clean(
+        "seed 270371
+         store s3, latency 0.01s, poll 1s
+         lease 10s, max-drift 0%, request-timeout 10s
+         at 0s A's next write loses its reply
+         at 0.7s A acquires x for 1s
+         at 1.7s B acquires x for 11.7s
+         at 2.7s B damages x
+         at 2.7s B's next write is lost
+         at 3.7s A repairs x
+         at 4.3s B acquires x for 19.7s, timeout 2.721844s",
+    );
+}
