@@ -92,7 +92,7 @@ fn misreport(
         Some("has a hold in the wrong period")
     } else if is_gone && hold.outcome.is_none() {
         Some("says that a hold goes on after its end")
-    } else if !hold.has_end && end_is_recorded(facts, (name, log), token, look.0) {
+    } else if !hold.has_end && end_is_recorded(facts, log, guard, look.0) {
         Some("lacks the end of a hold")
     } else if is_undisputed
         && guard.valid_until() > look.1
@@ -116,23 +116,19 @@ fn misreport(
 
 /// Whether somebody else has had to record the end of a hold by then: the next recorded holder, or whoever
 /// released it by its id.
-fn end_is_recorded(
-    facts: &Facts<'_>,
-    (name, log): (&str, &Log<'_>),
-    token: u64,
-    by: Duration,
-) -> bool {
+fn end_is_recorded(facts: &Facts<'_>, log: &Log<'_>, guard: &Guard<'_>, by: Duration) -> bool {
+    let (name, token) = (&*guard.grant.name, guard.grant.token);
     let Some(held) = log.tenancy(token) else { return false };
     let (last, Some(removal)) = (&log.writes[held.end - 1], log.writes.get(held.end)) else {
         return false;
     };
-    let follows = |(guard, span): (&Guard<'_>, &CallSpan<'_>)| {
-        *guard.grant.name == *name
+    let follows = |(next, span): (&Guard<'_>, &CallSpan<'_>)| {
+        *next.grant.name == *name
             && span.call.records_history
             && span.verb().is_some_and(|verb| verb.holds() && verb != Verb::Resumes)
-            && guard.granted() < by
-            && guard.grant.token > token
-            && last.holder(guard.grant.token).is_none()
+            && guard.granted() < removal.at
+            && next.granted() < by
+            && log.tenancy(next.grant.token).is_some_and(|it| it.start >= held.end)
     };
     let releases = |span: &CallSpan<'_>| {
         last.holder(token).is_some_and(|it| {
