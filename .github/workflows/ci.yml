@@ -17,7 +17,7 @@ jobs:
     container:
       image: rust:1.95-bookworm
       options: --init
-    timeout-minutes: 60
+    timeout-minutes: 75
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-node@v4
@@ -27,6 +27,8 @@ jobs:
       - run: rustup component add clippy rustfmt
       - run: apt-get update -qq && apt-get install -y -qq procps python3-venv
       - run: .ci/run
+      - run: scripts/check-features
+      - run: scripts/check-platforms
 
   build:
     if: startsWith(github.ref, 'refs/tags/')

@@ -109,7 +109,7 @@ impl GiveWay {
 
     /// Older clients keep a reservation in the record when they write, so each is waited for only once.
     fn reserved_for(&mut self, core: &Core, record: &Record, now: Duration) -> Duration {
-        // Its client has long since gone, unless wall clocks differ by more than half of this.
+        // Its client has long since gone. A clock that is this far out costs only fairness.
         let is_stale = record.is_older_than(LONGEST_RESERVATION * 2, core.wall);
         let theirs = record.reservation.filter(|it| it.writer != core.writer && !is_stale);
         if self.reservation.map(|(reservation, _)| reservation) != theirs {
