@@ -41,6 +41,8 @@ pub enum Shown {
     Blamed(Cause),
     /// What `store_error` said.
     StoreError(Option<Cause>),
+    /// Any answer, in words. Only a step that expects some is shown these.
+    Words(String),
 }
 
 /// What an error says is wrong with the store.
@@ -80,6 +82,7 @@ pub enum News {
     Revoked,
     Lost,
     Released,
+    RenewalFailed,
 }
 
 /// A claim in a status.
@@ -102,19 +105,20 @@ pub struct Hold {
     pub(crate) forced: bool,
 }
 
-impl Shown {
-    /// Those that have come for the first hold of a guard.
-    pub(crate) fn events(mut events: Events, name: &str, token: Token) -> Self {
+impl News {
+    /// What has come for the first hold of a guard.
+    pub(crate) fn of(mut events: Events, name: &str, token: Token) -> Vec<Self> {
         let come = std::iter::from_fn(|| events.next().now_or_never().flatten());
         let own = come.filter(|event| event.name == name && event.token == token);
         let news = own.filter_map(|event| match event.kind {
-            EventKind::Granted { .. } => Some(News::Granted),
-            EventKind::Revoked => Some(News::Revoked),
-            EventKind::Lost(_) => Some(News::Lost),
-            EventKind::Released => Some(News::Released),
+            EventKind::Granted { .. } => Some(Self::Granted),
+            EventKind::Revoked => Some(Self::Revoked),
+            EventKind::Lost(_) => Some(Self::Lost),
+            EventKind::Released => Some(Self::Released),
+            EventKind::RenewalFailed(_) => Some(Self::RenewalFailed),
             _ => None,
         });
-        Self::Events(news.collect())
+        news.collect()
     }
 }
 

@@ -106,13 +106,19 @@ impl<'a> Case<'a> {
                     .then_some("is told that its lease has changed, and it has not")
             }
             Shown::Unreadable { is_newer } => {
-                let mut others = self.facts.rivals(self.span, self.name, Duration::ZERO..at);
+                let mut others = self.facts.calls_during(Duration::ZERO..at);
                 let is_cause = |it: &CallSpan<'_>| {
-                    it.verb() == Some(Verb::Damages) && it.has(Key::Newer) == *is_newer
+                    it.verb() == Some(Verb::Damages)
+                        && it.has(Key::Newer) == *is_newer
+                        && (it.is_on(self.name) || it.has(Key::Part))
                 };
                 (!others.any(is_cause)).then_some("cannot tell damage from a newer format")
             }
-            Shown::History(_) | Shown::Events(_) | Shown::Blamed(_) | Shown::StoreError(_) => None,
+            Shown::History(_)
+            | Shown::Events(_)
+            | Shown::Blamed(_)
+            | Shown::StoreError(_)
+            | Shown::Words(_) => None,
         }
     }
 
@@ -215,7 +221,9 @@ impl<'a> Case<'a> {
                     |token| states.clone().all(|it| it.holder(token).is_some_and(is_untouched));
                 states.clone().next()?.holders().filter_map(|claim| claim.token).any(stays)
             }
-            Verb::Deletes if !span.has(Key::DryRun) && !span.has(Key::OlderThan) => {
+            Verb::Deletes
+                if ![Key::DryRun, Key::OlderThan, Key::Purge].iter().any(|it| span.has(*it)) =>
+            {
                 let is_free =
                     |state: &Write<'_>| state.form == Form::Sound && state.claims.is_empty();
                 self.facts.has_safe_deletes() && states.clone().count() == 1 && states.all(is_free)
@@ -245,13 +253,12 @@ impl<'a> Case<'a> {
 
     /// Whether a call waits in this record for the lease with this call's id.
     fn queues_by_id_in(&self, state: &Write<'_>) -> bool {
-        let claim = self.span.call.step.as_ref().and_then(|step| state.claim(step.word(Key::Id)?));
+        let claim = self.span.id().and_then(|id| state.claim(id));
         claim.is_some_and(|claim| claim.token.is_none() && !claim.revoked)
     }
 
     fn detached_in<'w>(&self, state: &'w Write<'w>) -> Option<&'w Claim<'w>> {
-        let id = self.span.call.step.as_ref()?.word(Key::Id)?;
-        state.claim(id).filter(|claim| claim.tenure == Tenure::Detached)
+        state.claim(self.span.id()?).filter(|claim| claim.tenure == Tenure::Detached)
     }
 
     /// Whether anything stood in the call's way at some moment.

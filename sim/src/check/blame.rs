@@ -1,5 +1,7 @@
 //! No error blames a healthy store. Losing races for a record is no excuse.
 
+use std::time::Duration;
+
 use leasehold::ErrorKind;
 
 use super::disturbances::Disturbances;
@@ -8,7 +10,7 @@ use super::records::Form;
 use super::{Property, Violation, causes};
 use crate::Mishap;
 use crate::history::{CallKind, Pace};
-use crate::scenario::Verb;
+use crate::scenario::{Key, Verb};
 
 pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
     let Some(pace) = facts.history.pace else { return Vec::new() };
@@ -33,6 +35,9 @@ pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
 
 /// A reply that was on its way when the call began may be older than a repair.
 fn met_damage(facts: &Facts<'_>, pace: Pace, span: &CallSpan<'_>) -> bool {
+    if facts.calls_during(Duration::ZERO..span.ended()).any(|it| it.has(Key::Part)) {
+        return true;
+    }
     let delays = Disturbances::of(facts, span.client, &[], pace.latency);
     let logs = facts.logs.iter().filter(|(name, _)| span.call.names.is_empty() || span.is_on(name));
     logs.map(|(_, log)| &log.writes).any(|writes| {
@@ -57,7 +62,7 @@ fn met_silence(facts: &Facts<'_>, pace: Pace, span: &CallSpan<'_>) -> bool {
             && (request.mishap.is_some()
                 || request.failed()
                 || request.delivered.is_none() && partitions.touch(request.sent..over)
-                || request.key.starts_with("probe-"))
+                || request.is_probe())
     });
     went_wrong
         || pace.latency > pace.request_timeout.min(span.call.lease / 2)

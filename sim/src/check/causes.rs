@@ -152,7 +152,7 @@ fn takes_one_lock(span: &CallSpan<'_>) -> bool {
 /// A first use has more ways to fail.
 fn probes(facts: &Facts<'_>, span: &CallSpan<'_>) -> bool {
     let sent = facts.requests(span.client, span.ended());
-    sent.iter().any(|it| it.sent >= span.began && it.key.starts_with("probe-"))
+    sent.iter().any(|it| it.sent >= span.began && it.is_probe())
 }
 
 /// A wait on a store that has never answered within half its lease fails after a few round trips, and says why.

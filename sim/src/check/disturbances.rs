@@ -7,6 +7,7 @@ use rustc_hash::FxHashSet;
 
 use super::facts::Facts;
 use super::records::Log;
+use super::requests::is_probe;
 use crate::Fault;
 use crate::history::{Answer, Event, Pace};
 
@@ -53,7 +54,7 @@ impl Disturbances {
                     continue;
                 }
                 // No lock can be granted until the store has been probed.
-                Event::Sent { key, .. } if key.starts_with("probe-") => entry.at + recovery,
+                Event::Sent { key, .. } if is_probe(key) => entry.at + recovery,
                 Event::Served(request, Answer::Refused | Answer::TooSoon)
                     if on_key.contains(request) =>
                 {

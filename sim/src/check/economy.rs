@@ -15,7 +15,8 @@ use crate::scenario::{Key, Verb};
 /// A holder subscribes once it has held for this long, and an ephemeral record is deleted after as long.
 pub(super) const HALF_A_SECOND: Duration = Duration::from_millis(500);
 /// The options that cost requests of their own.
-const EXTRAS: [Key; 12] = [
+const EXTRAS: [Key; 13] = [
+    Key::Detaching,
     Key::Then,
     Key::Together,
     Key::Manual,
@@ -60,11 +61,8 @@ fn has_client_to_itself(
     let cleans_up =
         facts.requests(span.client, until).iter().any(|it| it.kind == RequestKind::List);
     // A search for a deadlock reads other locks' records.
-    let searches = facts.calls.values().any(|other| {
-        other.client == span.client
-            && (other.call.names.len() > 1 || other.has(Key::Then))
-            && other.began <= during.end
-            && during.start <= other.ended()
+    let searches = facts.calls_during(during.clone()).any(|other| {
+        other.client == span.client && (other.call.names.len() > 1 || other.has(Key::Then))
     });
     !cleans_up
         && !searches

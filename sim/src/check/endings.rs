@@ -11,7 +11,7 @@ pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
     let judge = |(guard, span): (&Guard<'_>, &CallSpan<'_>)| {
         let (name, log) = facts.only_lock(span)?;
         let releases = matches!(span.verb()?, Verb::Acquires | Verb::Tries | Verb::Campaigns)
-            && ![Key::Dropping, Key::Then, Key::Upgrading, Key::Downgrading]
+            && ![Key::Dropping, Key::Detaching, Key::Then, Key::Upgrading, Key::Downgrading]
                 .iter()
                 .any(|key| span.has(*key));
         let (token, (at, reason)) = (guard.grant.token, guard.ended.filter(|_| releases)?);

@@ -189,12 +189,23 @@ impl<'a> Facts<'a> {
         name: &str,
         during: Range<Duration>,
     ) -> impl Iterator<Item = &CallSpan<'a>> {
-        self.calls.values().filter(move |other| {
-            other.began <= during.end
-                && during.start <= other.ended()
-                && other.call.number != span.call.number
+        self.calls_during(during).filter(move |other| {
+            other.call.number != span.call.number
                 && (other.call.names.is_empty() || other.is_on(name))
         })
+    }
+
+    /// The calls that are under way at some time `during`.
+    pub(crate) fn calls_during(
+        &self,
+        during: Range<Duration>,
+    ) -> impl Iterator<Item = &CallSpan<'a>> {
+        self.calls.values().filter(move |it| it.began <= during.end && during.start <= it.ended())
+    }
+
+    /// Whether a step purges the lock's value and history, which gives up what they promise.
+    pub(crate) fn is_purged(&self, name: &str) -> bool {
+        self.calls.values().any(|span| span.has(Key::Purge) && span.is_on(name))
     }
 
     /// Whether an operator revoked the holder with this token. `None` if that cannot be told.
@@ -305,6 +316,11 @@ impl CallSpan<'_> {
 
     pub(crate) fn has(&self, key: Key) -> bool {
         self.call.step.as_ref().is_some_and(|step| step.has(key))
+    }
+
+    /// The id of the detached lease that its step names.
+    pub(crate) fn id(&self) -> Option<&str> {
+        Some(self.call.step.as_ref()?.word(Key::Id)?)
     }
 
     /// The call in quotes, as a violation names it.

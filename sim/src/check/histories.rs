@@ -18,8 +18,10 @@ const MOST_BYTES: usize = 4_600;
 pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
     let mut found = Vec::new();
     for look in facts.calls.values() {
-        let Some((at, Shown::History(holds))) = look.shown.last() else { continue };
-        let Some((name, log)) = facts.only_lock(look) else { continue };
+        let history = look.shown.iter().find(|(_, shown)| matches!(shown, Shown::History(_)));
+        let Some((at, Shown::History(holds))) = history else { continue };
+        let lock = facts.only_lock(look).filter(|(name, _)| !facts.is_purged(name));
+        let Some((name, log)) = lock else { continue };
         let invented = || holds.iter().find_map(|hold| invention(facts, name, log, hold));
         let recorded = facts.guards_of_calls().filter(|(guard, span)| {
             *guard.grant.name == *name

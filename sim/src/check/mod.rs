@@ -11,6 +11,7 @@ mod disturbances;
 mod economy;
 mod endings;
 mod exclusion;
+mod expectations;
 mod facts;
 mod fencing;
 mod format;
@@ -106,6 +107,8 @@ pub enum Property {
     Promptness,
     /// An undisturbed call makes no more requests than the manual says, and leaves no ephemeral record.
     Economy,
+    /// A call comes to what its step in a scenario says that it will.
+    Expectation,
 }
 
 /// A property that a run violates, and how.
@@ -163,6 +166,7 @@ fn violations(facts: &Facts<'_>) -> Vec<Violation> {
         by_records(format::check).and_then(by_steps),
         by_records(promptness::check).and_then(by_steps),
         by_records(economy::check).and_then(by_steps),
+        by_steps(expectations::check),
     ];
     let earliest = |found: Vec<Violation>| found.into_iter().min_by_key(|found| found.at);
     let mut found: Vec<_> =

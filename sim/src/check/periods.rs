@@ -24,7 +24,8 @@ pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
                 other.granted.is_some_and(|it| it < at) && is_last(other)
                     || kept_its_lock(facts, other, span)
             };
-            (at, format!("runs again after {}", facts.name_of(others.find(forbids)?.client)))
+            let last = others.find(forbids).filter(|it| !facts.is_purged(&it.call.names[0]))?;
+            (at, format!("runs again after {}", facts.name_of(last.client)))
         } else {
             let at = span.ended();
             let excuses = |it: &&CallSpan<'_>| {

@@ -63,8 +63,12 @@ fn may_revoke(
     victim: &Claim<'_>,
 ) -> bool {
     let outranks = call.preempt && call.priority > victim.priority;
-    let knows_password = call.password.is_some()
-        && facts.call_of(victim).is_some_and(|holder| holder.call.password == call.password);
+    // A lease that is taken again with no password keeps the one that it had.
+    let gave_it = |span: &CallSpan<'_>| {
+        span.call.password == call.password
+            && (victim.call() == Some(span.call.number) || span.id() == Some(&victim.id))
+    };
+    let knows_password = call.password.is_some() && facts.calls.values().any(gave_it);
     // The same write may have made it exclusive.
     let upgraded = victim
         .token

@@ -22,8 +22,15 @@ const EXTRAS: [(Key, (usize, usize)); 4] = [
     (Key::Downgrading, (0, 1)),
 ];
 /// The table has no row for these.
-const UNLISTED: [Key; 6] =
-    [Key::Then, Key::Manual, Key::RenewFor, Key::Dropping, Key::Timeout, Key::Attempts];
+const UNLISTED: [Key; 7] = [
+    Key::Detaching,
+    Key::Then,
+    Key::Manual,
+    Key::RenewFor,
+    Key::Dropping,
+    Key::Timeout,
+    Key::Attempts,
+];
 
 pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
     let history = facts.history;
@@ -40,22 +47,15 @@ pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
         let (ended, _) = span.finished?;
         let floor_written = *floor_writes.iter().rfind(|at| **at < span.began)?;
         let since = span.began.saturating_sub(pace.slack() + HALF_A_SECOND);
-        if facts
-            .calls
-            .values()
-            .filter(|it| it.began <= ended && since <= it.ended())
-            .nth(1)
-            .is_some()
+        if facts.calls_during(since..ended).nth(1).is_some()
             || facts.replaces_locker(span.client, Duration::ZERO..ended)
         {
             return None;
         }
         let all = facts.requests(span.client, ended);
         let (before, sent) = all.split_at(all.partition_point(|it| it.sent < span.began));
-        // Any record that is written twice in a short time may count as busy, so its client listens for knocks.
-        let count = |kind| {
-            sent.iter().filter(|it| it.kind == kind && !it.key.starts_with("knock-")).count()
-        };
+        let count = |kind| sent.iter().filter(|it| it.kind == kind && !it.is_knock()).count();
+        let probes = |sent: &[Request<'_>]| sent.iter().any(Request::is_probe);
         let what = if probes(sent) {
             (store.safe_deletes || probes(before)).then_some("probes a store that is known")?
         } else {
@@ -68,10 +68,6 @@ pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
         Some(Property::Economy.violated(ended, format!("{} {what}", span.describe(facts))))
     };
     facts.calls.values().filter_map(judge).collect()
-}
-
-fn probes(sent: &[Request<'_>]) -> bool {
-    sent.iter().any(|request| request.key.starts_with("probe-"))
 }
 
 fn locks(span: &CallSpan<'_>) -> bool {

@@ -17,7 +17,21 @@ pub(super) struct Request<'a> {
     pub(super) delivered: Option<Duration>,
 }
 
+/// Whether it is the scratch key on which a store is tested at its first use.
+pub(super) fn is_probe(key: &str) -> bool {
+    key.starts_with("probe-")
+}
+
 impl Request<'_> {
+    pub(super) fn is_probe(&self) -> bool {
+        is_probe(self.key)
+    }
+
+    /// Any record that is written twice in a short time may count as busy, so its client listens for knocks.
+    pub(super) fn is_knock(&self) -> bool {
+        self.key.starts_with("knock-")
+    }
+
     /// The store answered it with an error. A refusal of its version is none.
     pub(super) fn failed(&self) -> bool {
         matches!(self.answer, Some(Answer::Failed | Answer::TooSoon))

@@ -104,8 +104,7 @@ fn kept_out(
     // Nobody has a place until the store has been probed and the record is made.
     let until = span.answered().min(facts.end());
     let sent = facts.requests(span.client, until);
-    let probed =
-        sent.iter().filter(|it| it.key.starts_with("probe-")).filter_map(|it| it.delivered);
+    let probed = sent.iter().filter(|it| it.is_probe()).filter_map(|it| it.delivered);
     let began = probed.fold(span.began.max(log.writes.get(1)?.at), Duration::max);
     let rivals = calls.iter().filter(|other| other.began < until && began < other.ended());
     let is_crowd = rivals.map(|other| other.client).collect::<BTreeSet<_>>().len() > A_FEW + 1;

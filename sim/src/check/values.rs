@@ -13,7 +13,9 @@ pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
             let is_rival = by.is_some_and(|own| !had.contains(&own));
             *lock == name && (at < asked || is_rival) && !updates.contains(call)
         };
-        if let Some((.., call, _)) = confirmed.iter().find(is_lost) {
+        if let Some((.., call, _)) =
+            confirmed.iter().find(is_lost).filter(|_| !facts.is_purged(name))
+        {
             let whose = facts.name_of(facts.calls.get(call).map(|span| span.client));
             let detail = format!(
                 "{} finds {name:?}'s value without {whose}'s update",

@@ -115,7 +115,27 @@ words!(Key {
     Failing = "failing",
     LongTag = "long-tag",
     Newer = "newer",
+    Detaching = "detaching",
+    Part = "part",
+    Purge = "purge",
+    Told = "told",
+    Within = "within",
+    NotWithin = "not-within",
+    Finding = "finding",
+    Requests = "requests",
 });
+
+impl Key {
+    /// The options that say what is to come of a call, and change nothing.
+    pub(crate) const EXPECTATIONS: [Self; 5] =
+        [Self::Told, Self::Within, Self::NotWithin, Self::Finding, Self::Requests];
+
+    /// Whether random calls may have it. The others are for written scenarios.
+    pub(crate) fn is_drawn(self) -> bool {
+        !matches!(self, Self::Detaching | Self::Part | Self::Purge)
+            && !Self::EXPECTATIONS.contains(&self)
+    }
+}
 
 impl Verb {
     /// Whether it leaves its caller with a guard.
@@ -142,9 +162,12 @@ impl Verb {
                 matches!(self, Self::Detaches | Self::Renews | Self::Resumes | Self::Releases)
             }
             Key::NoWait => self == Self::Detaches,
-            Key::Newer => self == Self::Damages,
+            Key::Newer | Key::Part => self == Self::Damages,
+            Key::Purge => self == Self::Deletes,
+            Key::Finding => self.most_names() > 0,
+            Key::Told | Key::Within | Key::NotWithin | Key::Requests => true,
             Key::OlderThan | Key::DryRun => matches!(self, Self::Cleans | Self::Deletes),
-            Key::Then | Key::Together => self == Self::Acquires,
+            Key::Then | Key::Together | Key::Detaching => self == Self::Acquires,
             Key::Any
             | Key::UpTo
             | Key::Upgrading

@@ -1,5 +1,6 @@
 //! Reads a scenario. `docs/simulator.md` describes the language.
 
+use std::ops::RangeInclusive;
 use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -40,7 +41,9 @@ impl FromStr for Scenario {
         for (index, line) in text.trim_start_matches('\u{feff}').lines().enumerate() {
             let mut sentences = line.split('#').next().unwrap_or_default().split(';');
             sentences
-                .try_for_each(|sentence| parser.sentence(sentence.trim().trim_end_matches('.')))
+                .try_for_each(|sentence| {
+                    parser.for_each_subject(sentence.trim().trim_end_matches('.'))
+                })
                 .map_err(|message| ScenarioError { line: Some(index + 1), message })?;
         }
         if parser.scenario.steps.is_empty() {
@@ -53,6 +56,20 @@ impl FromStr for Scenario {
 }
 
 impl Parser {
+    /// Reads a sentence, or if its subject is a range such as `W1..W20`, that sentence for each of them.
+    fn for_each_subject(&mut self, sentence: &str) -> Result<(), String> {
+        let mut start = sentence.split_whitespace().take_while(|word| Verb::named(word).is_none());
+        let Some((word, (stem, numbers))) = start.find_map(|word| Some((word, range(word)?)))
+        else {
+            return self.sentence(sentence);
+        };
+        if numbers.is_empty() {
+            return Err(format!("{word:?} has no clients; put the lower number first"));
+        }
+        let mut sentences = numbers.map(|it| sentence.replacen(word, &format!("{stem}{it}"), 1));
+        sentences.try_for_each(|sentence| self.sentence(&sentence))
+    }
+
     /// Either settings, or steps that share the first clause's subject.
     fn sentence(&mut self, sentence: &str) -> Result<(), String> {
         let first_step = self.scenario.steps.len();
@@ -188,6 +205,14 @@ impl Parser {
     }
 }
 
+/// The stem and the numbers of `W1..W20`, or of `W1..20`.
+fn range(word: &str) -> Option<(&str, RangeInclusive<u16>)> {
+    let (first, last) = word.split_once("..")?;
+    let stem = first.trim_end_matches(|it: char| it.is_ascii_digit());
+    let (first, last) = (&first[stem.len()..], last.strip_prefix(stem).unwrap_or(last));
+    Some((stem, first.parse().ok()?..=last.parse().ok()?))
+}
+
 fn profile(words: &mut Words<'_>) -> Result<Character, String> {
     match words.next("redis, s3, minio or gcs")?.to_ascii_lowercase().as_str() {
         "redis" => Ok(Character::REDIS),
@@ -224,14 +249,19 @@ fn value(key: Key, words: &mut Words<'_>) -> Result<Value, String> {
     use Key::*;
     Ok(match key {
         For | Lease | Margin | Timeout | AtLeast | AtMost | RenewFor | MaxSkew | OlderThan
-        | CancelAfter | Looping => Value::Time(words.time()?),
+        | CancelAfter | Looping | Detaching | Within | NotWithin => Value::Time(words.time()?),
         Priority => Value::Number(words.number()?),
-        Attempts | Permits | Limit | CancelAt | UpTo => {
+        Finding if words.eat("none") => Value::Word("none".into()),
+        Attempts | Permits | Limit | CancelAt | UpTo | Finding | Requests => {
             Value::Number(words.number::<u16>()?.into())
         }
-        Password | Then | Id | Once => Value::Word(words.next("a word")?.into()),
+        Password | Then | Id | Once | Told => Value::Word(words.next("a word")?.into()),
+        Part => {
+            let part = ["floor", "history", "value"].into_iter().find(|part| words.eat(part));
+            Value::Word(part.ok_or("expected floor, history or value after `part`")?.into())
+        }
         Preempt | Shared | Together | Manual | Updating | Unfenced | Yielding | Dropping
         | NoWait | DryRun | Ephemeral | Any | Upgrading | Downgrading | Checkpointing | History
-        | NoRetry | Failing | LongTag | Newer => Value::Flag,
+        | NoRetry | Failing | LongTag | Newer | Purge => Value::Flag,
     })
 }

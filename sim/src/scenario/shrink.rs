@@ -19,8 +19,14 @@ struct Shrinker {
 
 impl Scenario {
     /// A scenario as short as can be found that still violates `property`.
+    ///
+    /// For [`Property::Expectation`] that is the whole of it, since a call would hardly come to the
+    /// same end without the other steps.
     #[must_use]
     pub fn shrink(&self, property: Property) -> Self {
+        if property == Property::Expectation {
+            return self.clone();
+        }
         let mut shrinker =
             Shrinker { best: self.clone(), property, skew: self.skew(), budget: BUDGET };
         loop {

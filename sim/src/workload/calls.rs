@@ -31,7 +31,8 @@ pub(super) fn plan(
     rng: &mut Choices,
 ) -> Vec<Step> {
     let share = rng.pick(&[0.3, 0.6, 1.0]);
-    let mut keys: Vec<Key> = Key::ALL.iter().copied().filter(|_| rng.chance(share)).collect();
+    let mut keys = Key::ALL.to_vec();
+    keys.retain(|key| key.is_drawn() && rng.chance(share));
     keys.extend((workload.priorities || workload.preempt).then_some(Key::Priority));
     keys.extend(workload.preempt.then_some(Key::Preempt));
     keys.retain(|key| *key != Key::LongTag);

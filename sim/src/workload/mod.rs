@@ -2,6 +2,7 @@
 
 mod calls;
 mod contention;
+mod corners;
 mod faults;
 mod simple;
 mod sweep;
@@ -22,6 +23,8 @@ const SMALLEST_BODY: usize = 64 << 10;
 
 /// One seed in this many is kept simple enough to be judged exactly.
 const SIMPLE_EVERY: u64 = 13;
+/// One seed in this many plays a list of corner cases.
+const CORNERS_EVERY: u64 = 29;
 
 /// The built-in workload, which uses every feature of the library. A seed picks whatever is not fixed
 /// here: the store, the settings, the clients, the calls and the faults.
@@ -57,6 +60,9 @@ pub(crate) struct Choices(pub(crate) Rng);
 impl Workload {
     /// The scenario of this seed.
     pub fn scenario(&self, seed: u64) -> Scenario {
+        if self.leaves_all_to_the_seed() && seed % CORNERS_EVERY == CORNERS_EVERY - 1 {
+            return corners::scenario(seed, seed / CORNERS_EVERY);
+        }
         if self.leaves_all_to_the_seed() && seed % SIMPLE_EVERY == SIMPLE_EVERY - 1 {
             return simple::scenario(seed);
         }

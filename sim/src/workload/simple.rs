@@ -1,5 +1,5 @@
 //! Plans a seed in which so little happens that one answer is right: calls that never meet, one thing wrong
-//! with the store, one deadlock, or a list of corner cases.
+//! with the store, or one deadlock.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -29,8 +29,7 @@ pub(super) fn scenario(seed: u64) -> Scenario {
         Planner { rng, scenario: Scenario { seed, store, settings, latencies, steps } };
     match planner.rng.between(0, 15) {
         0..5 => planner.add_calls_in_turn(),
-        5..12 => planner.add_one_fault(),
-        12..14 => planner.add_corners(),
+        5..14 => planner.add_one_fault(),
         14 => planner.add_slow_store(),
         _ => planner.add_deadlock_in_a_crowd(),
     }
@@ -116,12 +115,6 @@ impl Planner {
                 self.add(start + at, 0, call(Verb::Inspects, name));
             }
         }
-    }
-
-    fn add_corners(&mut self) {
-        let corners: Scenario = include_str!("corners.txt").parse().expect("it is a scenario");
-        (self.scenario.steps, self.scenario.store.max_body) =
-            (corners.steps, corners.store.max_body);
     }
 
     fn add_slow_store(&mut self) {

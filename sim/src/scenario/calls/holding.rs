@@ -13,7 +13,7 @@ use super::{Caller, Ongoing};
 use crate::check::Path;
 use crate::history::{Event, Grant, Outcome};
 use crate::scenario::{Key, Verb};
-use crate::shown::Shown;
+use crate::shown::{News, Shown};
 use crate::world::{Promise, lock};
 use crate::{Client, StaleToken};
 
@@ -34,7 +34,7 @@ impl Caller {
         };
         let claim = self.configure(claim, call);
         let follows = op.has(Key::Yielding) && !op.has(Key::Upgrading) && !op.has(Key::Id);
-        let events = follows.then(|| self.locker.events());
+        let events = (follows || op.has(Key::Told)).then(|| self.locker.events());
         let guard = match (op.verb, op.word(Key::Id)) {
             (Verb::Runs, _) => {
                 let work = |lease| async move {
@@ -59,20 +59,28 @@ impl Caller {
             .await;
         guard.is_valid().then(|| self.show(call.number, &*guard));
         if let Some(name) = op.word(Key::Then) {
-            self.nest(&handle, &guard, name).boxed().await?;
+            self.nest(call, &handle, &guard, name).boxed().await?;
         }
         let succeeds = op.has(Key::Once) && !op.has(Key::Failing);
         succeeds.then(|| self.record(Event::Succeeded(call.number)));
         held.let_go_cleanly();
         let token = guard.token();
-        let released = match succeeds {
-            true => guard.finish(0).await,
-            false if op.has(Key::Dropping) => return Ok(Outcome::Done),
-            false => guard.release().await,
+        let released = match op.time(Key::Detaching) {
+            Some(time) => {
+                let detached = guard.detach(time).boxed().await;
+                detached.map(|lease| _ = self.watch_detached(call, &op.names[0], &lease))
+            }
+            None if succeeds => guard.finish(0).await,
+            None if op.has(Key::Dropping) => return Ok(Outcome::Done),
+            None => guard.release().await,
         };
-        events
-            .into_iter()
-            .for_each(|it| self.show(call.number, Shown::events(it, &op.names[0], token)));
+        if let Some(events) = events {
+            let mut news = News::of(events, &op.names[0], token);
+            news.dedup_by(|a, b| (*a, *b) == (News::RenewalFailed, News::RenewalFailed));
+            self.tell(call.number, format_args!("events {news:?}"));
+            news.retain(|it| *it != News::RenewalFailed);
+            follows.then(|| self.show(call.number, Shown::Events(news)));
+        }
         released.map(|()| Outcome::Done)
     }
 
@@ -87,6 +95,7 @@ impl Caller {
             Verb::Tries => claim.try_acquire_up_to(most).await?,
             _ => claim.acquire_up_to(most).await?,
         };
+        self.tell(call.number, format_args!("took {}", guards.len()));
         let held: Vec<_> = guards.iter().map(|guard| self.watch(guard, call)).collect();
         let Some(first) = guards.first() else { return Ok(Outcome::Busy) };
         self.work(first, call.number).await;
@@ -119,7 +128,13 @@ impl Caller {
     }
 
     /// Takes another lock, or the same one again, through the handle that holds `outer`.
-    async fn nest(&self, handle: &Handle, outer: &Guard, name: &Arc<str>) -> Result<(), Error> {
+    async fn nest(
+        &self,
+        step: &Ongoing<'_>,
+        handle: &Handle,
+        outer: &Guard,
+        name: &Arc<str>,
+    ) -> Result<(), Error> {
         if let Some((_, token)) = outer.tokens().find(|(held, _)| *held == &**name) {
             let inner = self.with_mode(handle.lock(name)).acquire().await?;
             assert_eq!(inner.token(), token, "a reentrant hold keeps its token");
@@ -143,7 +158,9 @@ impl Caller {
             held.let_go_cleanly();
             inner.release().await.map(|()| Outcome::Done)
         };
-        call.outcome = self.outcome(result.await);
+        let result = result.await;
+        self.tell_outcome(step.number, "then", &result);
+        call.outcome = self.outcome(result);
         Ok(())
     }
 
@@ -166,7 +183,7 @@ impl Caller {
             (grant.mode, grant.call) = (self.mode_of(name, token), Some(call.number));
             grant.asked = (self.op.verb != Verb::Resumes).then_some(call.began);
             grant.after_unclean = Some(lease.after_unclean());
-            self.client.world.watch(self.client.machine, grant, Promise::Guard(lease.clone()));
+            self.watch_grant(grant, Promise::Guard(lease.clone()));
         }
         Held { client: &self.client, call: call.number, abandons: false }
     }

@@ -6,6 +6,7 @@ mod tampering;
 mod terms;
 mod work;
 
+use std::fmt;
 use std::future::{pending, poll_fn};
 use std::pin::pin;
 use std::sync::Arc;
@@ -47,6 +48,7 @@ impl Caller {
             return lock(&self.run_state.coverage).count(FaultKind::Cancel.name());
         };
         result.as_ref().err().into_iter().for_each(|error| self.show_error(call.number, error));
+        self.tell_outcome(call.number, "", &result);
         call.outcome = self.outcome(result);
         if call.outcome == Outcome::Done && op.verb != Verb::Damages {
             lock(&self.run_state.coverage).count(op.verb.word());
@@ -66,6 +68,28 @@ impl Caller {
         self.record(Event::Shown(call, Box::new(shown.into())));
     }
 
+    /// Notes an answer for the step's `told` to be looked for in.
+    fn tell(&self, call: u64, words: fmt::Arguments<'_>) {
+        if self.op.has(Key::Told) {
+            self.show(call, Shown::Words(words.to_string()));
+        }
+    }
+
+    /// `part` names the request, unless it is the step's own call.
+    fn tell_outcome(&self, call: u64, part: &str, result: &Result<Outcome, Error>) {
+        match result {
+            Ok(Outcome::Busy) => self.tell(call, format_args!("{part} busy")),
+            Ok(_) => self.tell(call, format_args!("{part} success")),
+            Err(error) => self.tell(call, format_args!("{part} {:?}: {error}", error.kind())),
+        }
+    }
+
+    /// Returns what it is given.
+    fn told<T: fmt::Debug>(&self, call: &Ongoing<'_>, answer: T) -> T {
+        self.tell(call.number, format_args!("{answer:?}"));
+        answer
+    }
+
     fn show_error(&self, call: u64, error: &Error) {
         match error.kind() {
             ErrorKind::Damaged => self
@@ -79,7 +103,7 @@ impl Caller {
 
     fn outcome(&self, result: Result<Outcome, Error>) -> Outcome {
         result.unwrap_or_else(|error| {
-            if error.kind() == ErrorKind::InvalidInput {
+            if error.kind() == ErrorKind::InvalidInput && !self.op.has(Key::Told) {
                 lock(&self.run_state.refused)
                     .get_or_insert_with(|| format!("`{}`: {error}", self.op));
             }
@@ -120,29 +144,25 @@ impl Caller {
                 locker.release(name, id).boxed().await?;
             }
             (Verb::Releases, None) => self.run_state.end_holds(self.client.machine, name),
-            (Verb::Forces, _) => drop(locker.force_release(name, None).boxed().await?),
+            (Verb::Forces, _) => {
+                drop(self.told(call, locker.force_release(name, None).boxed().await?))
+            }
             (Verb::Cancels, _) => {
                 if let Some(waiter) = locker.status(name).boxed().await?.waiters.first() {
                     locker.force(name).id(&waiter.id).reason("unwanted").run().boxed().await?;
                 }
             }
-            (Verb::Breaks, _) => drop(locker.break_lock(name, None).boxed().await?),
-            (Verb::Deletes, _) => self.clean(locker.delete(name)).boxed().await?,
-            (Verb::Cleans, _) => self.clean(locker.cleanup("")).boxed().await?,
+            (Verb::Breaks, _) => {
+                drop(self.told(call, locker.break_lock(name, None).boxed().await?))
+            }
+            (Verb::Deletes, _) if op.has(Key::Purge) => locker.purge(name).boxed().await?,
+            (Verb::Deletes, _) => self.clean(call, locker.delete(name)).boxed().await?,
+            (Verb::Cleans, _) => self.clean(call, locker.cleanup("")).boxed().await?,
             (Verb::Damages, _) => self.damage(&locker.key(name)?, call.number),
             (Verb::Extends, _) => self.extend(&locker.key(name)?),
-            (Verb::Repairs, _) => drop(locker.repair(name).boxed().await?),
+            (Verb::Repairs, _) => drop(self.told(call, locker.repair(name).boxed().await?)),
             (Verb::Awaits, _) => locker.wait(name, op.time(Key::Timeout)).boxed().await?,
-            (Verb::Inspects, _) => {
-                self.show(
-                    call.number,
-                    Shown::StoreError(locker.store_error(name).as_ref().map(Cause::of)),
-                );
-                self.show(call.number, locker.status(name).boxed().await?);
-                let could_acquire = locker.lock(name).could_acquire().boxed().await?;
-                self.show(call.number, Shown::CouldAcquire(could_acquire));
-                self.show(call.number, locker.history(name).boxed().await?);
-            }
+            (Verb::Inspects, _) => self.inspect(call, name).boxed().await?,
             (Verb::Lists, _) => drop(locker.list("").boxed().await?),
             (Verb::Observes, _) => self.observe(name).boxed().await,
             (Verb::Closes, _) => locker.close().await,
@@ -150,9 +170,22 @@ impl Caller {
         Ok(Outcome::Done)
     }
 
-    async fn clean(&self, cleanup: Cleanup) -> Result<(), Error> {
+    async fn inspect(&self, call: &Ongoing<'_>, name: &str) -> Result<(), Error> {
+        let store_error = self.locker.store_error(name);
+        self.show(call.number, Shown::StoreError(store_error.as_ref().map(Cause::of)));
+        self.tell_outcome(call.number, "store", &store_error.map_or(Ok(Outcome::Done), Err));
+        self.show(call.number, self.told(call, self.locker.status(name).await?));
+        let could_acquire = self.locker.lock(name).could_acquire().await?;
+        self.show(call.number, Shown::CouldAcquire(could_acquire));
+        self.show(call.number, self.told(call, self.locker.history(name).await?));
+        Ok(())
+    }
+
+    async fn clean(&self, call: &Ongoing<'_>, cleanup: Cleanup) -> Result<(), Error> {
         let cleanup = cleanup.older_than(self.op.time(Key::OlderThan).unwrap_or_default());
-        if self.op.has(Key::DryRun) { cleanup.dry_run() } else { cleanup }.run().await.map(drop)
+        let cleanup = if self.op.has(Key::DryRun) { cleanup.dry_run() } else { cleanup };
+        self.told(call, cleanup.run().await?);
+        Ok(())
     }
 
     async fn observe(&self, name: &str) {
@@ -180,18 +213,28 @@ impl Caller {
             None if op.has(Key::NoWait) => claim.try_acquire_detached(self.length()).await?,
             None => Some(claim.acquire_detached(self.length()).await?),
         };
-        let Some(DetachedLease { token, expires_at, after_unclean, .. }) = lease else {
-            return Ok(Outcome::Busy);
-        };
-        let mut grant = Grant::new(0, name, token.get(), Duration::ZERO);
-        (grant.detached, grant.call) = (true, Some(call.number));
-        (grant.mode, grant.after_unclean) = (self.mode_of(name, token), Some(after_unclean));
-        let (world, machine) = (&self.client.world, self.client.machine);
-        let guard = world.watch(machine, grant, Promise::Until(expires_at));
+        let Some(lease) = lease else { return Ok(Outcome::Busy) };
+        let guard = self.watch_detached(call, name, &lease);
         if let Some(use_of_id) = use_of_id {
             use_of_id.promised(guard);
         }
         Ok(Outcome::Done)
+    }
+
+    /// Returns the number of its guard.
+    fn watch_detached(&self, call: &Ongoing<'_>, name: &str, lease: &DetachedLease) -> u64 {
+        let DetachedLease { token, expires_at, after_unclean, .. } = *lease;
+        let mut grant = Grant::new(0, name, token.get(), Duration::ZERO);
+        (grant.detached, grant.call) = (true, Some(call.number));
+        (grant.mode, grant.after_unclean) = (self.mode_of(name, token), Some(after_unclean));
+        self.watch_grant(grant, Promise::Until(expires_at))
+    }
+
+    fn watch_grant(&self, grant: Grant, promise: Promise) -> u64 {
+        let news = if grant.after_unclean == Some(true) { "unclean" } else { "clean" };
+        let words = format_args!("granted {}, {:?}, {news}", grant.name, grant.mode);
+        grant.call.into_iter().for_each(|call| self.tell(call, words));
+        self.client.world.watch(self.client.machine, grant, promise)
     }
 
     fn id(&self) -> Option<Id> {

@@ -26,8 +26,9 @@ impl Caller {
             let asked = self.client.world.state().now;
             // With no limit, it could wait for a reader that waits for it through another lock.
             let timeout = self.op.time(Key::Timeout).unwrap_or(self.lease() * 2);
-            let upgraded = guard.upgrade(Some(timeout)).boxed().await;
-            let outcome = self.outcome(upgraded.map(|()| Outcome::Done));
+            let upgraded = guard.upgrade(Some(timeout)).boxed().await.map(|()| Outcome::Done);
+            self.tell_outcome(call.number, "upgrade", &upgraded);
+            let outcome = self.outcome(upgraded);
             self.record(Event::Upgraded { call: call.number, asked, outcome });
             if outcome == Outcome::Done {
                 self.client.world.sample_guards(self.client.machine);
@@ -36,9 +37,10 @@ impl Caller {
         }
         if self.op.has(Key::Downgrading) && guard.mode() == Mode::Exclusive {
             self.client.sleep(pause).await;
-            let downgraded = guard.downgrade().boxed().await;
-            downgraded.iter().for_each(|()| self.count(Path::Downgraded));
-            self.outcome(downgraded.map(|()| Outcome::Done));
+            let downgraded = guard.downgrade().boxed().await.map(|()| Outcome::Done);
+            downgraded.iter().for_each(|_| self.count(Path::Downgraded));
+            self.tell_outcome(call.number, "downgrade", &downgraded);
+            self.outcome(downgraded);
             (guard.mode() == Mode::Shared).then(|| watch(guard, None));
         }
     }
@@ -54,7 +56,9 @@ impl Caller {
         let used =
             |asked, updates, by| Event::ValueUsed { name: lease.name().into(), asked, updates, by };
         let asked = now();
-        let read = value.get().boxed().await.ok().map(|bytes| {
+        let read = value.get().boxed().await;
+        self.tell_outcome(call, "get", &read.clone().map(|_| Outcome::Done));
+        let read = read.ok().map(|bytes| {
             let updates: Vec<u64> =
                 bytes.and_then(|it| serde_json::from_slice(&it).ok()).unwrap_or_default();
             self.record(used(asked, updates.clone(), None));
@@ -64,7 +68,9 @@ impl Caller {
         let Some(mut updates) = read.filter(|_| lease.mode() == Mode::Exclusive) else { return };
         updates.push(call);
         let (asked, was_valid) = (now(), lease.is_valid());
-        match value.put(serde_json::json!(updates).to_string()).boxed().await {
+        let written = value.put(serde_json::json!(updates).to_string()).boxed().await;
+        self.tell_outcome(call, "put", &written.clone().map(|()| Outcome::Done));
+        match written {
             Ok(()) => self.record(used(asked, updates, Some(call))),
             Err(error) if was_valid && error.kind() == leasehold::ErrorKind::Lost => {
                 self.count(Path::ValueFenced)
