@@ -222,11 +222,7 @@ impl AdminState {
     ) -> Option<Outcome> {
         let absent = Record::default();
         let record = stored.map_or(&absent, Arc::as_ref);
-        if self.targets.is_none() {
-            self.targets =
-                Some(record.claims.iter().filter(|it| self.is_about(it)).cloned().collect());
-        }
-        let targets = self.targets.clone().unwrap_or_default();
+        let targets = self.note_targets(record);
         let present: Vec<_> = targets.iter().filter_map(|it| self.find(it, record)).collect();
         let is_told =
             |target: &Claim| record.cancelled(&target.id, target.heartbeat.writer).is_some();
@@ -268,6 +264,20 @@ impl AdminState {
             AdminOp::Repair => Some(Outcome::Repaired(self.found_damage)),
             AdminOp::RepairFloor => None,
         }
+    }
+
+    /// One that has been detached since it was first seen has no process left to record its end, so it
+    /// counts as the lease that it now is.
+    fn note_targets(&mut self, record: &Record) -> Vec<Claim> {
+        let first_sight = || record.claims.iter().filter(|it| self.is_about(it)).cloned().collect();
+        let mut targets = self.targets.clone().unwrap_or_else(first_sight);
+        for target in targets.iter_mut().filter(|it| it.tenure == Tenure::Attached) {
+            let now = self.find(target, record);
+            if let Some(lease) = now.filter(|it| it.tenure == Tenure::Detached && !it.revoked) {
+                target.clone_from(lease);
+            }
+        }
+        self.targets.insert(targets).clone()
     }
 
     fn sweep(&mut self, record: &Record, wall: WallTime) -> Option<Outcome> {
