@@ -104,15 +104,27 @@ impl Core {
         })
     }
 
-    /// A draft copies the whole record, so none is made for a client that only holds.
-    fn may_edit(&self, renew: bool) -> bool {
+    /// A draft copies the whole record, so none is made for a client that only holds, or awaits its turn.
+    pub(crate) fn may_edit(&self, renew: bool) -> bool {
         renew
             || self.admin.is_some()
             || self.reserving.is_some()
             || !self.preemptors.is_empty()
-            || self.claims.iter().any(
-                |local| !matches!(&local.state, ClaimState::Holding(it) if it.conversion.is_none()),
-            )
+            || self.claims.iter().any(|local| match &local.state {
+                ClaimState::Holding(grant) => grant.conversion.is_some(),
+                ClaimState::Waiting(waiter) => !self.only_awaits_its_turn(local, waiter),
+                _ => true,
+            })
+    }
+
+    /// Whether a waiter is queued as it should be, and has nobody to revoke or evict and nothing to check.
+    fn only_awaits_its_turn(&self, local: &LocalClaim, waiter: &Waiter) -> bool {
+        let queued = self.record().and_then(|record| local.find(record, self.writer));
+        queued.is_some_and(|claim| !claim.revoked && claim.holding() == local.terms.holding())
+            && !local.terms.preempt
+            && waiter.passwords_known.as_ref().is_none_or(Vec::is_empty)
+            && self.floor.is_none()
+            && self.watches.dead(self.wall).next().is_none()
     }
 
     fn edit(&mut self, draft: &mut Draft, renew: bool) {

@@ -79,13 +79,18 @@ impl GiveWay {
         let record = core.record().filter(|record| record.checked)?;
         self.last_write.take_if(|(stamp, _)| *stamp != record.updated);
         let quiet_for = now - self.last_write.get_or_insert((record.updated, now)).1;
+        let reserved = self.reserved_for(core, record, now);
+        if !core.may_edit(renews) {
+            (self.limit, self.since) = (None, None);
+            return None;
+        }
         let waited = now - self.since.unwrap_or(now);
         let slow = record.claims.iter().filter(|claim| claim.renews() && claim.is_slow()).count();
         let (is_tight, is_strained) = (slow > 0, slow > 1);
         let pending =
             Pending { core, record, latency, renews, is_tight, is_strained, waited, quiet_for };
 
-        let reserved = self.reserved_for(core, record, now).min(pending.late_in());
+        let reserved = reserved.min(pending.late_in());
         let stake = pending.stake();
         let holders = pending.awaits_renewals(stake, record.holders());
         let mut waiters = pending.awaits_renewals(stake, record.waiters());
