@@ -236,7 +236,8 @@ fn op(words: &mut Words<'_>) -> Result<Op, String> {
     })?;
     let mut op = Op::new(verb, []);
     if verb.most_names() > 0 {
-        let is_named = words.peek().is_some_and(|next| Key::named(next).is_none());
+        // The other options follow a comma, so that their words stay free as names of locks.
+        let is_named = words.peek().is_some_and(|it| !Key::named(it).is_some_and(Key::is_drawn));
         op.names.push(if is_named { words.next("")? } else { "lock" }.into());
         while op.names.len() < verb.most_names() && words.eat("and") {
             op.names.push(words.next("another lock")?.into());

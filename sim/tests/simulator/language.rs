@@ -11,7 +11,7 @@ fn parse(text: &str) -> Scenario {
 
 #[test]
 fn every_scenario_survives_being_written_and_read() {
-    for seed in 0..200 {
+    for seed in 0..320 {
         let scenario = Workload::default().scenario(seed);
         assert_eq!(parse(&scenario.to_string()), scenario, "seed {seed}");
     }
@@ -27,6 +27,46 @@ fn text_as_people_type_it_means_the_same() {
 }
 
 #[test]
+fn a_range_of_clients_stands_for_each_of_them() {
+    let each = parse("W8 acquires a1..a2, pauses 2s; W9 acquires a1..a2, pauses 2s");
+    assert_eq!(parse("W8..W9 acquires a1..a2, pauses 2s"), each);
+    assert_eq!(parse("W8..9 acquires a1..a2, pauses 2s"), each);
+}
+
+#[test]
+fn a_lock_may_be_named_like_an_expectation() {
+    assert!(parse("A acquires requests for 1s").to_string().contains("acquires requests for"));
+}
+
+#[test]
+fn each_expectation_holds_when_it_is_true_and_fails_when_it_is_not() {
+    let violations = |expected| {
+        violated(&format!("A acquires x for 9s; at 5s B acquires x, timeout 2s, {expected}"))
+    };
+    for (true_of_it, false_of_it) in [
+        ("told timedout", "told granted"),
+        ("told TimedOut+still-held", "told TimedOut+held-still"),
+        ("told time", "told tim"),
+        ("within 3s", "within 1s"),
+        ("not-within 2s", "not-within 3s"),
+        ("finding 1", "finding 2"),
+        ("finding 1", "finding none"),
+        ("requests 30", "requests 2"),
+    ] {
+        assert_eq!(violations(true_of_it), [], "{true_of_it}");
+        assert_eq!(violations(false_of_it), [Property::Expectation], "{false_of_it}");
+    }
+}
+
+#[test]
+fn a_failed_expectation_says_what_came_instead_and_is_not_shrunk() {
+    let scenario = parse("A acquires x; C lists; B tries x, told granted");
+    let detail = &scenario.run().unwrap().violations[0].detail;
+    assert!(detail.ends_with("is told only this: busy"), "{detail}");
+    assert_eq!(scenario.shrink(Property::Expectation), scenario);
+}
+
+#[test]
 fn an_error_names_its_line_and_its_cause() {
     for (text, expected) in [
         ("A acquires\n\nA dances", "line 3: \"dances\" is neither a call"),
@@ -39,6 +79,10 @@ fn an_error_names_its_line_and_its_cause() {
         ("5s A acquires", "`at 5s`"),
         ("Healer acquires", "use another name"),
         ("A resumes x", "needs the `id`"),
+        ("W9..W2 acquires", "lower number first"),
+        ("W1..W2000 acquires", "1000 clients"),
+        ("A damages x, part roof", "floor, history or value"),
+        ("A closes, finding 1", "`closes` takes no \"finding\""),
         ("store floppy", "redis, s3, minio or gcs"),
         ("A's next write explodes", "`is lost`"),
         ("lease 5s", "no steps"),
