@@ -46,7 +46,7 @@ impl Watches {
 
     /// The claims that may be evicted. The write that does so is conditional on a view that has the
     /// very heartbeats that were watched, so it fails if any has been renewed since.
-    pub(super) fn dead(&self, wall: WallTime) -> impl Iterator<Item = &ClaimId> {
+    pub(crate) fn dead(&self, wall: WallTime) -> impl Iterator<Item = &ClaimId> {
         self.0.iter().filter(move |watch| watch.due_in(wall).is_zero()).map(|watch| &watch.id)
     }
 

@@ -222,8 +222,14 @@ impl Pending<'_> {
     ) -> Duration {
         let others =
             claims.filter(|it| !self.is_own(it) && it.renews() && !it.round_trip.is_zero());
-        let waits = others.filter(|it| self.yields_to(it, stake)).map(|it| self.awaits_renewal(it));
-        waits.max().unwrap_or_default()
+        let awaited = others.filter(|it| self.yields_to(it, stake) && !self.is_given_up(it));
+        awaited.map(|it| self.awaits_renewal(it)).max().unwrap_or_default()
+    }
+
+    /// Once a holder may be evicted, the lock stands unused, so no claim that has run out is waited for.
+    fn is_given_up(&self, claim: &Claim) -> bool {
+        let is_dead = |it: &Claim| self.core.watches.dead(self.core.wall).any(|id| *id == it.id);
+        self.record.holders().any(is_dead) && is_dead(claim)
     }
 
     /// Whether it could defeat the renewal of `claim`, and should not. Among equal stakes a client that is

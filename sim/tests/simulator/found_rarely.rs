@@ -163,3 +163,18 @@ fn a_wait_does_not_blame_damage_that_was_repaired_before_it_began() {
          at 4.3s B acquires x for 19.7s, timeout 2.721844s",
     );
 }
+
+#[test]
+fn a_dead_holder_that_declared_a_slow_link_is_evicted_on_time() {
+    assert_replays_clean(
+        "seed 363035
+         store s3, latency 0.12s, poll 3s, hints, page-size 2
+         lease 30s, max-drift 1%, margin 0s, request-timeout 6s
+         at 0s A acquires x for 0.1s
+         at 0.019s A suspends for 26.8s
+         at 7.4s A's next write loses its reply
+         at 29.7s B acquires x for 0.3s, priority 1
+         at 32.3s A has an outage for 69.1s
+         at 35.3s A crashes for 71.8s",
+    );
+}
