@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use leasehold::{ErrorKind, LostReason};
 
-use super::hosts::Hosts;
+use super::hosts::{Hosts, ROUNDING};
 use super::records::{Claim, Form, Log, Write, logs};
 use super::requests::{Request, requests};
 use crate::history::{Call, CallKind, Entry, Event, Grant, History, Outcome};
@@ -251,7 +251,7 @@ impl<'a> Facts<'a> {
     ) -> bool {
         let by_wall = span.call.max_skew.is_some()
             && self.hosts.clock_stepped(span.client, span.let_go()..until);
-        span.call.records_history && (until >= guard.promised || by_wall)
+        span.call.records_history && (until + ROUNDING >= guard.promised || by_wall)
     }
 
     /// Whether a client's `Locker` may have given way to a new one in this time.

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use leasehold::LostReason;
+use leasehold::{ErrorKind, LostReason};
 
 use super::facts::{CallSpan, Facts, Guard};
 use super::hosts::ROUNDING;
@@ -58,8 +58,13 @@ fn at_least(facts: &Facts<'_>, guard: &Guard<'_>, span: &CallSpan<'_>) -> Verdic
     let Some((index, claim)) = claims.clone().find(|(_, it)| it.tenure == Tenure::Lingering) else {
         // A holder that could not tell the store of its release has died, as far as others know.
         let removal = removal.filter(|write| write.client == Some(span.client))?;
+        // A success that its client cannot record in time counts as cut short.
+        let is_unrecorded = span.succeeded.is_some()
+            && (span.error() == Some(ErrorKind::Unavailable)
+                || facts.may_run_out_recording(guard, span, removal.sent));
         let is_short = removal.at < soonest(removal.at)
             && !was_cut_short
+            && !is_unrecorded
             && !claims.clone().any(|(_, claim)| claim.revoked)
             && !facts.hosts.crashed(span.client, from..removal.sent)
             && !facts.hosts.clock_stepped(span.client, from..removal.sent);

@@ -114,6 +114,7 @@ fn left_behind(
     let chances =
         if writes[0].holders().any(is_late) { pace.write_interval * 4 } else { Duration::ZERO };
     let allowed = pace.slack() + declared.saturating_sub(pace.latency) * 5 + chances;
+    let disturbances = disturbances.and_reservations(log, pace);
     let due = disturbances.undisturbed_for(from, |_| allowed);
     let crashed = facts.hosts.crashed(span.client, span.began..due);
     // Closing bears a silent store only for so long.
