@@ -256,6 +256,9 @@ fn value(key: Key, words: &mut Words<'_>) -> Result<Value, String> {
         Attempts | Permits | Limit | CancelAt | UpTo | Finding | Requests => {
             Value::Number(words.number::<u16>()?.into())
         }
+        Told if words.peek().is_some_and(|it| !it.contains(char::is_alphanumeric)) => {
+            return Err("`told` needs a word to look for".to_owned());
+        }
         Password | Then | Id | Once | Told => Value::Word(words.next("a word")?.into()),
         Part => {
             let part = ["floor", "history", "value"].into_iter().find(|part| words.eat(part));

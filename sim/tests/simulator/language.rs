@@ -83,6 +83,7 @@ fn an_error_names_its_line_and_its_cause() {
         ("W1..W2000 acquires", "1000 clients"),
         ("A damages x, part roof", "floor, history or value"),
         ("A closes, finding 1", "`closes` takes no \"finding\""),
+        ("A acquires x, told -", "needs a word"),
         ("store floppy", "redis, s3, minio or gcs"),
         ("A's next write explodes", "`is lost`"),
         ("lease 5s", "no steps"),
