@@ -107,7 +107,8 @@ impl Endpoint {
             let is_revoked = record.is_some_and(|it| {
                 it.holders().any(|it| it.revoked && it.first_token() == Some(entry.token))
             });
-            let is_broken = record.is_some_and(|it| it.forced(&claim.id, entry.token).is_some());
+            let is_broken = !admin.escaped.contains(&claim.id)
+                && record.is_some_and(|it| it.forced(&claim.id, entry.token).is_some());
             let (outcome, until) = match (&admin.operation, &answer) {
                 (AdminOp::Revoke(_), _) if is_revoked && !is_lingering => (Ending::Revoked, None),
                 (AdminOp::Break(_), _) if is_broken && !is_lingering => {

@@ -81,6 +81,8 @@ pub(crate) struct AdminState {
     pub(crate) forced: Option<Forced>,
     /// The claims that it is about, fixed at first sight so that no retry touches a successor.
     pub(crate) targets: Option<Vec<Claim>>,
+    /// Those of a break that left before it landed. Its notice may seem to cover them too.
+    pub(crate) escaped: Vec<ClaimId>,
     suspects: Suspects,
     pub(super) lease: Lease,
     floor: Option<ConfirmedFloor>,
@@ -97,6 +99,7 @@ impl AdminState {
             operation,
             forced: None,
             targets: None,
+            escaped: Vec::new(),
             suspects,
             lease,
             floor: None,
@@ -275,6 +278,15 @@ impl AdminState {
             let now = self.find(target, record);
             if let Some(lease) = now.filter(|it| it.tenure == Tenure::Detached && !it.revoked) {
                 target.clone_from(lease);
+            }
+        }
+        for target in targets.iter().filter(|_| matches!(self.operation, AdminOp::Break(_))) {
+            let is_noticed = target.token.is_some_and(|it| record.forced(&target.id, it).is_some());
+            if self.find(target, record).is_none()
+                && !is_noticed
+                && !self.escaped.contains(&target.id)
+            {
+                self.escaped.push(target.id.clone());
             }
         }
         self.targets.insert(targets).clone()

@@ -178,3 +178,20 @@ fn a_dead_holder_that_declared_a_slow_link_is_evicted_on_time() {
          at 35.3s A crashes for 71.8s",
     );
 }
+
+#[test]
+fn a_reader_that_leaves_just_before_a_break_is_not_recorded_as_broken() {
+    assert_replays_clean(
+        "seed 435081
+         store s3, latency 0.01s, poll 0.2s, hints
+         lease 1s, max-drift 1%, margin 0s, request-timeout 0.5s
+         at 0s D acquires y for 0s
+         at 0.1s A acquires x for 1.8s
+         at 0.2s A acquires x and y for 0.1s, together
+         at 0.3s D campaigns y for 0s, shared, history
+         at 0.5s A acquires y for 0.4s
+         at 0.6s A closes
+         at 0.6s B acquires x and y for 1.4s, shared, up-to 1
+         at 0.644s C breaks y",
+    );
+}
