@@ -75,7 +75,12 @@ impl Lock {
                 granted.into_iter().map(|(ticket, grants)| Guard::new(ticket, grants, None, false));
             return Ok(Some(guards.collect()));
         }
-        if may_choose_again {
+        // A call that has borne a silent store past the timeout has had the one last look.
+        let has_failed = |it: &Error| matches!(it.kind(), ErrorKind::Unavailable | ErrorKind::Lost);
+        let is_late = |deadline| self.locker.client.context.host.now().monotonic >= deadline;
+        if may_choose_again
+            && !(errors.iter().any(has_failed) && plan.deadline.is_some_and(is_late))
+        {
             return Ok(None);
         }
         // "Held" would hide that one of the locks could not be looked at, and a silent store that it is closed.

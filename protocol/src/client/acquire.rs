@@ -14,7 +14,7 @@ use super::queue::Turn;
 use super::session::{Owner, Served};
 use super::wire::SessionId;
 use crate::lock::ClaimState;
-use crate::{ClaimId, HistoryEntry, Intent, Label, Loss, ReleaseReason, Terms, Token};
+use crate::{Claim, ClaimId, HistoryEntry, Intent, Label, Loss, ReleaseReason, Terms, Token};
 
 /// How often a call for several locks takes them, if one is always lost before the last is granted.
 const MAX_ROUNDS: u8 = 3;
@@ -193,12 +193,16 @@ impl Endpoint {
         let plan = call.plan.as_ref()?;
         let (name, terms) = (plan.names.get(call.locks.len())?.clone(), Arc::clone(&plan.terms));
         let (claim, handle) = (claim?, plan.handle);
-        let stored = self.sessions.get(session)?.core.record().and_then(|it| it.claim(&claim));
+        let record = self.sessions.get(session)?.core.record();
+        let stored = record.and_then(|it| it.claim(&claim));
         let mut entry = stored.and_then(HistoryEntry::of).map(Box::new);
         entry.iter_mut().for_each(|it| it.period = plan.period.as_ref().map(|it| it.label.clone()));
         let mode = stored.map_or(terms.mode, |claim| claim.mode);
         let grant = Grant { name, id: claim, token, mode, after_unclean, terms };
-        call.locks.push(HeldLock { session, grant, reentered: false, renewing: false, entry });
+        let holders = record.filter(|_| entry.is_some()).into_iter().flat_map(|it| it.holders());
+        let beside = holders.filter_map(Claim::first_token).collect();
+        let (reentered, renewing) = (false, false);
+        call.locks.push(HeldLock { session, grant, reentered, renewing, entry, beside });
         self.chosen(id, fx);
         self.take_next(id, fx);
         self.list_holdings(handle?, id, fx)

@@ -101,6 +101,8 @@ pub(super) struct HeldLock {
     pub(super) renewing: bool,
     /// What the lock's history is to say of it, if anything.
     pub(super) entry: Option<Box<HistoryEntry>>,
+    /// If it has an entry, the holders that it was granted beside. All earlier holds are over.
+    pub(super) beside: Vec<Token>,
 }
 
 impl Call {

@@ -136,6 +136,10 @@ impl Endpoint {
                 self.fail(call, failure, fx)
             };
         }
+        // The others lose nothing by a claim that cannot grow.
+        if let Some(call) = session.growing_waiter().filter(|_| trouble == Trouble::Oversize) {
+            return self.fail(call, failure, fx);
+        }
         let waiters: Vec<CallId> =
             session.queue.calls().chain(session.waiters().map(|(call, _)| call)).collect();
         self.give_up_leaving(id, &trouble, fx);
@@ -196,7 +200,7 @@ impl Endpoint {
         self.stops_tidying(session).filter(|at| *at <= fx.time())?;
         match session.owner {
             Owner::Sweeper => self.end_session(id, fx),
-            _ => self.give_up_leaving(id, &self.blame(session), fx),
+            _ => self.give_up_leaving(id, &self.holders_blame(session), fx),
         }
     }
 

@@ -27,11 +27,7 @@ impl Endpoint {
 
     /// A call has all its locks.
     pub(super) fn record_start(&mut self, id: CallId, fx: &mut Effects<'_>) -> Option<()> {
-        let notes = self.notes(id, |lock| {
-            let record = self.sessions.get(lock.session).and_then(|it| it.core.record());
-            // With no view, nothing is known to be over.
-            Some(record?.holders().filter_map(Claim::first_token).collect())
-        })?;
+        let notes = self.notes(id, |lock| Some(lock.beside.clone()))?;
         if notes.is_empty() {
             self.hand_out(id, fx)
         } else {

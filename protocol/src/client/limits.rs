@@ -61,9 +61,8 @@ impl Endpoint {
         if let Some((_, session)) = self.gives_up(call, now).filter(|(at, _)| *at <= now) {
             return match call.phase {
                 Phase::Holding(_) => {
-                    let lasting = session.trouble.clone().filter(|trouble| !trouble.may_pass());
-                    let trouble = lasting.unwrap_or_else(|| self.blame(session));
-                    self.give_up_conversion(id, Failure::Store(session.name.clone(), trouble), fx)
+                    let failure = Failure::Store(session.name.clone(), self.holders_blame(session));
+                    self.give_up_conversion(id, failure, fx)
                 }
                 _ => self.fail_with_choice(id, self.unavailable(session), fx),
             };
@@ -134,7 +133,7 @@ impl Endpoint {
         let (plan, usual) = (call.plan.as_deref(), self.settings.connect_timeout);
         let patience = match plan {
             Some(_) if call.limit == Limit::Passed => {
-                (LAST_LOOK.max(self.round_trips.fastest() * 4)).min(usual)
+                LAST_LOOK.max(self.round_trips.fastest() * 2).min(usual)
             }
             Some(plan)
                 if call.is_acquiring()
@@ -153,6 +152,12 @@ impl Endpoint {
     /// The failure of a call that will wait no longer for this session's requests.
     pub(super) fn unavailable(&self, session: &Session) -> Failure {
         Failure::Store(session.name.clone(), self.blame(session))
+    }
+
+    /// A holder goes on through trouble that waiting cannot mend, so that may be what it has met.
+    pub(super) fn holders_blame(&self, session: &Session) -> Trouble {
+        let lasting = session.trouble.clone().filter(|trouble| !trouble.may_pass());
+        lasting.unwrap_or_else(|| self.blame(session))
     }
 
     /// Trouble that waiting cannot mend ends all waits at once, so it is older than any wait that is left.

@@ -12,7 +12,7 @@ use super::knock::Knocker;
 use super::message::{CallId, Effects, Output, Settings};
 use super::queue::LocalQueue;
 use super::wire::{Operation, Requester, SessionId, StoreRequest, Version};
-use crate::lock::ClaimState;
+use crate::lock::{ClaimState, LocalClaim};
 use crate::pacing::holder_renews_in;
 use crate::{
     AdminOp, Backoff, ClaimId, Core, Name, Now, Pace, Pacer, Record, Request, Terms, Token, Writer,
@@ -169,6 +169,16 @@ impl Session {
         let waiting = self.core.claims.iter().filter(|claim| claim.is_waiting());
         waiting
             .filter_map(|claim| Some((*self.claims.get(&claim.id)?.calls.first()?, &*claim.terms)))
+    }
+
+    /// A call whose queued claim has yet to list more locks that it holds.
+    pub(super) fn growing_waiter(&self) -> Option<CallId> {
+        let record = self.core.record()?;
+        let grows = |local: &&LocalClaim| {
+            let queued = record.claim(&local.id).filter(|_| local.is_waiting());
+            queued.is_some_and(|claim| claim.holding() != local.terms.holding())
+        };
+        self.claims.get(&self.core.claims.iter().find(grows)?.id)?.calls.first().copied()
     }
 
     pub(super) fn awaits_floor(&self) -> bool {

@@ -26,8 +26,9 @@ pub(super) struct SideWork {
     step: Step,
     /// When the request under way is given up, or the next is sent.
     pub(super) due: Duration,
-    /// When the present operation began or last lost a race, and what has gone wrong since.
+    /// When the present operation last got further: it began, lost a race, or had its first read since.
     pub(super) stalled_since: Duration,
+    has_read: bool,
     trouble: Option<Trouble>,
     setbacks: u32,
     /// The version on which a write was last refused, and how often.
@@ -77,7 +78,7 @@ impl Endpoint {
         fx: &mut Effects<'_>,
     ) -> Option<()> {
         let (call, now) = (self.calls.get_mut(&id)?, fx.time());
-        let (trouble, setbacks, refused) = Default::default();
+        let (has_read, trouble, setbacks, refused) = Default::default();
         let step = Step::Pausing;
         let work = SideWork {
             operations,
@@ -85,6 +86,7 @@ impl Endpoint {
             step,
             due: now,
             stalled_since: now,
+            has_read,
             trouble,
             setbacks,
             refused,
@@ -152,7 +154,8 @@ impl Endpoint {
             (Step::Writing(version, _), Some(Response::Refused | Response::RefusedWith(_))) => {
                 let before = work.refused.take().filter(|(last, _)| *last == version);
                 let count = before.map_or(1, |(_, count)| count + 1);
-                (work.refused, work.stalled_since) = (Some((version, count)), fx.time());
+                work.refused = Some((version, count));
+                (work.stalled_since, work.has_read) = (fx.time(), false);
                 let trouble =
                     (count >= MAX_CONTRADICTIONS).then_some(Trouble::Contradiction(work.key()?));
                 self.retry_side(id, trouble, fx)
@@ -175,6 +178,9 @@ impl Endpoint {
     ) -> Option<()> {
         let limits = (fx.entropy.write_id(), self.settings.max_bytes);
         let work = self.side_work(id)?;
+        if !std::mem::replace(&mut work.has_read, true) {
+            work.stalled_since = fx.time();
+        }
         let (name, operation) = work.operations.front()?;
         let (request, verdict) = match (operation.apply(name, body, limits), version.clone()) {
             (Ok((Change::Write(body), verdict)), version) => {

@@ -54,7 +54,7 @@ struct Pending<'a> {
     renews: bool,
     /// Some claim has a slow link, so writes take turns where they would otherwise race.
     is_tight: bool,
-    /// Several have, so not every renewal may land in time. A holder's then comes before any waiter's place.
+    /// Several have, so not every renewal may land in time. A holder's then comes before a waiter's place.
     is_strained: bool,
     /// How long it has been held back.
     waited: Duration,
@@ -102,8 +102,8 @@ impl GiveWay {
         }
 
         let wait = reserved.max(waiters).max(pending.awaits_release());
-        let wait =
-            wait.min(pending.can_wait(true)).max(holders.min(pending.can_wait(!is_strained)));
+        let keeps_place = !is_strained || pending.is_next();
+        let wait = wait.min(pending.can_wait(true)).max(holders.min(pending.can_wait(keeps_place)));
         if (wait.is_zero() && !is_limited) || !core.would_write(renews) {
             (self.limit, self.since) = (None, None);
             return None;
@@ -132,6 +132,12 @@ impl Pending<'_> {
 
     fn own_claims(&self) -> impl Iterator<Item = &Claim> {
         self.record.claims.iter().filter(|claim| self.is_own(claim) && claim.renews())
+    }
+
+    /// The first waiter may be granted at any moment. If it were then evicted, the next holder would be told
+    /// of an unclean end.
+    fn is_next(&self) -> bool {
+        self.record.waiters().next().is_some_and(|first| self.is_own(first))
     }
 
     fn is_reserved(&self) -> bool {
@@ -212,7 +218,9 @@ impl Pending<'_> {
             && !waiters.next().is_some_and(goes_first)
             && !self.is_reserved();
         let window = core.write_interval * 2;
-        if can_wait { window.saturating_sub(self.quiet_for) } else { Duration::ZERO }
+        // A slow poll may first show a write when the release has already had its chance.
+        let is_recent = self.record.updated.until(core.wall) < window;
+        if can_wait && is_recent { window.saturating_sub(self.quiet_for) } else { Duration::ZERO }
     }
 
     fn awaits_renewals<'c>(

@@ -249,9 +249,18 @@ impl<'a> Facts<'a> {
         span: &CallSpan<'_>,
         until: Duration,
     ) -> bool {
-        let by_wall = span.call.max_skew.is_some()
-            && self.hosts.clock_stepped(span.client, span.let_go()..until);
-        span.call.records_history && (until + ROUNDING >= guard.promised || by_wall)
+        span.call.records_history && self.may_run_out(guard, span, span.let_go()..until)
+    }
+
+    /// Whether a hold may have run out in a time for which its caller had no guard to show that.
+    pub(crate) fn may_run_out(
+        &self,
+        guard: &Guard<'_>,
+        span: &CallSpan<'_>,
+        during: Range<Duration>,
+    ) -> bool {
+        during.end + ROUNDING >= guard.promised
+            || span.call.max_skew.is_some() && self.hosts.clock_stepped(span.client, during)
     }
 
     /// Whether a client's `Locker` may have given way to a new one in this time.

@@ -22,19 +22,21 @@ const PROMPTLY: Duration = Duration::from_secs(2);
 pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
     let has_fault = !facts.hosts.all_faults().is_empty();
     let Some(pace) = facts.history.pace.filter(|_| !has_fault) else { return Vec::new() };
+    let is_in_reach = |span: &CallSpan<'_>| {
+        pace.latency * 10 < span.call.lease && pace.latency < pace.request_timeout
+    };
+    let calls_on = |name| facts.calls.values().filter(move |span| span.is_on(name));
+    let covered = facts.logs.iter().filter(|(name, log)| {
+        calls_on(name).all(is_in_reach) && log.writes.iter().all(|it| it.form != Form::Damaged)
+    });
+    let names: BTreeSet<&str> = covered.clone().map(|(name, _)| &**name).collect();
     let mut found = Vec::new();
-    for (name, log) in &facts.logs {
-        let calls: Vec<_> = facts.calls.values().filter(|span| span.is_on(name)).collect();
-        let is_in_reach = |span: &&CallSpan<'_>| {
-            pace.latency * 10 < span.call.lease && pace.latency < pace.request_timeout
-        };
-        if !calls.iter().all(is_in_reach) || log.writes.iter().any(|it| it.form == Form::Damaged) {
-            continue;
-        }
+    for (name, log) in covered {
+        let calls: Vec<_> = calls_on(name).collect();
         let mut report = |at, what: String| {
             found.push(Property::NoStarvation.violated(at, format!("on {name:?}, {what}")));
         };
-        lost_leases(facts, name, &mut report);
+        lost_leases(facts, name, &names, &mut report);
         evictions(facts, name, log, &mut report);
         for span in calls.iter().filter(|span| waits_alone(span, &calls)) {
             if let Some(at) = kept_out(facts, pace, log, span, &calls) {
@@ -48,11 +50,19 @@ pub(super) fn check(facts: &Facts<'_>) -> Vec<Violation> {
     found
 }
 
-fn lost_leases(facts: &Facts<'_>, name: &str, report: &mut impl FnMut(Duration, String)) {
+/// A guard of several locks is lost with any of them, so the promise must cover them all.
+fn lost_leases(
+    facts: &Facts<'_>,
+    name: &str,
+    covered: &BTreeSet<&str>,
+    report: &mut impl FnMut(Duration, String),
+) {
     for (guard, span) in facts.guards_of_calls().filter(|(guard, _)| !guard.grant.detached) {
         if let Some((at, LostReason::Expired)) = guard.ended
             && *guard.grant.name == *name
             && !span.call.manual_renewal
+            && (span.call.most.is_some()
+                || span.call.names.iter().all(|it| covered.contains(&**it)))
         {
             report(at, format!("{} loses its lease", facts.name_of(guard.client)));
         }

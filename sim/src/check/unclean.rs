@@ -12,6 +12,7 @@ use super::hosts::ROUNDING;
 use super::records::{Claim, Form, Log, Tenure};
 use super::{Property, Violation};
 use crate::history::{CallKind, Event};
+use crate::scenario::Key;
 
 /// How the work before a grant ended. Of several ends, the greatest counts.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -126,12 +127,16 @@ fn end_of(
             if is_late && !has_success(facts, log, guard.grant.token) {
                 return End::Unclean;
             }
-            (
-                End::Clean,
-                is_late
-                    || succeeded
-                        .is_some_and(|it| facts.may_run_out_recording(guard, it, removal.sent)),
-            )
+            // A downgrade takes its guard, and one that is given up returns none.
+            let downgraded_at = guard.ended.map(|(at, _)| at);
+            let runs_out_unseen = span.zip(downgraded_at).is_some_and(|(span, at)| {
+                span.has(Key::Downgrading)
+                    && at < span.let_go()
+                    && facts.may_run_out(guard, span, at..removal.sent)
+            });
+            let runs_out_recording =
+                succeeded.is_some_and(|it| facts.may_run_out_recording(guard, it, removal.sent));
+            (End::Clean, is_late || runs_out_recording || runs_out_unseen)
         }
         // Its client may have held it for a caller that waited for another lock, or was detaching.
         (Tenure::Attached, None) => {

@@ -195,3 +195,171 @@ fn a_reader_that_leaves_just_before_a_break_is_not_recorded_as_broken() {
          at 0.644s C breaks y",
     );
 }
+
+#[test]
+fn a_release_at_close_blames_a_damaged_record_and_not_silence() {
+    assert_replays_clean(
+        "seed 476712
+         store s3, latency 0.04s, poll 1s, page-size 2
+         lease 4s, max-drift 0%, margin 0s, request-timeout 0.8s
+         at 0s B acquires x for 0s, updating
+         at 0.4s B crashes for 1.8s
+         at 0.8s A acquires z for 0.2s, then x, max-skew 0.4s
+         at 1.2s A damages z
+         at 4.7s A closes",
+    );
+}
+
+#[test]
+fn a_choice_is_not_made_again_after_its_last_look() {
+    assert_replays_clean(
+        "seed 487703
+         store s3, latency 0.004s, poll 0.1s, guarded-creates, refuses-with-record, page-size 2
+         lease 1s, max-drift 10%, request-timeout 0.5s
+         at 0s A acquires x for 0s
+         at 0.1s B acquires x for 0.2s
+         at 0.109s B is cut off for 2.5s
+         at 0.16s A is cut off for 0.036s
+         at 0.168s A detaches x, id job48, max-skew 0.1s for 1.4s
+         at 1.3s A detaches x, id job56, max-skew 0.1s for 0.5s
+         at 2.8s A acquires x for 0.9s
+         at 3.8s B acquires x for 0.7s
+         at 4.2s B detaches x, id job21, max-skew 0.1s for 0.2s
+         at 5.3s B detaches x, id job9, max-skew 0.1s for 0.893s
+         at 5.4s B's next write is lost
+         at 5.7s A detaches y, id job110, max-skew 0.1s for 1.5s
+         at 5.881s B acquires x for 0.2s, timeout 0.545965s
+         at 5.9s B acquires x and y for 0.7s, timeout 1.467461s, margin 0.25s, history, up-to 2
+         at 6.781s B is cut off for 2.2s",
+    );
+}
+
+#[test]
+fn a_timed_out_look_at_a_history_bears_silence_for_two_round_trips() {
+    assert_replays_clean(
+        "seed 691427
+         store s3, latency 0.3s, poll 7.5s, refuses-with-record, page-size 2
+         lease 30s, max-drift 10%, margin 0s, request-timeout 15s
+         at 0s B acquires y for 1.6s
+         at 0.2s B pauses for 8.4s
+         at 1.5s B is cut off for 67.8s
+         at 4.5s B acquires y for 0.1s, timeout 45.903076s, max-skew 3s, once day2",
+    );
+}
+
+#[test]
+fn a_hold_ends_earlier_ones_in_the_history_although_its_view_is_lost() {
+    assert_replays_clean(
+        "seed 737386
+         store s3, latency 0.002s, poll 0.4s, hints, addressed-hints, refuses-with-record, page-size 2
+         lease 2s, max-drift 0%, margin 0s, request-timeout 1s
+         at 0s C acquires x for 3.8s, history
+         at 2.4s C is cut off for 2.5s
+         at 20.5s C acquires y and x for 0.3s
+         at 20.5s C acquires x and y for 0.3s
+         at 20.6s B acquires y for 1.9s
+         at 22.1s B campaigns y for 0.6s
+         at 22.3s C acquires x and y for 0s, history
+         at 22.5s B acquires y for 0.007s
+         at 22.9s C campaigns x for 0s, preempt
+         at 23.075s C breaks y
+         at 23.077s C's next write fails but lands after 1.097774s
+         at 23.087s C acquires x for 0.1s
+         at 23.1s B is cut off for 5.1s",
+    );
+}
+
+#[test]
+fn a_claim_that_cannot_grow_fails_no_other_waiter() {
+    assert_replays_clean(
+        "seed 556420
+         store s3, latency 0.3s, poll 3s, refuses-with-record, unsafe-deletes, max-body 65536
+         lease 30s, max-drift 1%, margin 0s, request-timeout 15s
+         at 0s C campaigns x for 1.2s, max-skew 3s
+         at 0.1s C's next request loses its reply
+         at 1.3s E runs x and y for 0.2s, long-tag
+         at 4.3s F acquires x for 7.2s, priority 2
+         at 7.3s B acquires x for 0.1s
+         at 8.8s G acquires x for 0.8s
+         at 9s everyone is throttled for 11.3s
+         at 22.3s B acquires x for 0.1s, long-tag
+         at 25.3s F acquires y and x for 13.1s, priority 1
+         at 27s A acquires x for 32.1s, priority 1, max-skew 3s
+         at 73.9s F acquires x for 55.7s, priority 2
+         at 105.4s H acquires x for 0.2s, long-tag
+         at 130.6s A campaigns y for 55.9s
+         at 133.6s C acquires x for 10.7s, long-tag
+         at 134.1s C acquires x for 7.5s
+         at 137.1s G acquires x for 13.9s, long-tag
+         at 139s A acquires x for 7.5s
+         at 139.2s F acquires x for 1.2s, long-tag, max-skew 3s
+         at 142.2s G acquires x for 1.4s, long-tag, history
+         at 145.2s A campaigns x for 6.7s, long-tag
+         at 145.9s E acquires x for 0.1s, long-tag, max-skew 3s
+         at 148.9s H acquires x for 38.7s, long-tag, max-skew 3s
+         at 151.9s C acquires y and x for 3.8s, together",
+    );
+}
+
+#[test]
+fn the_first_waiter_keeps_its_place_among_slow_links() {
+    assert_replays_clean(
+        "seed 597086
+         store s3, latency 0.027272727s, poll 0.25s, write-interval 1s
+         lease 30s, max-drift 1%, request-timeout 5s
+         B has latency 2.727272727s
+         D has latency 2.727272727s
+         G has latency 2.727272727s
+         at 0s A acquires x for 0s
+         at 30s B acquires x for 37.3s
+         at 42.5s C acquires x for 1.1s, priority 3
+         at 42.5s D acquires x for 2.4s, priority 3
+         at 42.5s O acquires x for 0.2s, priority 3
+         at 42.534s V acquires x for 2s, priority 3
+         at 42.534s P acquires x for 0.3s
+         at 42.534s U acquires x for 1.6s, priority 2
+         at 42.534s K acquires x for 2.7s
+         at 42.534s G acquires x for 0.4s, priority 2",
+    );
+}
+
+#[test]
+fn a_slow_poller_does_not_wait_for_a_release_that_has_had_its_chance() {
+    assert_replays_clean(
+        "seed 706089
+         store s3, latency 0.12s, poll 6s, write-interval 1s
+         lease 30s, max-drift 1%, request-timeout 30s
+         at 0s E acquires z for 10.5s
+         at 88s H acquires z for 28.6s
+         at 88.5s B acquires z for 0.4s
+         at 94.2s G acquires z for 0.1s
+         at 105.5s F acquires z for 0.4s, lease 15s",
+    );
+}
+
+#[test]
+fn a_hold_can_run_out_during_a_downgrade_that_is_given_up() {
+    assert_replays_clean(
+        "seed 456549
+         store s3, latency 0.02s, poll 0.4s, guarded-creates, refuses-with-record, page-size 2
+         lease 2s, max-drift 0%, max-skew 1s, request-timeout 1s
+         at 0s K2 tries z and y for 0.1s
+         at 0.2s U acquires x for 0.1s, checkpointing
+         at 0.252s V acquires x for 0s, password red, downgrading, cancel-at 4
+         at 0.569s everyone's clock jumps forward by 3.767959s
+         at 0.6s N2 acquires x for 1.7s
+         at 0.675s everyone's clock jumps forward by 1.922461s",
+    );
+}
+
+#[test]
+fn a_guard_that_is_lost_with_a_damaged_lock_is_not_starved() {
+    assert_replays_clean(
+        "seed 647091
+         store s3, latency 0.002s, poll 0.2s, guarded-creates, refuses-with-record
+         lease 2s, max-drift 10%, request-timeout 2s
+         at 0s J acquires v and x for 1.9s
+         at 0.2s E damages v
+         at 2s K2 repairs v",
+    );
+}
