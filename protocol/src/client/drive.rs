@@ -44,8 +44,10 @@ impl Endpoint {
             self.note_first_answer(id, answer);
         }
         let session = self.sessions.touch(id, fx)?;
-        if is_answer {
-            self.round_trips.note(fx.time() - session.pacer.sent_at()?, session.request?.is_write);
+        // An answer that is taken after its timeout has waited for a paused process, so it times nothing.
+        if let Some(request) = session.request.filter(|it| is_answer && it.until >= Some(fx.time()))
+        {
+            self.round_trips.note(fx.time() - session.pacer.sent_at()?, request.is_write);
         }
         let (reply, failure) = session.interpret(response, self.settings.recovery);
         self.deliver(id, reply, failure, fx)

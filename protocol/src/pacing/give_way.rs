@@ -234,10 +234,17 @@ impl Pending<'_> {
         awaited.map(|it| self.awaits_renewal(it)).max().unwrap_or_default()
     }
 
-    /// Once a holder may be evicted, the lock stands unused, so no claim that has run out is waited for.
+    /// Once a holder may be evicted, the lock stands unused, so no claim that has run out is waited for. The
+    /// exception has only just been granted: it may be alive, and evicting it would tell of an unclean end.
     fn is_given_up(&self, claim: &Claim) -> bool {
         let is_dead = |it: &Claim| self.core.watches.dead(self.core.wall).any(|id| *id == it.id);
-        self.record.holders().any(is_dead) && is_dead(claim)
+        let is_just_granted =
+            || claim.holds() && claim.since.until(self.core.wall) < self.time_to_renew(claim);
+        is_dead(claim) && self.record.holders().any(is_dead) && !is_just_granted()
+    }
+
+    fn time_to_renew(&self, claim: &Claim) -> Duration {
+        time_to_land(claim.round_trip.min(claim.lease / 10), self.core.write_interval)
     }
 
     /// Whether it could defeat the renewal of `claim`, and should not. Among equal stakes a client that is
@@ -272,7 +279,7 @@ impl Pending<'_> {
     /// time for few tries, so once it is late it is also waited for after every write.
     fn awaits_renewal(&self, claim: &Claim) -> Duration {
         let Core { wall, write_interval, .. } = *self.core;
-        let window = time_to_land(claim.round_trip.min(claim.lease / 10), write_interval);
+        let window = self.time_to_renew(claim);
         // Wall clocks may be wrong, and a watch may have begun late, so either will do. Once this client
         // has waited through a renewal its watch is right, and a wrong clock must not hold it back for ever.
         let heeds_stamp =

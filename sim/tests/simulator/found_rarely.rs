@@ -363,3 +363,41 @@ fn a_guard_that_is_lost_with_a_damaged_lock_is_not_starved() {
          at 2s K2 repairs v",
     );
 }
+
+#[test]
+fn pauses_do_not_make_a_store_too_slow() {
+    assert_replays_clean(
+        "seed 824116
+         store s3, latency 0.004s, poll 0.25s, hints, unsafe-deletes, page-size 2
+         lease 1s, max-drift 10%, margin 0s, request-timeout 0.2s
+         at 0s C acquires y for 0s
+         at 0.1s C's next write is delayed by 0.478162s
+         at 0.2s everyone's next write has its reply delayed by 1.213239s
+         at 0.3s C's next write loses its reply
+         at 0.3s C closes
+         at 0.4s C acquires y for 0.2s
+         at 0.7s C's next write has its reply delayed by 0.37996s
+         at 0.7s B acquires job36 for 0s
+         at 0.8s C acquires job36 for 0s
+         at 0.8s C's next write loses its reply
+         at 1.078s C acquires x for 0.9s
+         at 1.083s C pauses for 1.4s
+         at 1.1s C's next request loses its reply
+         at 1.5s C's next write is delayed by 0.431091s
+         at 2.5s C pauses for 1.8s",
+    );
+}
+
+#[test]
+fn a_waiter_that_is_granted_as_its_lease_ends_has_time_to_renew() {
+    assert_replays_clean(
+        "seed 1
+         store s3, latency 0.4s, poll 0.25s, refuses-with-record
+         lease 30s
+         at 0s A acquires x for 0s
+         at 10s A acquires x for 31.6s
+         at 12s B acquires x for 1s
+         at 12.6s C acquires x for 1s, told Exclusive-clean
+         at 15s B pauses 27.8s",
+    );
+}
