@@ -45,8 +45,8 @@ impl Lock {
         let mut plan = self.plan(intent, None).await?;
         let names = std::mem::take(&mut plan.names);
         let (calls, most) = (names.len() as u16, most.min(names.len()) as u16);
+        plan.any_of = Some(AnyOf { choice: self.locker.client.next_number(), calls, most });
         loop {
-            plan.any_of = Some(AnyOf { choice: self.locker.client.next_number(), calls, most });
             if let Some(guards) = self.choose(&plan, &names).await? {
                 return Ok(guards);
             }

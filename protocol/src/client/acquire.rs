@@ -130,6 +130,7 @@ impl Endpoint {
         let served = Served {
             calls: smallvec![id],
             displaced: None,
+            choice: call.choice,
             grant: None,
             deadline: None,
             final_terms,
@@ -263,7 +264,7 @@ impl Endpoint {
         if call.restarts >= MAX_ROUNDS || call.intent() != Some(Intent::Wait) {
             return self.fail(id, Failure::Lost(lapse), fx);
         }
-        if call.is_chosen {
+        if call.choice.is_some() {
             return self.finish(id, Some(Ok(Answer::ChooseAgain)), fx);
         }
         self.withdraw(id, fx);

@@ -24,8 +24,8 @@ pub(super) struct Call {
     pub(super) limit: Limit,
     /// When it began to wait for what it now waits for.
     pub(super) since: Duration,
-    /// It has been granted as part of a choice.
-    pub(super) is_chosen: bool,
+    /// The choice that it is part of, even once it has been chosen.
+    pub(super) choice: Option<u64>,
     /// How often it has had to start again.
     pub(super) restarts: u8,
     /// A grant that came after an unclean end, and that it lost sight of before its caller heard that.
@@ -114,12 +114,12 @@ impl Call {
         Self {
             phase: Phase::Administering,
             locks: Vec::with_capacity(plan.as_ref().map_or(0, |plan| plan.names.len())),
+            choice: plan.as_ref().and_then(|plan| Some(plan.any_of?.choice)),
             plan,
             own_session: None,
             admin_session: None,
             limit: deadline.map_or(Limit::None, Limit::Until),
             since: now,
-            is_chosen: false,
             restarts: 0,
             untold: None,
             wake_at: None,

@@ -62,7 +62,6 @@ impl Endpoint {
     pub(super) fn chosen(&mut self, id: CallId, fx: &mut Effects<'_>) -> Option<()> {
         let call = self.calls.get_mut(&id)?;
         let any_of = call.plan.as_mut()?.any_of.take()?;
-        call.is_chosen = true;
         self.choices.remove(any_of, id, false);
         let choice = self.choices.0.get_mut(&any_of.choice)?;
         choice.wanted = choice.wanted.saturating_sub(1);
@@ -89,6 +88,21 @@ impl Endpoint {
             Some(any_of) => self.end_choice(any_of.choice, &failure, fx),
             None => self.fail(id, failure, fx),
         }
+    }
+
+    /// A claim has been cancelled on its way out. Its choice may still have no guard, or have begun again.
+    pub(super) fn cancel_choice(
+        &mut self,
+        choice: u64,
+        why: &Failure,
+        fx: &mut Effects<'_>,
+    ) -> Option<()> {
+        let calls = self.calls.sorted().into_iter();
+        let waiting = calls.filter(|(_, call)| call.choice == Some(choice) && call.is_acquiring());
+        for call in waiting.map(|(id, _)| id).collect::<Vec<_>>() {
+            self.fail(call, why.clone(), fx);
+        }
+        Some(())
     }
 
     fn end_choice(&mut self, choice: u64, why: &Failure, fx: &mut Effects<'_>) -> Option<()> {

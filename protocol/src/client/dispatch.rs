@@ -99,7 +99,10 @@ impl Endpoint {
         let still_waits = |call: &CallId| self.calls.get(call).is_some_and(|it| it.is_acquiring());
         let displaced =
             served.displaced.filter(|call| why == Decline::Cancelled && still_waits(call));
-        let id = served.calls.first().copied().or(displaced)?;
+        let Some(id) = served.calls.first().copied().or(displaced) else {
+            let choice = served.choice.filter(|_| why == Decline::Cancelled)?;
+            return self.cancel_choice(choice, &session.cancellation(&claim)?, fx);
+        };
         let failure = match why {
             Decline::AlreadyDetached => return self.take_again(id, fx),
             Decline::Unsettled => Failure::Store(name, session.recovering()?),

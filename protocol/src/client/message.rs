@@ -94,7 +94,7 @@ pub struct Acquire {
 /// A choice among locks, with a call for each (rule 14).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct AnyOf {
-    /// The same in all its calls, and in no others.
+    /// The same in all its calls, also when it is made again, and in no others.
     pub choice: u64,
     /// How many calls it has. All of them must be made.
     pub calls: u16,

@@ -83,6 +83,8 @@ pub(super) struct Served {
     pub(super) calls: SmallVec<[CallId; 2]>,
     /// The call that it was for, which may have gone back to the local queue.
     pub(super) displaced: Option<CallId>,
+    /// The choice that it was for, which may outlast that call.
+    pub(super) choice: Option<u64>,
     /// The token of its grant and when that came, until subscribers have been told of its end.
     pub(super) grant: Option<(Token, Duration)>,
     pub(super) deadline: Option<Deadline>,

@@ -401,3 +401,18 @@ fn a_waiter_that_is_granted_as_its_lease_ends_has_time_to_renew() {
          at 15s B pauses 27.8s",
     );
 }
+
+#[test]
+fn a_choice_that_is_cancelled_before_it_has_a_guard_is_not_made_again() {
+    assert_replays_clean(
+        "seed 1
+         store s3, latency 0.1s, poll 0.2s
+         lease 4s
+         at 0s B acquires x for 3s
+         at 0s C acquires y for 40s
+         at 2.5s A acquires x and y for 1s, history, up-to 1, told Cancelled
+         at 4.21s A pauses 6s
+         at 4.5s D cancels y
+         at 5s B acquires x for 10s",
+    );
+}
