@@ -259,7 +259,16 @@ impl<'a> Facts<'a> {
         span: &CallSpan<'_>,
         during: Range<Duration>,
     ) -> bool {
+        // A shorter lease that was asked for may be sent only now, and no guard is left to hear of it.
+        let writes =
+            self.logs.get(&*guard.grant.name).map_or(&[][..], |log| log.during(during.clone()));
+        let mut leases =
+            writes.iter().filter_map(|it| Some((it.sent, it.holder(guard.grant.token)?.lease())));
+        let is_shortened = leases.next().is_some_and(|(_, before)| {
+            leases.any(|(sent, lease)| lease < before && sent + lease / 2 <= during.end)
+        });
         during.end + ROUNDING >= guard.promised
+            || is_shortened
             || span.call.max_skew.is_some() && self.hosts.clock_stepped(span.client, during)
     }
 

@@ -416,3 +416,17 @@ fn a_choice_that_is_cancelled_before_it_has_a_guard_is_not_made_again() {
          at 5s B acquires x for 10s",
     );
 }
+
+#[test]
+fn a_hold_runs_out_by_a_shorter_lease_that_lands_while_its_end_is_recorded() {
+    assert_replays_clean(
+        "seed 293213
+         store s3, latency 0.048s, poll 3s, unsafe-deletes, write-interval 1s, page-size 2
+         lease 12s, max-drift 0%, request-timeout 12s
+         at 0s B acquires y and x for 1.5s
+         at 17.4s D acquires x for 1.8s, priority -1, renew-for 6s, once day2
+         at 18.6s D acquires x for 4.3s
+         at 18.8s D's next request is delayed by 17.647417s
+         at 20s D acquires x for 0.4s, preempt",
+    );
+}
