@@ -276,7 +276,8 @@ impl Pending<'_> {
 
     /// For how much longer the renewal of `claim` is waited for. Its client may be dead, so that is for a
     /// few round trips when it falls due, and again when two thirds of the lease are gone. A slow link has
-    /// time for few tries, so once it is late it is also waited for after every write.
+    /// time for few tries, so once it is late it is also waited for after every write. Newcomers do the same
+    /// for a holder that was granted with little of its lease left.
     fn awaits_renewal(&self, claim: &Claim) -> Duration {
         let Core { wall, write_interval, .. } = *self.core;
         let window = self.time_to_renew(claim);
@@ -288,7 +289,10 @@ impl Pending<'_> {
             (self.watched(claim), heeds_stamp.then(|| claim.stamp.until(wall)));
 
         let is_late = |age| age + self.latency >= self.late_at(claim) && age < claim.lease + window;
-        let after_write = (claim.is_slow() && watched.into_iter().chain(stamped).any(is_late))
+        let is_granted_late =
+            claim.holds() && claim.stamp.until(claim.since) >= claim.lease / 3 * 2;
+        let has_few_tries = claim.is_slow() || is_granted_late && only_joins(self.core);
+        let after_write = (has_few_tries && watched.into_iter().chain(stamped).any(is_late))
             .then(|| window.saturating_sub(self.quiet_for));
         let ages = watched.filter(|age| *age < claim.lease).into_iter().chain(stamped);
         let waits = ages.filter(|_| !self.is_reserved()).flat_map(|age| {

@@ -430,3 +430,52 @@ fn a_hold_runs_out_by_a_shorter_lease_that_lands_while_its_end_is_recorded() {
          at 20s D acquires x for 0.4s, preempt",
     );
 }
+
+#[test]
+fn newcomers_give_way_to_a_waiter_that_is_granted_late() {
+    assert_replays_clean(
+        "seed 557676
+         store s3, latency 0.15s, poll 0.25s, write-interval 1s
+         lease 30s, max-drift 1%, request-timeout 5s
+         B has latency 1.5s
+         E has latency 1.5s
+         F has latency 1.5s
+         F2 has latency 1.5s
+         G has latency 1.5s
+         J has latency 1.5s
+         N has latency 1.5s
+         O has latency 1.5s
+         P has latency 1.5s
+         T has latency 1.5s
+         W has latency 1.5s
+         Y has latency 1.5s
+         Z has latency 1.5s
+         at 0s A acquires x for 0s
+         at 30s B acquires x for 49.1s
+         at 41.64s V acquires x for 1.4s, priority 1
+         at 42.8s W acquires x for 1.2s, priority 2
+         at 43.406s O acquires x for 0.3s, priority 3
+         at 43.457s L acquires x for 1.3s, priority 3
+         at 43.5s E acquires x for 1.042s
+         at 44.8s M acquires x for 0.055s, priority 2
+         at 45.04s F acquires x for 0.7s, priority 2
+         at 45.627s X acquires x for 0.8s, priority 1
+         at 46.4s P acquires x for 0.1s, priority 3
+         at 47.1s C acquires x for 1.2s, priority 1
+         at 48.157s C2 acquires x for 0.5s, priority 2
+         at 48.537s F2 acquires x for 1.3s, priority 2
+         at 49.3s K acquires x for 1s, priority 3
+         at 49.64s J acquires x for 0.8s
+         at 50.207s T acquires x for 0.1s, priority 3
+         at 50.459s D2 acquires x for 1.1s
+         at 50.6s A2 acquires x for 0.9s
+         at 50.81s Z acquires x for 0.65s, priority 3
+         at 51.5s H acquires x for 1.4s, priority 2
+         at 52.421s Q acquires x for 0.6s, priority 2
+         at 53.1s Y acquires x for 1.3s, priority 2
+         at 53.2s D acquires x for 1.1s, priority 3
+         at 53.7s N acquires x for 0.7s, priority 1
+         at 53.873s B2 acquires x for 0.9s, priority 3
+         at 54.2s G acquires x for 0.9s, priority 2",
+    );
+}
